@@ -18,7 +18,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 sweep: $(READY)
-	$(BIN)/python -m pytest -n 2 -m sweep tests/test_corpus.py
+	$(BIN)/python -m pytest -n 2 -m sweep
 
 site: $(READY)
 	$(BIN)/pkvpc quarto render

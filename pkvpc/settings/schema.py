@@ -1,58 +1,14 @@
 """Every setting, with its default. Settings are data: they hold no code and name no template."""
 
 import math
-from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import Field
 
-
-def _as_list(value: Any) -> Any:
-    """Take ``a,b`` and a lone value for a list."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return [value] if isinstance(value, int | float | dict) else value
-
+from pkvpc.settings.fields import Group, Limit, Names, Numbers
+from pkvpc.settings.vpc import VpcOptions
 
 LOG_BASES = {"linear": None, "log": math.e, "log10": 10.0}
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_as_list)]
-Percent = Annotated[float, Field(ge=1, lt=100)]
-Limit = Annotated[float, Field(ge=0)]
-
-
-class Group(BaseModel):
-    """A group of settings, in which an unknown key is an error."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-    )
-
-
-class VpcOptions(Group):
-    """How to make a VPC. What is left as None is chosen from the model and data."""
-
-    x: str | None = None
-    stratify: Names | None = None
-    bins: Numbers | None = None
-    closed: Literal["right", "left"] = "right"
-    pi: Percent | None = None
-    ci: Percent = 95
-    correction: Literal["pred", "pred-log", "pred-additive", "none"] = "pred"
-    lower_bound: float = 0
-    endpoint: str | None = None
-
-    @field_validator("bins")
-    @classmethod
-    def _edges_rise(cls, edges: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        if edges is not None and (len(edges) < 2 or any(a >= b for a, b in pairwise(edges))):
-            raise ValueError("give at least two bin edges, in rising order, such as 0,3,5")
-        return edges
 
 
 class SimulationSettings(Group):

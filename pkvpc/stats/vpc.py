@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pkvpc.errors import DataError
 from pkvpc.formatting import counted, listed, plain
-from pkvpc.settings.schema import VpcOptions
+from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import ENOUGH, Floats, Indices, assign_bins, automatic_edges
 from pkvpc.stats.censoring import Censoring
 

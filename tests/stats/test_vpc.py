@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from pkvpc.errors import DataError
-from pkvpc.settings.schema import VpcOptions
+from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.censoring import Censoring
 from pkvpc.stats.vpc import plan_vpc
 from tests.shared import VPC_REFERENCE, needs_shared

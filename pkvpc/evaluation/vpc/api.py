@@ -17,7 +17,8 @@ from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import EngineError, Measure, Study
 from pkvpc.formatting import listed
 from pkvpc.settings.load import load_settings, validate
-from pkvpc.settings.schema import Settings, VpcOptions
+from pkvpc.settings.schema import Settings
+from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.spool import spool
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from pkvpc.evaluation.vpc import design
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import Measure, Study
 from pkvpc.formatting import listed
-from pkvpc.settings.schema import VpcOptions
+from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.vpc import VpcPlan, is_below_bound, plan_vpc
 

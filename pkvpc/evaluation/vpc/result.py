@@ -12,7 +12,8 @@ import pandas as pd
 
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.formatting import counted, listed, plain
-from pkvpc.settings.schema import VpcOptions, with_unit
+from pkvpc.settings.schema import with_unit
+from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import VpcStatistics
 
 ENOUGH_REPLICATES = 500
