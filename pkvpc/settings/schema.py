@@ -24,7 +24,7 @@ class Column(Group):
 
     label: str | None = None
     unit: str | None = None
-    categories: dict[float, str] = {}
+    categories: dict[float, str] = Field(default_factory=dict)
     missing: Numbers = (-99, -999, -9999)
 
 
@@ -75,11 +75,11 @@ class Settings(Group):
     sponsor: str | None = None
     author: str | None = None
     report_version: str | None = None
-    columns: dict[str, Column] = {}
+    columns: dict[str, Column] = Field(default_factory=dict)
     dv: EndpointSettings = Field(default_factory=EndpointSettings)
     endpoint_column: str | None = None
-    endpoints: dict[float, EndpointSettings] = {}
-    parameters: dict[str, ParameterSettings] = {}
+    endpoints: dict[float, EndpointSettings] = Field(default_factory=dict)
+    parameters: dict[str, ParameterSettings] = Field(default_factory=dict)
     covariates: Names | None = None
     group_by: Names | None = None
     cv: Literal["exact", "approximate"] = "exact"
