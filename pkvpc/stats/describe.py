@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pkvpc.stats.loess import local_weights
+
 SPAN = 0.75
 MIN_POINTS = 20
 _GRID = 50
@@ -22,23 +24,8 @@ def smooth(x: ArrayLike, y: ArrayLike) -> pd.DataFrame:
     # Half the grid follows the data, so that a long thin tail does not take all of it.
     steps = np.linspace(0, 1, _GRID // 2)
     grid = np.union1d(np.quantile(x, steps), x.min() + np.ptp(x) * steps)
-    curve = pd.DataFrame({"x": grid, "y": [_local_line(x - at, y) for at in grid]})
-    return curve.dropna()
-
-
-def _local_line(offset: np.ndarray, y: np.ndarray) -> float:
-    distance = np.abs(offset)
-    nearest = int(SPAN * len(y)) - 1
-    reach = np.partition(distance, nearest)[nearest]
-    inside = distance < reach if reach else distance == 0
-    if not inside.any():
-        return np.nan
-    offset, y = offset[inside] / (reach or 1), y[inside]
-    weight = (1 - np.abs(offset) ** 3) ** 3
-    mean_x, mean_y = (np.average(values, weights=weight) for values in (offset, y))
-    spread = np.average((offset - mean_x) ** 2, weights=weight)
-    slope = np.average((offset - mean_x) * y, weights=weight) / spread if spread > 1e-6 else 0.0
-    return float(mean_y - slope * mean_x)
+    fitted = [local_weights(x - at, SPAN, degree=1)[0] @ y for at in grid]
+    return pd.DataFrame({"x": grid, "y": fitted})
 
 
 def normal_quantiles(values: ArrayLike) -> pd.DataFrame:

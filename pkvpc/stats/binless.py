@@ -1,0 +1,151 @@
+"""Percentile curves without bins: additive quantile regression (Jamsen et al., CPT:PSP 2018;7:678).
+
+A curve is linear between its knots. It minimises the check loss plus lambda / 2 times the sum of
+its absolute changes of slope (Koenker et al., Biometrika 1994;81:673).
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pkvpc.errors import DataError
+from pkvpc.jobs.workers import available_cores
+from pkvpc.stats.bins import Floats, Indices
+
+MOST_KNOTS = 100  # where lambda is not given
+_CLOSEST = 1e-4  # of the range of x: nearer knots would spoil the normal equations
+_LAMBDAS = np.geomspace(3e-4, 1, 15)  # times the range of x
+_FEW = 4  # values that any curve may pass through
+_SOLVED = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class BinlessPlan:
+    """Where the values lie, and how smooth each percentile's curve is."""
+
+    x: Floats
+    knots: Floats
+    percentiles: tuple[float, ...]
+    log_lambda: tuple[float, ...]
+
+    def curves(self, values: Floats) -> Floats:
+        """`values`, a row per replicate, as (replicates, knots, percentiles).
+
+        A NaN is left out, and no curve goes beyond the values that remain. An infinite value is
+        censored: it keeps its rank, and a curve is NaN where it lies among such values.
+        """
+        threads = min(available_cores(), len(values))
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(self._of_rows, np.array_split(values[:, self._order], threads))
+            return np.concatenate(list(parts))
+
+    def _of_rows(self, rows: Floats) -> Floats:
+        found = np.full((len(rows), len(self.percentiles), len(self.knots)), np.nan)
+        for y, curves in zip(rows, found, strict=True):
+            if (finite := np.isfinite(y)).all():
+                self._fit(y, self._starts, self._parts, curves)
+            elif finite.any():
+                self._fit_incomplete(y, y[finite].min(), y[finite].max(), curves)
+        return found.transpose(0, 2, 1)
+
+    def _fit_incomplete(self, y: Floats, low: float, high: float, curves: Floats) -> None:
+        kept = np.flatnonzero(~np.isnan(y))
+        starts = np.searchsorted(kept, self._starts)
+        margin = 1e-3 * (high - low or 1)
+        self._fit(y[kept].clip(low - margin, high + margin), starts, self._parts[kept], curves)
+        first, last = self.x[self._order[kept[[0, -1]]]]
+        curves[:, (self.knots < first) | (self.knots > last)] = np.nan
+        if (y == -np.inf).any():
+            curves[curves < low - margin / 2] = np.nan
+        if (y == np.inf).any():
+            curves[curves > high + margin / 2] = np.nan
+
+    def _fit(self, y: Floats, starts: Indices, parts: Floats, curves: Floats) -> None:
+        from pkvpc.stats.binless_solver import fit_curve
+
+        centre, y = y.mean(), np.ascontiguousarray(y)
+        for percentile, bends, curve in zip(self.percentiles, self._bends, curves, strict=True):
+            curve[:] = centre
+            if not fit_curve(starts, parts, bends, y, percentile / 100, curve) < _SOLVED:
+                raise DataError(
+                    "The quantile regression of a binless VPC does not converge.",
+                    remedy="Give another `log_lambda`, or use bins.",
+                )
+
+    @cached_property
+    def _order(self) -> Indices:
+        return np.argsort(self.x, kind="stable")
+
+    @cached_property
+    def _starts(self) -> Indices:
+        return np.append(np.searchsorted(self.x[self._order], self.knots[:-1]), len(self.x))
+
+    @cached_property
+    def _parts(self) -> Floats:
+        places = np.interp(self.x[self._order], self.knots, np.arange(len(self.knots)))
+        return places - np.repeat(np.arange(len(self.knots) - 1), np.diff(self._starts))
+
+    @cached_property
+    def _bends(self) -> list[Floats]:
+        inverse = 1 / np.diff(self.knots)
+        bends = np.column_stack([inverse[:-1], -inverse[:-1] - inverse[1:], inverse[1:]])
+        return [np.exp(each) * bends for each in self.log_lambda]
+
+
+def plan_binless(
+    x: Floats, y: Floats, *, percentiles: Sequence[float], log_lambda: Sequence[float] | None = None
+) -> BinlessPlan:
+    """A knot at each distinct `x`; `y` are the observations, as `BinlessPlan.curves` takes them.
+
+    Without `log_lambda`, each percentile gets the one with the lowest Schwarz criterion on `y`,
+    and there are at most `MOST_KNOTS`.
+    """
+    if not np.ptp(x):
+        raise DataError(
+            f"A binless VPC needs more than one value of x, but all are {x[0]:g}.",
+            remedy="Use bins, or another x.",
+        )
+    knots = _knots(x, len(x) if log_lambda else MOST_KNOTS)
+    plan = BinlessPlan(x, knots, tuple(percentiles), tuple(log_lambda or ()))
+    if log_lambda:
+        return plan
+    tried = np.log(np.ptp(x) * _LAMBDAS[::-1])
+    scores = [_schwarz(replace(plan, log_lambda=(each,) * len(percentiles)), y) for each in tried]
+    return replace(plan, log_lambda=tuple(tried[np.argmin(scores, axis=0)].tolist()))
+
+
+def _knots(x: Floats, most: int) -> Floats:
+    distinct = np.unique(x)
+    if len(distinct) > most:
+        # Half follow the data and half the axis, so that a long thin tail has some too.
+        steps = np.linspace(0, 1, most // 2)
+        even = np.searchsorted(distinct[:-1], distinct[0] + np.ptp(x) * steps)
+        distinct = np.union1d(np.quantile(x, steps, method="nearest"), distinct[even])
+    least, knots = _CLOSEST * np.ptp(x), [distinct[0]]
+    for value in distinct[distinct < distinct[-1] - least]:
+        if value - knots[-1] > least:
+            knots.append(value)
+    return np.array([*knots, distinct[-1]])
+
+
+def _schwarz(plan: BinlessPlan, y: Floats) -> Floats:
+    """Of each curve. Its dimension is the number of values that it passes through."""
+    finite = np.isfinite(y)
+    if not finite.any():
+        return np.zeros(len(plan.percentiles))
+    y = y.clip(y[finite].min(), y[finite].max())
+    x, known = plan.x[~np.isnan(y)], y[~np.isnan(y)]
+    scores = []
+    for percentile, curve in zip(plan.percentiles, plan.curves(y[None])[0].T, strict=True):
+        drawn = np.isfinite(curve)
+        residual = known - (np.interp(x, plan.knots[drawn], curve[drawn]) if drawn.any() else 0)
+        loss = np.mean(residual * (percentile / 100 - (residual < 0)))
+        dimension = len(np.unique(x[np.abs(residual) <= 1e-4 * loss]))
+        score = np.log(max(loss, 1e-300)) + dimension * np.log(len(x)) / (2 * len(x))
+        # The criterion favours a curve through every extreme value, so two must lie beyond each.
+        is_free = 2 * dimension > len(x) * min(percentile, 100 - percentile) / 100
+        scores.append(np.inf if is_free and dimension > _FEW else score)
+    return np.array(scores)

@@ -1,0 +1,174 @@
+"""The linear program of a quantile smoothing spline, by a primal-dual interior-point method.
+
+The method is that of Portnoy and Koenker (Statistical Science 1997;12:279-300). Each value is a
+row of the program, and so is each change of slope. The normal equations have five diagonals, so a
+step costs time in proportion to the number of rows.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from pkvpc.stats.bins import Floats, Indices
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+}
+_inner: Any = njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_MAX_STEPS = 100
+_GAP = 1e-8  # of the objective
+_SHORT_OF_BOUND = 0.9995
+
+
+@_inner
+def _rows(starts: Indices, t: Floats, bends: Floats, curve: Floats, out: Floats) -> None:
+    """The curve at each value's place, and then its weighted changes of slope."""
+    for j in range(len(curve) - 1):
+        level, rise = curve[j], curve[j + 1] - curve[j]
+        for i in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+            out[i] = level + rise * t[i]
+    for j in range(len(bends)):
+        total = 0.0
+        for k in range(3):
+            total += bends[j, k] * curve[j + k]
+        out[starts[-1] + j] = total
+
+
+@_inner
+def _factor(starts: Indices, t: Floats, bends: Floats, weight: Floats, band: Floats) -> None:
+    """L and the inverse of D, where LDL' is the weighted normal matrix."""
+    for j in range(len(band)):
+        band[j, 0] = band[j, 1] = band[j, 2] = 0.0
+    for j in range(len(starts) - 1):
+        total = first = second = 0.0
+        for i in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+            total += weight[i]
+            first += weight[i] * t[i]
+            second += weight[i] * t[i] * t[i]
+        band[j, 0] += total - 2 * first + second
+        band[j, 1] += first - second
+        band[j + 1, 0] += second
+    for j in range(len(bends)):
+        for k in range(3):
+            for other in range(k, 3):
+                band[j + k, other - k] += weight[starts[-1] + j] * bends[j, k] * bends[j, other]
+    for j in range(len(starts)):
+        # A pivot that rounding has swallowed holds its knot still for one step.
+        inverse = 1 / band[j, 0] if band[j, 0] > 0 else 0.0
+        near, far = band[j, 1], band[j, 2]
+        band[j, 0], band[j, 1], band[j, 2] = inverse, near * inverse, far * inverse
+        band[j + 1, 0] -= near * near * inverse
+        band[j + 1, 1] -= near * far * inverse
+        band[j + 2, 0] -= far * far * inverse
+
+
+@_inner
+def _solve(
+    starts: Indices, t: Floats, bends: Floats, band: Floats, weighted: Floats, out: Floats
+) -> None:
+    """The weighted least-squares curve of `weighted`, the rows' targets times their weights."""
+    m = len(starts)
+    for j in range(m + 2):
+        out[j] = 0.0
+    for j in range(m - 1):
+        total = first = 0.0
+        for i in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+            total += weighted[i]
+            first += weighted[i] * t[i]
+        out[j] += total - first
+        out[j + 1] += first
+    for j in range(len(bends)):
+        for k in range(3):
+            out[j + k] += weighted[starts[-1] + j] * bends[j, k]
+    for j in range(m):
+        out[j + 1] -= band[j, 1] * out[j]
+        out[j + 2] -= band[j, 2] * out[j]
+    for j in range(m - 1, -1, -1):
+        out[j] = out[j] * band[j, 0] - band[j, 1] * out[j + 1] - band[j, 2] * out[j + 2]
+
+
+@njit(**_OPTIONS, cache=True)
+def fit_curve(
+    starts: Indices, t: Floats, bends: Floats, y: Floats, level: float, curve: Floats
+) -> float:
+    """Improve `curve`, the values at the knots, to the optimum; give the share of the gap left.
+
+    The values `y` from ``starts[j]`` to ``starts[j + 1]`` lie the parts `t` of the way from knot j
+    to the next. Row j of `bends` weighs knots j to j + 2 into a change of slope times lambda.
+    """
+    n, m = len(y), len(curve)
+    size = n + len(bends)
+    # `above` is each row's dual variable, from 0 to 1; its residual is `over` less `under`.
+    above, over, under = np.empty(size), np.empty(size), np.empty(size)
+    weight, target, moved = np.empty(size), np.empty(size), np.empty(size)
+    d_above, d_over, d_under = np.empty(size), np.empty(size), np.empty(size)
+    to_0, to_1 = np.empty(size), np.empty(size)
+    band, step = np.empty((m + 2, 3)), np.empty(m + 2)
+
+    _rows(starts, t, bends, curve, moved)
+    scale = 0.0
+    for i in range(size):
+        target[i] = (y[i] if i < n else 0.0) - moved[i]
+        above[i] = 1 - level if i < n else 0.5
+        scale += abs(target[i]) / size
+    for i in range(size):
+        push = 0.3 * scale
+        over[i] = max(target[i], 0.0) + push * above[i]
+        under[i] = max(-target[i], 0.0) + push * above[i]
+
+    gap = 0.0
+    for _ in range(_MAX_STEPS):
+        gap = 0.0
+        for i in range(size):
+            gap += above[i] * under[i] + (1 - above[i]) * over[i]
+            both = 1 / (above[i] * (1 - above[i]))
+            to_0[i], to_1[i] = both * (1 - above[i]), both * above[i]
+            weight[i] = 1 / (under[i] * to_0[i] + over[i] * to_1[i])
+            d_under[i] = d_over[i] = 0.0
+        if not gap > _GAP * scale * size:
+            break
+        _factor(starts, t, bends, weight, band)
+        primal = dual = 1.0
+        for corrects in range(2):  # Mehrotra's predictor, and then his corrector
+            if corrects:
+                ahead = 0.0
+                for i in range(size):
+                    at = above[i] + primal * d_above[i]
+                    ahead += at * (under[i] + dual * d_under[i])
+                    ahead += (1 - at) * (over[i] + dual * d_over[i])
+                centre = (ahead / gap) ** 3 * gap / (2 * size)
+                for i in range(size):
+                    d_under[i] = (centre - d_above[i] * d_under[i]) * to_0[i]
+                    d_over[i] = (centre + d_above[i] * d_over[i]) * to_1[i]
+            for i in range(size):
+                target[i] = weight[i] * (over[i] - under[i] + d_under[i] - d_over[i])
+            _solve(starts, t, bends, band, target, step)
+            _rows(starts, t, bends, step[:m], moved)
+            for i in range(size):
+                d_above[i] = target[i] - weight[i] * moved[i]
+                d_under[i] -= under[i] * (1 + d_above[i] * to_0[i])
+                d_over[i] -= over[i] * (1 - d_above[i] * to_1[i])
+            for i in range(size):
+                target[i] = max(-d_above[i] * to_0[i], d_above[i] * to_1[i])
+                moved[i] = max(-d_under[i] / under[i], -d_over[i] / over[i])
+            primal, dual = _reach(target), _reach(moved)
+        for i in range(size):
+            above[i] += primal * d_above[i]
+            under[i] += dual * d_under[i]
+            over[i] += dual * d_over[i]
+        for j in range(m):
+            curve[j] += dual * step[j]
+    return gap / (scale * size) if scale else 0.0
+
+
+@_inner
+def _reach(shares: Floats) -> float:
+    """The longest step, up to 1, if a whole one goes these `shares` of the way to each bound."""
+    # Positive doubles are in the order of their bits, and a maximum of integers is vectorised.
+    bits, most = shares.view(np.int64), np.float64(_SHORT_OF_BOUND).view(np.int64)
+    for i in range(len(bits)):
+        most = max(most, bits[i])
+    return _SHORT_OF_BOUND / np.int64(most).view(np.float64)
