@@ -17,7 +17,8 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
-_inner: Any = njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner: Any = njit(**_INNER)
 _MAX_STEPS = 100
 _GAP = 1e-8  # of the objective
 _SHORT_OF_BOUND = 0.9995
