@@ -40,7 +40,9 @@ def checksums(paths: Iterable[Path], *, base: Path) -> pd.DataFrame:
 
 def software(run: Run | None) -> dict[str, str]:
     """The versions of NONMEM, if a listing gives it, and of what made the report."""
-    nonmem = {"NONMEM": run.listing.version} if run and run.listing and run.listing.version else {}
+    listing = run.listing if run else None
+    label = "NONMEM" if run and run.made_by == "NONMEM" else "pkvpc, for the fit"
+    nonmem = {label: listing.version} if listing and listing.version else {}
     own = {"pkvpc": __version__, "Python": platform.python_version()}
     return nonmem | own | {name: version(name) for name in _LIBRARIES}
 

@@ -12,9 +12,11 @@ import pandas as pd
 from pkvpc.errors import InputError
 from pkvpc.nonmem.listing.methods import named_method
 from pkvpc.nonmem.listing.numbers import number
-from pkvpc.nonmem.listing.values import EtaStatistics, Method
+from pkvpc.nonmem.listing.values import EtaStatistics, Maker, Method
 from pkvpc.text import read_text
 
+#: Ends the title of each section that pkvpc writes.
+OWN_MARK = "Program=pkvpc"
 _TITLE = re.compile(r"TABLE NO\. *(\d+):? *(.*?)(?:: Goal Function=.*?)?(?:: Problem=(\d+).*)?")
 _FIRST_LABELS = ("ITERATION", "SUBJECT_NO", "NAME", "TYPE")
 _FIELD = re.compile(r'[^\s,"()]+(?:\([^)]*\))?')
@@ -55,6 +57,7 @@ class Section:
     method: Method | None = None
     problem: int | None = None
     subproblem: int | None = None
+    made_by: Maker = "NONMEM"
 
     def row(self, which: ExtRow) -> pd.Series | None:
         """One of the special rows of ``.ext``, if it was written."""
@@ -127,6 +130,7 @@ def _section(path: Path, title: str, lines: list[tuple[int, list[str]]]) -> Sect
         method=named_method(titled[2]),
         problem=int(titled[3]) if titled[3] else None,
         subproblem=int(subproblem[1]) if subproblem else None,
+        made_by="pkvpc" if title.endswith(OWN_MARK) else "NONMEM",
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import Listing, Step
-from pkvpc.nonmem.listing.values import Covariance, Minimization
+from pkvpc.nonmem.listing.values import Covariance, Maker, Minimization
 from pkvpc.run.estimates import estimates_table, trace_table
 from pkvpc.run.files import RunFiles
 from pkvpc.run.outcome import (
@@ -31,6 +31,8 @@ class Fit:
     """A run's status and results. Estimates, errors and shrinkage all come from `step`."""
 
     status: Status
+    #: The program that wrote the output. A fit by pkvpc is never to be called NONMEM's.
+    made_by: Maker
     #: NONMEM's own words: how the search ended, or the error that stopped the run.
     message: str
     #: Of the last step that estimates.
@@ -99,8 +101,11 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
     overall = statistics[0] if len(statistics) == 1 else {}
     ofv, ofv_note = last_ofv(steps, outcome)
     trace = trace_table(steps, raw)
+    output = listing or next(iter(raw.sections(".ext")), None)
+    made_by = output.made_by if output else "NONMEM"
     return Fit(
         status=outcome.status,
+        made_by=made_by,
         message=outcome.message,
         minimization=last_minimization(steps),
         covariance=any_covariance(steps),
@@ -126,7 +131,7 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
         subpopulations=tuple(eta_table(s, estimates) for s in statistics if len(statistics) > 1),
         trace=trace,
         individuals=individuals,
-        warnings=_warnings(outcome, steps, listing, uncertainty),
+        warnings=_warnings(outcome, steps, listing, uncertainty, made_by),
         mismatches=tuple(raw.mismatches),
         used=(*([listing.file] if listing else []), *raw.used),
     )
@@ -140,7 +145,11 @@ def _is_sum_over_subjects(step: Step, control: ControlStream | None) -> bool:
 
 
 def _warnings(
-    outcome: Outcome, steps: tuple[Step, ...], listing: Listing | None, uncertainty: Uncertainty
+    outcome: Outcome,
+    steps: tuple[Step, ...],
+    listing: Listing | None,
+    uncertainty: Uncertainty,
+    made_by: Maker,
 ) -> tuple[str, ...]:
     step = outcome.step
     if step is None:
@@ -149,12 +158,12 @@ def _warnings(
     search = next((s for s in reversed(earlier) if s.method.estimates), step)
     found = [*search.warnings, *step.warnings]
     if listing is None:
-        found.append("There is no listing, so NONMEM's messages about this fit are unknown.")
+        found.append(f"There is no listing, so {made_by}'s messages about this fit are unknown.")
     else:
         errors = listing.errors[:_MAX_ERRORS]
-        found += [f"NONMEM reported an error: {' '.join(error.split())}" for error in errors]
+        found += [f"{made_by} reported an error: {' '.join(error.split())}" for error in errors]
         if listing.ending == "killed":
-            found.append("NONMEM stopped before its end, so its tables may be incomplete.")
+            found.append(f"{made_by} stopped before its end, so its tables may be incomplete.")
         if any(p.simulates for p in listing.problems if p.number == step.problem):
             found.append(
                 "The estimates come from the last of the data sets that the run simulated."
@@ -162,7 +171,9 @@ def _warnings(
     if step.method.code == "DESIGN":
         found.append("The standard errors are those that $DESIGN expects; no data were fitted.")
     if len(step.eta_statistics) > 1:
-        found.append("NONMEM gives the shrinkage of a mixture model for each subpopulation only.")
+        found.append(
+            f"{made_by} gives the shrinkage of a mixture model for each subpopulation only."
+        )
     if uncertainty.eigenvalues and uncertainty.condition_number is None:
         found.append("The correlation matrix of the estimates is not positive definite.")
     elif uncertainty.correlation is not None and not uncertainty.eigenvalues:

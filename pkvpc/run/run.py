@@ -19,6 +19,7 @@ from pkvpc.nonmem.control import ControlStream, Problem
 from pkvpc.nonmem.dataset import Dataset, read_dataset, uses_predpp
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.listing import Listing, ListingProblem, read_listing
+from pkvpc.nonmem.listing.values import Maker
 from pkvpc.nonmem.table_spec import read_table_specs
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.files import RunFiles, find_data, find_run
@@ -63,6 +64,11 @@ class Run:
     def title(self) -> str:
         """The run in a sentence: ``run 106``, but ``run001`` and not ``run run001``."""
         return self.name if self.name.lower().startswith("run") else f"run {self.name}"
+
+    @property
+    def made_by(self) -> Maker:
+        """``NONMEM``, or ``pkvpc`` for the output of `pkvpc.fit`."""
+        return self.fit.made_by
 
     @property
     def settings_files(self) -> tuple[Path, ...]:

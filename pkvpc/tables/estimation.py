@@ -35,7 +35,7 @@ def status(run: Run, criteria: Criteria) -> pd.DataFrame:
 
     return facts(
         {
-            "NONMEM version": run.listing and run.listing.version,
+            f"{run.made_by} version": run.listing and run.listing.version,
             "State of the run": fit.status,
             "Subjects": counts and number(counts.n_subjects, ","),
             "Observations": counts and number(counts.n_observations, ","),

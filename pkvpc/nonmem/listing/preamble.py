@@ -3,8 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from pkvpc.nonmem.listing.values import Maker
+
+#: What a listing that pkvpc writes has in place of NONMEM's name.
+OWN_BANNER = "1NONLINEAR MIXED EFFECTS FIT BY PKVPC, NOT BY NONMEM."
 _BANNER = re.compile(
-    r"^[^;\n]*?(1?NONLINEAR MIXED EFFECTS MODEL PROGRAM).*?VERSION +([\dIV.]+)(?: +LEVEL +(\S+))?",
+    rf"^[^;\n]*?(1?NONLINEAR MIXED EFFECTS MODEL PROGRAM|^{OWN_BANNER})"
+    r".*?VERSION +([\dIV.]+)(?: +LEVEL +(\S+))?",
     re.MULTILINE,
 )
 _FIRST_RECORD = re.compile(r"^[ \t]*\$[A-Za-z]{2}", re.MULTILINE)
@@ -26,6 +31,7 @@ class Parts:
     control_text: str | None
     control_line: int
     translator_errors: str
+    made_by: Maker
     version: str
     output: str
 
@@ -39,6 +45,7 @@ def split_listing(text: str) -> Parts:
         control_text=head[start:end].rstrip() + "\n" if end > start else None,
         control_line=head.count("\n", 0, start) + 1,
         translator_errors=_translator_errors(head[end:]),
+        made_by="pkvpc" if banner and banner[1] == OWN_BANNER else "NONMEM",
         version=".".join(filter(None, banner.group(2, 3))) if banner else "",
         output=_LICENCE.sub("", text[banner.start(1) :]) if banner else "",
     )

@@ -38,6 +38,7 @@ def read_listing(path: Path) -> Listing:
     n_planned = len(_ESTIMATION.findall(parts.control_text or ""))
     return Listing(
         file=path,
+        made_by=parts.made_by,
         version=parts.version,
         control_text=parts.control_text,
         control_line=parts.control_line,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 Minimization = Literal["successful", "terminated", "none"]
+Maker = Literal["NONMEM", "pkvpc"]
 Covariance = Literal["ok", "failed", "none"]
 
 #: ``closed``: NONMEM wrote its last line. ``killed``: it did not, but the script that ran it did.
@@ -127,7 +128,8 @@ class Listing:
     """A whole listing. It holds nothing of the licence."""
 
     file: Path
-    #: Such as ``7.5.1`` or ``VI.2.0``; empty if NONMEM itself never started.
+    made_by: Maker
+    #: Of `made_by`, such as ``7.5.1`` or ``VI.2.0``; empty if NONMEM itself never started.
     version: str
     control_text: str | None
     control_line: int
