@@ -26,7 +26,11 @@ from pkvpc.jobs.progress import announce
 _ENTRIES = {f.__name__: f for f in (run, draw, solve_linear, solve_equations)}
 # Numba would notice a change in an entry's own file only, so each version has a folder. It is taken
 # with the imports: an upgrade under a running process must not file old code as the new version.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+_ENGINE = Path(__file__).parents[1]
+_FILES = (
+    path for part in ("kernel/*.py", "solvers/*.py", "state.py") for path in _ENGINE.glob(part)
+)
+_SOURCES = b"".join(path.read_bytes() for path in sorted(_FILES))
 # The layouts count as they were imported: code made for others would follow wild addresses.
 _LAYOUTS = repr([state.HEADER, *(x for x in vars(state).values() if isinstance(x, np.dtype))])
 _VERSION = hashlib.sha256(_SOURCES + _LAYOUTS.encode()).hexdigest()[:16]
