@@ -21,13 +21,17 @@ def significant(value: float | None, digits: int = 3) -> str:
     return f"{float(scientific):.{max(digits - 1 - exponent, 0)}f}"
 
 
-def p_value(p: float) -> str:
-    """A p-value to three decimals.
+def p_value(p: float, name: str = "") -> str:
+    """A p-value to three decimals: bare for a table's cell, or as a statement about `name`.
 
     >>> p_value(0.0312), p_value(7.4e-299)
     ('0.031', '< 0.001')
+    >>> p_value(0.0312, "p"), p_value(7.4e-299, "p")
+    ('p = 0.031', 'p < 0.001')
     """
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+    if p < 0.001:
+        return f"{name} < 0.001".lstrip()
+    return f"{name} = {p:.3f}" if name else f"{p:.3f}"
 
 
 def plain(value: object) -> str:
@@ -56,3 +60,13 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     """
     *most, last = list(items) or [""]
     return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def first_few(items: Iterable[str], most: int = 6) -> str:
+    """Items as a phrase that names `most` of them, and counts the rest.
+
+    >>> first_few("ABCD", 2)
+    'A, B and 2 more'
+    """
+    named = list(items)
+    return listed(named[:most] + ([f"{len(named) - most} more"] if named[most:] else []))

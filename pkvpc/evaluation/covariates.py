@@ -8,6 +8,7 @@ import pandas as pd
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.groups import known_columns, levels
 from pkvpc.nonmem.inputs import RESERVED
+from pkvpc.run import frem
 from pkvpc.run.run import Run
 
 MAX_COVARIATES = 20
@@ -35,15 +36,22 @@ class Covariates:
 
 
 def covariates(run: Run) -> Covariates:
-    """The run's covariates: those in the settings, or the items that describe a subject."""
+    """The run's covariates: those in the settings, or what describes a subject in the data."""
     records, settings = run.records, run.settings
     model = attempt(lambda: run.model)
     used = () if isinstance(model, PkvpcError) else model.covariates
+    fitted = frem.covariate_values(records, run.control.text)
+    used = (*used, *fitted)
     if settings.covariates is None:
-        candidates = [name for name in run.data_items if name in records and name not in RESERVED]
+        items = (n for n in run.data_items if n in records and n not in (*RESERVED, frem.ITEM))
+        candidates = list(dict.fromkeys([*items, *fitted]))
     else:
-        candidates = known_columns(run, settings.covariates, setting="covariates")
-    values = pd.DataFrame({name: _given(run, name) for name in candidates}, index=records.index)
+        candidates = list(dict.fromkeys(name.upper() for name in settings.covariates))
+        known_columns(run, tuple(n for n in candidates if n not in fitted), setting="covariates")
+    values = pd.DataFrame(
+        {name: fitted[name] if name in fitted else _given(run, name) for name in candidates},
+        index=records.index,
+    )
     subjects = values.groupby(records["subject"])
     baseline, varying = subjects.first(), (subjects.nunique() > 1).mean()
     if settings.covariates is None:

@@ -9,6 +9,7 @@ from pkvpc.evaluation.groups import groups
 from pkvpc.nonmem.dataset import uses_predpp
 from pkvpc.run.doses import additional_doses, is_dose
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.frem import holds_covariate
 from pkvpc.run.run import Run
 from pkvpc.run.samples import is_sample, samples
 
@@ -40,7 +41,9 @@ def disposition(run: Run) -> pd.DataFrame:
         kinds["Doses, counting those implied by ADDL"] = pd.concat([records[dosed], implied])
     kinds["Other events"] = records[~(observed | dosed | unused)]
     kinds["Samples not analysed (MDV = 1)"] = records[unused]
-    kinds["Observations analysed"] = records[observed]
+    if (is_covariate := holds_covariate(records)).any():
+        kinds["Covariate values, fitted as observations (FREM)"] = records[is_covariate]
+    kinds["Observations analysed"] = records[observed & ~is_covariate]
     steps += [_step("Records passed to NONMEM", step, part) for step, part in kinds.items()]
     return pd.DataFrame(steps, columns=["part", "step", "records", "subjects", "lost"])
 

@@ -13,11 +13,9 @@ from pkvpc.evaluation.estimation import correlations, missing_precision
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.random_effects import eta_statistics
 from pkvpc.evaluation.verify import Verification
-from pkvpc.formatting import counted, listed, p_value, significant
+from pkvpc.formatting import counted, first_few, p_value, significant
 from pkvpc.run.run import Run
 from pkvpc.run.samples import samples
-
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -94,8 +92,7 @@ def _check(run: Run, name: str, rule: str, find: Callable[[Run], Iterable[str]])
 
 def _finding(lead: str, items: Iterable[str]) -> list[str]:
     named = list(items)
-    more = [f"{len(named) - _MOST_NAMED} more"] if len(named) > _MOST_NAMED else []
-    return [f"{lead}: {listed(named[:_MOST_NAMED] + more)}."] if named else []
+    return [f"{lead}: {first_few(named)}."] if named else []
 
 
 def _valued(table: pd.DataFrame, column: str, template: str) -> list[str]:
@@ -206,8 +203,8 @@ def _shrinkage(run: Run) -> list[str]:
 def _etabar(run: Run) -> list[str]:
     table, limit = eta_statistics(run), run.settings.thresholds.etabar_p
     low = table[_available(table["etabar_p"]) < limit]
-    low = low.assign(p=[f"= {p_value(p)}".replace("= <", "<") for p in low["etabar_p"]])
-    return _finding("The mean ETA differs from zero", _valued(low, "p", "p {}"))
+    low = low.assign(p=[p_value(p, "p") for p in low["etabar_p"]])
+    return _finding("The mean ETA differs from zero", _valued(low, "p", "{}"))
 
 
 def _eta_correlation(run: Run) -> list[str]:

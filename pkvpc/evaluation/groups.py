@@ -11,6 +11,7 @@ from pkvpc.run.run import Run
 from pkvpc.settings.schema import Column
 
 MAX_GROUPS = 12
+MISSING = "Missing"
 _STUDY = re.compile(r"(STUDY|STUD|STDY|STU)(ID|N|NO)?")
 _MIN_MEAN_SIZE = 3
 
@@ -53,8 +54,8 @@ def levels(values: pd.Series, column: Column) -> pd.Series:
     present = sorted(codes.dropna().unique())
     order = [code for code in dict.fromkeys([*column.categories, *present]) if code in present]
     names = {code: column.categories.get(code, plain(float(code))) for code in order}
-    named = codes.map(names).astype(object).where(codes.notna(), "Missing")
-    categories = dict.fromkeys([*names.values(), "Missing"])
+    named = codes.map(names).astype(object).where(codes.notna(), MISSING)
+    categories = dict.fromkeys([*names.values(), MISSING])
     return named.astype(pd.CategoricalDtype(list(categories))).cat.remove_unused_categories()
 
 

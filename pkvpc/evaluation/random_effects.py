@@ -1,11 +1,12 @@
 """The individual random effects, with NONMEM's statistics of them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import DataError, UnsupportedError
+from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.panels import (
     Boxes,
     Distributions,
@@ -18,6 +19,7 @@ from pkvpc.evaluation.panels import (
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.formatting import listed
 from pkvpc.run.etas import individual_etas, observed_occasions
+from pkvpc.run.frem import covariate_etas
 from pkvpc.run.run import Run
 
 # In a mixture, NONMEM gives this shrinkage to an ETA in a subpopulation that does not use it.
@@ -60,6 +62,7 @@ def eta_statistics(run: Run) -> pd.DataFrame:
     )
 
 
+@lru_cache(maxsize=1)
 def random_effects(run: Run) -> RandomEffects:
     """The individual estimates of each effect that has a variance."""
     table, same = parameters(run), _same_as(run)
@@ -71,6 +74,9 @@ def random_effects(run: Run) -> RandomEffects:
             "subpopulations only, and pkvpc does not know each subject's subpopulation.",
             remedy="Plot the ETAs of the .phm file by subpopulation.",
         )
+    of_covariates = attempt(lambda: covariate_etas(run.model, run.records, run.thetas))
+    if not isinstance(of_covariates, PkvpcError):
+        etas = etas.drop(columns=of_covariates, errors="ignore")
     occasions: dict[str, list[str]] = {}
     for column in etas:
         name = f"OMEGA({column[3:]},{column[3:]})"

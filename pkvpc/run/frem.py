@@ -1,0 +1,46 @@
+"""The covariates of a full random effects model (FREM), which its data hold as observations."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.formatting import plain
+from pkvpc.model.evaluate import active, evaluate_records
+from pkvpc.model.model import Model
+
+ITEM = "FREMTYPE"
+_FIRST_CODE = 100  # PsN numbers the covariates 100, 200...; lower codes are true observations
+# PsN names each covariate in a comment on the line after the IF that picks out its records.
+_NAMED = re.compile(rf"(?i){ITEM}\s*(?:\.EQN?\.|==)\s*(\d+)\s*\)\s*THEN\s*;[ \t]*([A-Z]\w*)")
+
+
+def holds_covariate(records: pd.DataFrame) -> pd.Series:
+    """Which records are fitted as observations, but give the value of a covariate."""
+    return records["MDV"].eq(0) & (records.get(ITEM, 0) >= _FIRST_CODE)
+
+
+def covariate_values(records: pd.DataFrame, control_text: str) -> pd.DataFrame:
+    """A column per covariate, with its value on the records that give it and NaN elsewhere."""
+    rows = records[holds_covariate(records)]
+    names = {float(code): name.upper() for code, name in _NAMED.findall(control_text)}
+    columns: dict[str, pd.Series] = {}
+    for code, values in rows.groupby(ITEM)["DV"] if len(rows) else ():
+        name = names.get(code)
+        columns[name if name and name not in columns else f"{ITEM} {plain(float(code))}"] = values
+    return pd.DataFrame(columns, index=records.index)
+
+
+def covariate_etas(model: Model, records: pd.DataFrame, thetas: Sequence[float]) -> list[str]:
+    """The ETAs that stand for covariates: those that make Y on their records and on no other."""
+    own, y = holds_covariate(records).to_numpy(), model.graph.variables.get("Y")
+    if y is None or not own.any():
+        return []
+    masks = active({y: np.True_}, evaluate_records(model.graph, [y], records, list(thetas)))
+    others = records["MDV"].eq(0).to_numpy() & ~own
+    return [
+        f"ETA{number}"
+        for number, eta in model.graph.leaves("ETA").items()
+        if (own & masks.get(eta, False)).any() and not (others & masks.get(eta, False)).any()
+    ]
