@@ -1,0 +1,134 @@
+"""Calibration: what was observed in groups of records for which the model predicts the same.
+
+The first replicates rank the records by their prediction. Only the others give each group's
+prediction and band, so that chance in the ranking cannot pass for a difference between groups.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.stats.bins import Floats, Indices
+from pkvpc.stats.discrete import Categories
+from pkvpc.stats.survival import Histories
+from pkvpc.stats.tally import Tallied, ratio
+
+T = TypeVar("T")
+Cells = tuple[Floats, Floats]  # amounts (statistics, cells), and each cell's weight or time at risk
+
+PILOT = 200
+_MOST_GROUPS = 10
+_RECORDS_IN_A_GROUP, _EVENTS_IN_A_GROUP = 30, 12
+_PERIODS = 5
+
+
+class Calibration(Generic[T]):
+    """Each statistic's amount per weight, in groups of the `cells` of a study.
+
+    Groups have equal weights, or if they are `rates`, expect equally many events.
+    """
+
+    def __init__(
+        self,
+        observed: T,
+        cells: Callable[[T], Cells],
+        titles: Mapping[str, str],
+        *,
+        rates: bool = False,
+    ) -> None:
+        self._observed, self._cells, self._titles = cells(observed), cells, titles
+        amounts, weights = self._observed
+        enough = amounts.sum() / _EVENTS_IN_A_GROUP if rates else len(weights) / _RECORDS_IN_A_GROUP
+        self._rates, self._n_groups = rates, int(np.clip(enough, 2, _MOST_GROUPS))
+        self._held: list[T] = []
+        self._groups: list[Indices] = []
+        self._sums: list[Floats] = []
+
+    def add(self, batch: Iterable[T]) -> None:
+        for replicate in batch:
+            if self._groups:
+                self._sums.append(self._summed(self._cells(replicate)))
+                continue
+            self._held.append(replicate)
+            if len(self._held) == 2 * PILOT:
+                self._form_groups()
+
+    def finish(self) -> Tallied:
+        if not self._groups:
+            self._form_groups()
+        sums, (amount, weight) = np.array(self._sums), self._summed(self._observed)
+        rows = pd.DataFrame(
+            {
+                "stratum": "",
+                "bin": np.tile(np.arange(1, self._n_groups + 1), len(self._titles)),
+                "n": weight,
+                "x": ratio(*sums.sum(axis=0)),
+                "stat": np.repeat(list(self._titles), self._n_groups),
+                "obs": ratio(amount, weight),
+            }
+        )
+        rows["n"] = rows["n"] if self._rates else rows["n"].astype(int)
+        filled = rows["x"].notna().to_numpy()
+        simulated = ratio(sums[:, 0], sums[:, 1])[:, filled]
+        return Tallied(rows[filled].reset_index(drop=True), simulated, self._titles)
+
+    def _form_groups(self) -> None:
+        held, self._held = self._held, []
+        amounts, weights = (np.zeros(each.shape) for each in self._observed)
+        for amount, weight in map(self._cells, held[: len(held) // 2]):
+            amounts += amount
+            weights += weight
+        for amount in amounts:
+            order = np.argsort(ratio(amount, weights), kind="stable")
+            size = (amount if self._rates else weights)[order]
+            place = (np.cumsum(size) - size / 2) / max(size.sum(), 1)
+            groups = np.empty(len(order), dtype=np.intp)
+            groups[order] = np.minimum(place * self._n_groups, self._n_groups - 1)
+            self._groups.append(groups)
+        self.add(held[len(held) // 2 :])
+
+    def _summed(self, cells: Cells) -> Floats:
+        """The amounts and the weights, each by statistic and group."""
+        amounts, weights = cells
+        sums = [
+            [np.bincount(groups, each, self._n_groups) for each in (amount, weights)]
+            for groups, amount in zip(self._groups, amounts, strict=True)
+        ]
+        return np.concatenate(sums, axis=1)
+
+
+def of_categories(dv: Floats, categories: Categories) -> Calibration[Floats]:
+    """The share of each category; of two, that of the higher."""
+    codes = np.array(categories.codes[len(categories.codes) == 2 :])
+    titles = {f"frac_{categories.key(code)}": categories.title(code) for code in codes.tolist()}
+
+    def cells(values: Floats) -> Cells:
+        return 1.0 * (categories.of(values) == codes[:, None]), 1.0 - np.isnan(values)
+
+    return Calibration(dv, cells, titles)
+
+
+def of_means(dv: Floats) -> Calibration[Floats]:
+    """The mean of a count or a score."""
+
+    def cells(values: Floats) -> Cells:
+        lacking = np.isnan(values)
+        return np.where(lacking, 0, values)[None], 1.0 - lacking
+
+    return Calibration(dv, cells, {"mean": "Mean"})
+
+
+def of_events(observed: Histories, subjects: Indices) -> Calibration[Histories]:
+    """Events per time at risk, in the cells of each of the `subjects` and a few equal periods."""
+    edges = np.linspace(0, observed.end[subjects].max(), _PERIODS + 1)
+
+    def cells(study: Histories) -> Cells:
+        seen = study.time <= edges[-1]
+        place = study.subject[seen] * _PERIODS + edges[1:-1].searchsorted(study.time[seen])
+        events = np.bincount(place, minlength=len(study.end) * _PERIODS).reshape(-1, _PERIODS)
+        at_risk = np.diff(np.minimum(study.end[subjects, None], edges))
+        return 1.0 * events[subjects].reshape(1, -1), at_risk.ravel()
+
+    return Calibration(observed, cells, {"rate": "Event rate"}, rates=True)

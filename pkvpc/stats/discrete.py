@@ -1,0 +1,218 @@
+"""The statistics of a predictive check of categories and counts, bin by bin.
+
+Each tally takes batches of shape (replicates, observations). NaN is a value that a replicate
+lacks, as after a simulated dropout.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import DataError
+from pkvpc.formatting import plain
+from pkvpc.stats.bins import Floats, Indices
+from pkvpc.stats.tally import Tallied, ratio
+
+MOST_LEVELS = 25
+_CHANGES = {-1.0: ("down", "Lower"), 0.0: ("same", "Unchanged"), 1.0: ("up", "Higher")}
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Each value as a category of its own, or else the classes between `cuts`.
+
+    A class holds its upper cut. `known` are the values to show even if none occurs, and `names`
+    their titles. Where values are `whole` numbers, classes are named by their members.
+    """
+
+    known: tuple[float, ...]
+    names: Mapping[float, str]
+    cuts: tuple[float, ...] = ()
+    whole: bool = False
+
+    @property
+    def codes(self) -> tuple[float, ...]:
+        return tuple(map(float, range(len(self.cuts) + 1))) if self.cuts else self.known
+
+    def of(self, values: Floats) -> Floats:
+        """The code of each value's category."""
+        return sum((values > cut for cut in self.cuts), 0 * values) if self.cuts else values
+
+    def key(self, code: float) -> str:
+        """A category as part of a statistic's name: ``2``, ``2..4``, ``5..`` or ``..0``."""
+        if not self.cuts:
+            return plain(code)
+        low, high = self._limits(code)
+        return low if low == high else f"{low}..{high}"
+
+    def title(self, code: float) -> str:
+        low, high = self._limits(code) if self.cuts else (plain(code),) * 2
+        if low == high:
+            return self.names.get(float(low), low)
+        if not high:
+            return f"≥ {low}" if self.whole else f"> {low}"
+        return f"≤ {high}" if not low else f"{low} to {high}" if self.whole else f"({low}, {high}]"
+
+    def _limits(self, code: float) -> tuple[str, str]:
+        low, high = (-np.inf, *self.cuts, np.inf)[int(code) : int(code) + 2]
+        if self.whole:
+            low, high = np.floor(low) + 1, np.floor(high)
+            low = high if code == 0 and high == min(self.known) >= 0 else low
+        return plain(float(low)) * bool(np.isfinite(low)), plain(float(high)) * bool(high < np.inf)
+
+
+def even_cuts(values: Floats, *, most: int) -> tuple[float, ...]:
+    """Cuts that part whole numbers into at most `most` classes of like size; 0 has its own.
+
+    >>> even_cuts(np.array([0.0, 1, 1, 2, 3, 3, 4, 9]), most=4)
+    (0.5, 1.5, 3.5)
+    """
+    cuts = [0.0] if values.min() == 0 else []
+    rest = values[values > 0] if cuts else values
+    while len(cuts) < most - 1 and len(rest) and rest.min() < rest.max():
+        levels, counts = np.unique(rest, return_counts=True)
+        off = np.abs(np.cumsum(counts)[:-1] - len(rest) / (most - len(cuts)))
+        cuts.append(float(levels[off.argmin()]))
+        rest = rest[rest > cuts[-1]]
+    return tuple(cut + 0.5 for cut in cuts)
+
+
+class _Binned:
+    """Sums within `bins`, a frame with the size `n` of each, of the observations in their order."""
+
+    def __init__(self, bins: pd.DataFrame) -> None:
+        self._bins, self._n = bins, bins["n"].to_numpy()
+        self._starts = np.cumsum(self._n) - self._n
+
+    def _sums(self, values: np.ndarray) -> Floats:
+        kind = np.int32 if values.dtype == bool else float
+        return np.add.reduceat(values, self._starts, axis=1, dtype=kind)
+
+    def _tallied(self, values: Sequence[Floats], titles: Mapping[str, str]) -> Tallied:
+        """From each statistic's (1 + replicates, bins) `values`, the observed ones first."""
+        flat = np.stack(values, axis=2).reshape(len(values[0]), -1)
+        rows = self._bins.loc[self._bins.index.repeat(len(titles))].reset_index(drop=True)
+        return Tallied(rows.assign(stat=[*titles] * len(self._bins), obs=flat[0]), flat[1:], titles)
+
+
+class Moments(_Binned):
+    """The mean and the variance."""
+
+    def __init__(self, dv: Floats, bins: pd.DataFrame) -> None:
+        super().__init__(bins)
+        self._batches: list[Floats] = []
+        self.add(dv[None])
+
+    def add(self, batch: Floats) -> None:
+        present = ~np.isnan(batch)
+        n, values = self._sums(present), np.where(present, batch, 0)
+        mean = ratio(self._sums(values), n)
+        off = (values - np.repeat(np.nan_to_num(mean), self._n, axis=1)) * present
+        self._batches.append(np.stack([mean, ratio(self._sums(off * off), n - 1)]))
+
+    def finish(self) -> Tallied:
+        values = np.concatenate(self._batches, axis=1)
+        return self._tallied(list(values), {"mean": "Mean", "variance": "Variance"})
+
+
+class Proportions(_Binned):
+    """The share of each category, among them any that only the simulations have."""
+
+    def __init__(self, dv: Floats, bins: pd.DataFrame, categories: Categories) -> None:
+        super().__init__(bins)
+        self._categories, self._codes = categories, list(categories.codes)
+        self._batches: list[dict[float, Floats]] = []
+        self.add(dv[None])
+
+    def add(self, batch: Floats) -> None:
+        values = self._categories.of(batch)
+        counts = {code: self._sums(values == code) for code in self._codes}
+        if sum(each.sum() for each in counts.values()) < np.count_nonzero(values == values):
+            self._codes = _with_new(self._codes, values)
+            counts = {code: self._sums(values == code) for code in self._codes}
+        self._batches.append(counts)
+
+    def finish(self) -> Tallied:
+        counts, named = _joined(self._batches, self._codes), self._categories
+        titles = {f"frac_{named.key(code)}": named.title(code) for code in self._codes}
+        return self._tallied(list(ratio(counts, counts.sum(axis=0))), titles)
+
+
+class Transitions(_Binned):
+    """Of the observations that follow one in each category, the share in each category.
+
+    A batch holds all the observations; those in the bins are `later`, and follow the `earlier`.
+    Without `categories`, the shares are those of falls, rises and no change.
+    """
+
+    def __init__(
+        self,
+        dv: Floats,
+        bins: pd.DataFrame,
+        categories: Categories | None,
+        *,
+        earlier: Indices,
+        later: Indices,
+    ) -> None:
+        super().__init__(bins)
+        self._categories, self._earlier, self._later = categories, earlier, later
+        self._codes = list(categories.codes if categories else _CHANGES)
+        self._batches: list[dict[tuple[float, float], Floats]] = []
+        self.add(dv[None])
+
+    def add(self, batch: Floats) -> None:
+        if self._categories is None:
+            change = np.sign(batch[:, self._later] - batch[:, self._earlier])
+            self._batches.append({(0, code): self._sums(change == code) for code in _CHANGES})
+            return
+        values = self._categories.of(batch)
+        masks = {code: values == code for code in self._codes}
+        if sum(map(np.count_nonzero, masks.values())) < np.count_nonzero(values == values):
+            self._codes = _with_new(self._codes, values)
+            masks = {code: values == code for code in self._codes}
+        before, after = (
+            {code: mask.take(rows, axis=1) for code, mask in masks.items()}
+            for rows in (self._earlier, self._later)
+        )
+        self._batches.append(
+            {(a, b): self._sums(before[a] & after[b]) for a in masks for b in masks}
+        )
+
+    def finish(self) -> Tallied:
+        named, n_to = self._categories, len(self._codes)
+        pairs = list(product(self._codes if named else [0.0], self._codes))
+        counts = _joined(self._batches, pairs).reshape(-1, n_to, *self._shape)
+        total = np.repeat(counts.sum(axis=1), n_to, axis=0)
+        titles = {f"frac_{key}": title for key, title in _CHANGES.values()}
+        if named:
+            titles = {
+                f"from_{named.key(a)}_to_{named.key(b)}": f"{named.title(a)} → {named.title(b)}"
+                for a, b in pairs
+            }
+        found = self._tallied(list(ratio(counts.reshape(total.shape), total)), titles)
+        found.rows["n"] = total[:, 0].T.ravel()
+        return found
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return sum(len(next(iter(batch.values()))) for batch in self._batches), len(self._bins)
+
+
+def _with_new(codes: Iterable[float], values: Floats) -> list[float]:
+    found = sorted({*codes, *np.unique(values[~np.isnan(values)]).tolist()})
+    if len(found) > MOST_LEVELS:
+        raise DataError(
+            f"DV takes more than {MOST_LEVELS} values, such as "
+            f"{', '.join(map(plain, found[:4]))}, which are too many to be categories.",
+            remedy="Cut it into classes with `levels`, or choose another `kind`.",
+        )
+    return found
+
+
+def _joined(batches: Sequence[Mapping], keys: Sequence) -> Floats:
+    """Counts as (keys, replicates, bins); a batch has none of a key that came up later."""
+    filled = ([b.get(key, 0 * next(iter(b.values()))) for key in keys] for b in batches)
+    return np.concatenate([np.stack(each) for each in filled], axis=1)
