@@ -15,11 +15,13 @@ from pkvpc.sections.fit import (
 from pkvpc.sections.front import mismatches, summary, title_page
 from pkvpc.sections.quality import control_stream, messages, origins, provenance
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
+from pkvpc.sections.screen import covariate_screen
 
 __all__ = [
     "control_stream",
     "convergence",
     "correlations",
+    "covariate_screen",
     "covariates",
     "disposition",
     "engine_check",

@@ -19,6 +19,14 @@ class SimulationSettings(Group):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
 
 
+class BootstrapSettings(Group):
+    """Which resampled fits enter the report."""
+
+    folder: str | None = None
+    keep_terminated: bool = False
+    keep_boundary: bool = False
+
+
 class Column(Group):
     """What the data dictionary says of one column."""
 
@@ -63,6 +71,7 @@ class Thresholds(Group):
     significant_digits: Limit = 3
     eta_correlation: Limit = 0.9
     blq_percent: Limit = 10
+    bootstrap_used: Limit = 80
 
 
 class Settings(Group):
@@ -86,6 +95,8 @@ class Settings(Group):
     individuals: Literal["sample", "all", "none"] = "sample"
     vpc: VpcOptions = Field(default_factory=VpcOptions)
     simulation: SimulationSettings = Field(default_factory=SimulationSettings)
+    bootstrap: BootstrapSettings = Field(default_factory=BootstrapSettings)
+    covariate_search: str | None = None
     thresholds: Thresholds = Field(default_factory=Thresholds)
 
     def column(self, name: str) -> Column:
