@@ -12,10 +12,14 @@ from pkvpc.version import __version__
 if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
     from pkvpc.evaluation.predict import predict
+    from pkvpc.evaluation.run_log import compare
+    from pkvpc.evaluation.screen import screen
     from pkvpc.evaluation.simulate import Simulation, simulate
     from pkvpc.evaluation.summary import Summary, summary
     from pkvpc.evaluation.verify import Verification, verify
     from pkvpc.evaluation.vpc import Vpc, vpc
+    from pkvpc.notebook.stream import Stream
+    from pkvpc.notebook.table import dataset
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting import demo, report
     from pkvpc.run.run import Run, load
@@ -24,16 +28,20 @@ __all__ = [
     "PkvpcError",
     "Run",
     "Simulation",
+    "Stream",
     "Summary",
     "Verification",
     "Vpc",
     "__version__",
+    "compare",
+    "dataset",
     "demo",
     "doctor",
     "load",
     "plots",
     "predict",
     "report",
+    "screen",
     "sections",
     "simulate",
     "summary",
@@ -49,9 +57,20 @@ _HOMES = {
     "evaluation.verify": ("Verification", "verify"),
     "evaluation.summary": ("Summary", "summary"),
     "evaluation.vpc": ("Vpc", "vpc"),
+    "evaluation.run_log": ("compare",),
+    "evaluation.screen": ("screen",),
+    "notebook.stream": ("Stream",),
+    "notebook.table": ("dataset",),
     "rendering.doctor": ("doctor",),
     "reporting": ("demo", "report"),
 }
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """``%load_ext pkvpc`` adds the ``%%nonmem`` cell."""
+    from pkvpc.notebook.magic import Cells
+
+    shell.register_magics(Cells)
 
 
 def __getattr__(name: str) -> Any:

@@ -152,7 +152,7 @@ def read_control(path: Path) -> ControlStream:
 def parse_control(text: str, *, file: Path, first_line: int = 1) -> ControlStream:
     """Split `text`, which starts at `first_line` of `file`, into problems and records."""
     groups: list[list[Record]] = [[]]
-    for record in _records(text, file, first_line):
+    for record in split_records(text, file, first_line):
         if record.name == "PROBLEM" and any(other.name == "PROBLEM" for other in groups[-1]):
             groups.append([])
         groups[-1].append(record)
@@ -189,7 +189,8 @@ def unquote(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _records(text: str, file: Path, first_line: int) -> Iterator[Record]:
+def split_records(text: str, file: Path, first_line: int = 1) -> Iterator[Record]:
+    """The records of some or all of a control stream."""
     found: list[tuple[str, list[Line]]] = []
     for number, content in enumerate(text.replace("\t", " ").split("\n"), start=first_line):
         if start := _RECORD_START.match(content):

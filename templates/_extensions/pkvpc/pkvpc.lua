@@ -58,6 +58,8 @@ end
 local function code_block(element)
   if element.classes:includes("nonmem") then
     return writer.listing(common.lines(element.text, "nonmem"))
+  elseif element.classes:includes("cell-code") and element.text:match("^%s*%%%%nonmem ") then
+    return {} -- the cell shows its control stream itself
   end
 end
 

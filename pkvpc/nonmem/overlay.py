@@ -1,0 +1,59 @@
+"""A control stream made from another by exchanging whole records, with the layout of both kept."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pkvpc.errors import SettingsError, suggest
+from pkvpc.nonmem.control import split_records
+
+#: Where a record goes that the stream lacks. Those that are not here go last.
+_ORDER = (
+    *("SIZES", "PROBLEM", "ABBREVIATED", "INPUT", "DATA", "SUBROUTINES", "MODEL", "CONTR"),
+    *("PRIOR", "MIX", "PRED", "PK", "DES", "ERROR", "THETA", "OMEGA", "SIGMA", "SIMULATION"),
+    *("ESTIMATION", "COVARIANCE"),
+)
+
+
+def overlay(base: str, changes: str, *, drop: Iterable[str] = ()) -> str:
+    """`base`, in which all the records of each name in `changes` give way to those of `changes`.
+
+    >>> print(overlay("$PROB a\\n$THETA 1\\n$THETA 2\\n$COV", "$OMEGA 3\\n$THE 4", drop=["cov"]))
+    $PROB a
+    $THE 4
+    $OMEGA 3
+    <BLANKLINE>
+    """
+    records, new = _parts(base), _parts(changes)
+    names = [name for name, _ in records]
+    if names.count("PROBLEM") > 1:
+        raise SettingsError(
+            "Records cannot be exchanged in a control stream of several problems.",
+            remedy="Write the whole stream.",
+        )
+    dropped = {name for word in drop for name, _ in _parts(f"${word.lstrip('$')}")}
+    for name in sorted(dropped - set(names)):
+        raise SettingsError(f"There is no ${name} to drop.", remedy=suggest(name, names))
+    records = [part for part in records if part[0] not in dropped]
+    for name in dict.fromkeys(name for name, _ in new):
+        places = [i for i, (other, _) in enumerate(records) if other == name]
+        earlier = _ORDER[: _ORDER.index(name)] if name in _ORDER else None
+        after = [i for i, (other, _) in enumerate(records) if earlier is None or other in earlier]
+        at = places[0] if places else max(after, default=-1) + 1
+        rest = [part for part in records[at:] if part[0] != name]
+        records[at:] = [part for part in new if part[0] == name] + rest
+    return "".join(text for _, text in records)
+
+
+def record_names(text: str) -> set[str]:
+    """The full names of the records in some or all of a control stream."""
+    return {name for name, _ in _parts(text)}
+
+
+def _parts(text: str) -> list[tuple[str, str]]:
+    """Each record's name and text. What stands before the first belongs to it."""
+    lines = text.rstrip().split("\n")
+    records = list(split_records("\n".join(lines), Path()))
+    return [
+        (each.name, "\n".join(lines[each.line - 1 if i else 0 : each.lines[-1].number]) + "\n")
+        for i, each in enumerate(records)
+    ]

@@ -1,0 +1,144 @@
+"""A control stream as a value, which can be extended, fitted once and simulated."""
+
+import html
+import io
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pkvpc.errors import InputError, SettingsError
+from pkvpc.jobs import cache
+from pkvpc.jobs.output import publish_folder
+from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.overlay import overlay, record_names
+from pkvpc.notebook.table import DataTable
+from pkvpc.run.run import Run, load
+
+FOLDER = "pkvpc-runs"
+_DATA = "data.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A control stream under a name.
+
+    With `data`, the stream needs no ``$INPUT`` or ``$DATA``. Without, the path in ``$DATA`` starts
+    from the current folder.
+    """
+
+    name: str
+    text: str = field(repr=False)
+    data: DataTable | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise SettingsError(
+                f"{self.name!r} cannot name a model.", remedy="Use letters, digits and `_`."
+            )
+
+    def extend(
+        self, name: str, text: str, *, drop: Iterable[str] = (), data: DataTable | None = None
+    ) -> "Stream":
+        """This stream with the records of `text` in place of all of their names, less `drop`."""
+        return Stream(name, overlay(self.text, text, drop=drop), data or self.data)
+
+    @property
+    def control(self) -> str:
+        """The whole control stream."""
+        needed = {"PROBLEM": self.name}
+        if self.data:
+            needed |= {"INPUT": " ".join(self.data.records.columns), "DATA": f"{_DATA} IGNORE=@"}
+        present = record_names(self.text)
+        added = "".join(f"${name} {text}\n" for name, text in needed.items() if name not in present)
+        return overlay(self.text, added) if added else self.text
+
+    def load(self, *, folder: Path | str = FOLDER, **options: Any) -> Run:
+        """The stream as it is, written under `folder`. `options` are those of `pkvpc.load`."""
+        place, _ = self._write(Path(folder))
+        return load(place / f"{self.name}.mod", data=place / _DATA, **options)
+
+    def fit(
+        self,
+        *,
+        method: str | None = None,
+        covariance: bool | None = None,
+        jobs: int | None = None,
+        folder: Path | str = FOLDER,
+        **options: Any,
+    ) -> Run:
+        """The fitted run, written under `folder`. The same model and data are fitted only once.
+
+        `method`, `covariance` and `jobs` are those of `pkvpc.fit`, and `options` of `pkvpc.load`.
+        """
+        place, key = self._write(Path(folder))
+        key = cache.content_key(b"fit", key.encode(), repr((method, covariance)).encode())
+        if (stored := cache.load(key)) is None:
+            from pkvpc.estimation.fitting.api import fit
+
+            with tempfile.TemporaryDirectory() as scratch:
+                choices: dict[str, Any] = {"method": method, "covariance": covariance, "jobs": jobs}
+                fit(place / f"{self.name}.mod", scratch, data=place / _DATA, **choices)
+                stored = _packed(Path(scratch))
+            cache.store(key, stored)
+            cache.prune()
+        with zipfile.ZipFile(io.BytesIO(stored)) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        _publish(fitted := Path(folder, f"{self.name}-fit-{key[:8]}"), files)
+        return load(fitted / f"{self.name}.mod", **options)
+
+    def _write(self, folder: Path) -> tuple[Path, str]:
+        """A folder for each content, so that a run which is still in use never changes."""
+        files = {f"{self.name}.mod": self.control.encode(), _DATA: self._data()}
+        key = cache.content_key(self.name.encode(), *files.values())
+        _publish(place := folder / f"{self.name}-{key[:8]}", files)
+        return place, key
+
+    def _data(self) -> bytes:
+        if self.data:
+            return self.data.csv()
+        problem = parse_control(self.control, file=Path(self.name)).problems[0]
+        if not (path := Path(data_name(problem) or "")).is_file():
+            raise InputError(
+                f"The model {self.name} has no data: $DATA names no file that is there.",
+                remedy="Give a path from the current folder, or a data set from `pkvpc.dataset`.",
+            )
+        return path.read_bytes()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return highlighted(self.control)
+
+
+def highlighted(text: str) -> dict[str, str]:
+    """Records of a control stream for Jupyter and Quarto to show, by media type."""
+    text = text.strip("\n")
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    marks = r"(?m)^( *\$[A-Za-z]+)|(;.*)|[^;\n]+"
+
+    def marked(part: re.Match[str]) -> str:
+        form = "<b>{}</b>" if part[1] else '<i style="opacity: 0.7">{}</i>' if part[2] else "{}"
+        return form.format(html.escape(part[0]))
+
+    return {
+        "text/plain": text,
+        "text/html": f'<pre class="pk-listing">{re.sub(marks, marked, text)}</pre>',
+        "text/markdown": f"{fence}{{.nonmem shortcodes=false}}\n{text}\n{fence}",
+    }
+
+
+def _packed(folder: Path) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in filter(Path.is_file, sorted(folder.iterdir())):
+            archive.write(path, path.name)
+    return buffer.getvalue()
+
+
+def _publish(folder: Path, files: Mapping[str, bytes]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        publish_folder(folder, {name: Path(scratch, name) for name in files})
