@@ -117,6 +117,7 @@ def highlighted(text: str) -> dict[str, str]:
     """Records of a control stream for Jupyter and Quarto to show, by media type."""
     text = text.strip("\n")
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    inert = text.replace("{{", "{\u200b{")  # Quarto follows an include even inside a fence
     marks = r"(?m)^( *\$[A-Za-z]+)|(;.*)|[^;\n]+"
 
     def marked(part: re.Match[str]) -> str:
@@ -126,7 +127,7 @@ def highlighted(text: str) -> dict[str, str]:
     return {
         "text/plain": text,
         "text/html": f'<pre class="pk-listing">{re.sub(marks, marked, text)}</pre>',
-        "text/markdown": f"{fence}{{.nonmem shortcodes=false}}\n{text}\n{fence}",
+        "text/markdown": f"{fence}nonmem\n{inert}\n{fence}",
     }
 
 
