@@ -82,7 +82,9 @@ def observations(run: Run, endpoint: Endpoint, *, engine: bool = True) -> Observ
     frame = frame.replace([np.inf, -np.inf], np.nan).dropna(axis="columns", how="all")
     censored = f"{counted(len(endpoint.censored), 'censored observation')} left out."
     back = "DV is log-transformed, and is shown back-transformed." if endpoint.log_base else ""
-    zeroed = f"NONMEM gives no residuals for {counted(n_zeroed, 'subject')} with censored records."
+    zeroed = (
+        f"The tables give no residuals for {counted(n_zeroed, 'subject')} with censored records."
+    )
     return Observations(
         endpoint=endpoint,
         frame=frame,

@@ -26,13 +26,14 @@ def disposition(run: Run) -> pd.DataFrame:
     """A row per `step` from the file to the observations: `records`, `subjects` and `lost`."""
     dataset = run.dataset
     rows, records = dataset.rows, dataset.records
+    passed = f"Records passed to {run.made_by}"
     steps = [_step("Data file", "Records in the file", rows)]
     for position, rule in enumerate(dataset.rules):
         removed = rows[rows["rule"] == position]
         remaining = rows.loc[(rows["rule"] < 0) | (rows["rule"] > position), "subject"]
         lost = len(set(removed["subject"]) - set(remaining))
         steps.append(_step("Data file", f"Removed by {rule}", removed) | {"lost": lost})
-    steps.append(_step("Data file", "Records passed to NONMEM", records))
+    steps.append(_step("Data file", passed, records))
     observed = records["MDV"] == 0
     dosed = is_dose(records) & ~observed
     unused = is_sample(dataset, records) & ~observed
@@ -44,7 +45,7 @@ def disposition(run: Run) -> pd.DataFrame:
     if (is_covariate := holds_covariate(records)).any():
         kinds["Covariate values, fitted as observations (FREM)"] = records[is_covariate]
     kinds["Observations analysed"] = records[observed & ~is_covariate]
-    steps += [_step("Records passed to NONMEM", step, part) for step, part in kinds.items()]
+    steps += [_step(passed, step, part) for step, part in kinds.items()]
     return pd.DataFrame(steps, columns=["part", "step", "records", "subjects", "lost"])
 
 

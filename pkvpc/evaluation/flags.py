@@ -46,7 +46,7 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
     bound = f"equal to {limits.bound_digits} digits, or within {limits.bound_zero:g} of zero"
     rules: list[tuple[str, str, Callable[[Run], Iterable[str]]]] = [
         ("Files", "not of one run", _files),
-        ("Run status", "not successful, or NONMEM warns", _status),
+        ("Run status", f"not successful, or {run.made_by} warns", _status),
         ("Significant digits", f"under {limits.significant_digits:g}", _digits),
         ("Condition number", f"over {limits.condition_number:g}", _condition),
         ("Correlation of estimates", f"|r| over {limits.correlation:g}", _correlation),
@@ -61,7 +61,7 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
         ("BLQ samples left out", f"over {limits.blq_percent:g}% of samples", _blq),
     ]
     if engine:
-        rules.insert(1, ("Engine", "it differs from NONMEM", partial(_engine, engine)))
+        rules.insert(1, ("Engine", "it differs from the run's output", partial(_engine, engine)))
     return [_check(run, *rule) for rule in rules]
 
 
@@ -75,11 +75,11 @@ def status_sentence(run: Run) -> str:
     search = next(step for step in reversed(fit.steps) if step.method.estimates)
     if not search.method.follows_gradient and fit.minimization != "none":
         ending = "completed" if fit.minimization == "successful" else "not completed"
-        return f"NONMEM reports that the {search.method.code} step was {ending}."
+        return f"{run.made_by} reports that the {search.method.code} step was {ending}."
     return {
-        "successful": "NONMEM reports that the minimisation was successful.",
-        "terminated": "NONMEM reports that the minimisation was terminated.",
-        "none": "NONMEM's message on how the minimisation ended is not available.",
+        "successful": f"{run.made_by} reports that the minimisation was successful.",
+        "terminated": f"{run.made_by} reports that the minimisation was terminated.",
+        "none": f"{run.made_by}'s message on how the minimisation ended is not available.",
     }[fit.minimization]
 
 
@@ -103,7 +103,7 @@ def _valued(table: pd.DataFrame, column: str, template: str) -> list[str]:
 
 def _available(values: pd.Series) -> pd.Series:
     if values.isna().all():
-        raise DataError("NONMEM's output lacks these values.", remedy="They are not checked.")
+        raise DataError("The run's output lacks these values.", remedy="They are not checked.")
     return values
 
 
@@ -189,7 +189,7 @@ def _bounds(run: Run) -> list[str]:
 
 def _forms(run: Run) -> list[str]:
     table = parameters(run)
-    lead = "Shown as NONMEM gives it, since its form is not certain from the code"
+    lead = "Shown untransformed, since its form is not certain from the code"
     return _finding(lead, table.loc[table["note"] != "", "title"])
 
 

@@ -39,7 +39,7 @@ def predictions(run: Run, rows: pd.DataFrame, *, log_base: float | None) -> Pred
     found: dict[str, tuple[pd.Series, str]] = {}
     for name, columns in _OWN.items():
         if column := next((c for c in columns if c in tabled), None):
-            found[name] = tabled[column], "" if column == name else f"NONMEM's {column}"
+            found[name] = tabled[column], "" if column == name else f"{run.made_by}'s {column}"
     if "CWRES" in found:
         found.pop("WRES", None)
     own_residuals = [name for name in _RESIDUALS if name in found]

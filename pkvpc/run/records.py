@@ -25,7 +25,7 @@ def check_counts(dataset: Dataset, counts: ListingProblem | None) -> Dataset:
         empty = dataset.records.loc[dataset.absent.all(axis="columns"), "line"]
         hint = " NM-TRAN takes a row of empty fields, like this one, for a record."
         raise MismatchError(
-            f"This is not the data set that NONMEM read: it gives {difference}."
+            f"This is not the data set that the run read: it gives {difference}."
             + (hint if len(empty) else ""),
             remedy="Give the version that ran with --data, or run the model again.",
             file=dataset.file,

@@ -34,9 +34,9 @@ def disposition(run: Run) -> Iterator[Block]:
     if not isinstance(blq, PkvpcError):
         steps = pd.concat([steps, blq], ignore_index=True)
     checked = (
-        "The numbers of records, observations and subjects equal those in NONMEM's listing."
+        f"The numbers of records, observations and subjects equal those in {run.made_by}'s listing."
         if run.counts
-        else "There are no counts from NONMEM to check these against."
+        else "There are no counts from a listing to check these against."
     )
     yield Paragraph(
         [

@@ -86,8 +86,8 @@ def convergence(run: Run) -> Iterator[Block]:
             plots.trace(trace.points),
             f"Course of estimation step {trace.step} ({trace.method}), {run.title}.",
             sentences(
-                "The objective function value (OFV) and the estimated parameters, on NONMEM's "
-                "scale, at the iterations that NONMEM printed.",
+                "The objective function value (OFV) and the estimated parameters, untransformed, "
+                f"at the iterations that {run.made_by} printed.",
                 "Negative iterations are burn-in." if (trace.points["iteration"] < 0).any() else "",
                 f"{counted(trace.n_hidden, 'more parameter')} not shown." if trace.n_hidden else "",
                 "" if run.fit.step else "The last iteration is not a final estimate.",
@@ -105,7 +105,7 @@ def correlations(run: Run) -> Iterator[Block]:
         "correlations",
         plots.correlations(pairs),
         f"Correlations of the estimates, {run.title}.",
-        f"From NONMEM's covariance step. The strongest is {r:.3f}, of {first} with {second}.",
+        f"From {run.made_by}'s covariance step. Strongest: {r:.3f}, of {first} with {second}.",
         data=pairs,
     )
 

@@ -230,7 +230,7 @@ def _individual_key(run: Run, result: profiles.Individuals, observed: Observatio
     unverified = verify(run).verdict == "unverified"
     return sentences(
         "Circles: observations.",
-        "Curves: pkvpc's engine at NONMEM's estimates" + (" (unverified)." if unverified else ".")
+        "Curves: pkvpc's engine at the run's estimates" + (" (unverified)." if unverified else ".")
         if result.smooth
         else "Lines join the predictions at the sampling times.",
         "Ticks on the time axis: doses." if len(result.doses) else "",

@@ -53,11 +53,12 @@ def provenance(analysis: Analysis) -> Iterator[Block]:
 
 
 def origins(run: Run) -> Table:
-    """Which numbers are NONMEM's and which are computed."""
+    """Which numbers are read and which are computed."""
     fit, tables = run.fit, attempt(lambda: run.tables)
     names = [] if isinstance(tables, PkvpcError) else [table.file.name for table in tables.usable]
     listing = run.files.listing and f"Read from {run.files.listing.name}"
     rows = {
+        "The fit": fit.step and f"Made by {run.made_by}",
         "Status, counts, objective function value, shrinkage, ETABAR": listing,
         "Estimates and standard errors": fit.source
         and f"Read from {fit.source.name}, to {fit.digits} significant digits",
@@ -80,7 +81,7 @@ def control_stream(run: Run) -> Iterator[Block]:
     yield Verbatim(run.control.text.strip("\n"), "nonmem")
 
 
-@section("NONMEM's messages")
+@section("messages")
 def messages(run: Run) -> Iterator[Block]:
     """What the listing says of each step, and its errors, verbatim."""
     parts = []
@@ -88,7 +89,11 @@ def messages(run: Run) -> Iterator[Block]:
         if words := [*filter(None, [step.termination]), *step.covariance_messages]:
             parts.append("\n".join([f"Step {number}: {step.method.name}", *words]))
     parts += run.listing.errors if run.listing else ()
-    yield Verbatim("\n\n".join(parts)) if parts else Paragraph("There are no messages from NONMEM.")
+    if parts:
+        yield Paragraph(f"These are {run.made_by}'s own words.")
+        yield Verbatim("\n\n".join(parts))
+    else:
+        yield Paragraph(f"There are no messages from {run.made_by}.")
 
 
 def _options(analysis: Analysis, run: Run) -> list[tuple[str, Path | None]]:
