@@ -11,6 +11,7 @@ from pkvpc.version import __version__
 
 if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
+    from pkvpc.evaluation.nca import nca
     from pkvpc.evaluation.predict import predict
     from pkvpc.evaluation.run_log import compare
     from pkvpc.evaluation.screen import screen
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from pkvpc.evaluation.summary import Summary, summary
     from pkvpc.evaluation.verify import Verification, verify
     from pkvpc.evaluation.vpc import Vpc, vpc
+    from pkvpc.nonmem.dataset.from_frame import dataset
     from pkvpc.notebook.stream import Stream
-    from pkvpc.notebook.table import dataset
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting import demo, report
     from pkvpc.run.run import Run, load
@@ -38,6 +39,7 @@ __all__ = [
     "demo",
     "doctor",
     "load",
+    "nca",
     "plots",
     "predict",
     "report",
@@ -52,6 +54,7 @@ __all__ = [
 
 _HOMES = {
     "run.run": ("Run", "load"),
+    "evaluation.nca": ("nca",),
     "evaluation.predict": ("predict",),
     "evaluation.simulate": ("Simulation", "simulate"),
     "evaluation.verify": ("Verification", "verify"),
@@ -60,7 +63,7 @@ _HOMES = {
     "evaluation.run_log": ("compare",),
     "evaluation.screen": ("screen",),
     "notebook.stream": ("Stream",),
-    "notebook.table": ("dataset",),
+    "nonmem.dataset.from_frame": ("dataset",),
     "rendering.doctor": ("doctor",),
     "reporting": ("demo", "report"),
 }

@@ -8,6 +8,7 @@ import typer
 
 from pkvpc.cli.doctor import doctor
 from pkvpc.cli.engine import predict, simulate, verify
+from pkvpc.cli.nca import nca
 from pkvpc.cli.options import complain
 from pkvpc.cli.report import demo, quarto, report
 from pkvpc.cli.summary import summary
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (report, summary, vpc, predict, simulate, verify, demo, doctor):
+for _command in (report, summary, vpc, predict, simulate, verify, nca, demo, doctor):
     app.command()(_command)
 app.command(
     add_help_option=False,

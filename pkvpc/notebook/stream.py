@@ -14,9 +14,9 @@ from pkvpc.errors import InputError, SettingsError
 from pkvpc.jobs import cache
 from pkvpc.jobs.output import publish_folder
 from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.dataset.from_frame import DataTable
 from pkvpc.nonmem.dataset.spec import data_name
 from pkvpc.nonmem.overlay import overlay, record_names
-from pkvpc.notebook.table import DataTable
 from pkvpc.run.run import Run, load
 
 FOLDER = "pkvpc-runs"

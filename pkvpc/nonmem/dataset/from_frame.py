@@ -11,7 +11,7 @@ import pandas as pd
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import counted
 from pkvpc.jobs.named import named_output
-from pkvpc.notebook.columns import as_numbers, read_dv, refuse_rows
+from pkvpc.nonmem.dataset.columns import as_numbers, read_dv, refuse_rows
 
 MISSING = -99
 _NULLABLE = ("DV", "AMT", "RATE", "II", "ADDL", "SS", "CMT", "PCMT", "LLOQ")

@@ -1,0 +1,39 @@
+"""``pkvpc nca``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def nca(
+    file: Annotated[Path, typer.Argument(help="A table with ID, TIME and DV, and the doses.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The CSV file to write.")
+    ] = None,
+    by: Annotated[
+        str, typer.Option(metavar="COL,...", help="Columns that part a subject's records.")
+    ] = "",
+    lloq: Annotated[float | None, typer.Option(help="The limit of quantification.")] = None,
+    tau: Annotated[float | None, typer.Option(help="The interval, at steady state.")] = None,
+    intravenous: Annotated[bool, typer.Option("--intravenous", help="The doses' route.")] = False,
+) -> None:
+    """Non-compartmental analysis: Cmax, AUC, half-life and the rest, a row per profile."""
+    from pkvpc.errors import PkvpcError
+    from pkvpc.evaluation.nca import nca as analyse
+    from pkvpc.jobs.named import check_file, named_output
+    from pkvpc.jobs.spreadsheet import csv_bytes
+
+    if output:
+        check_file(output, file)
+    columns = by.replace(",", " ").split()
+    try:
+        table = csv_bytes(analyse(file, by=columns, lloq=lloq, tau=tau, intravenous=intravenous))
+    except PkvpcError as error:
+        raise type(error)(error.cause, remedy=error.remedy, file=file, line=error.line) from None
+    if output is None:
+        sys.stdout.buffer.write(table)
+        return
+    with named_output(output) as draft:
+        draft.write_bytes(table)

@@ -1,0 +1,164 @@
+"""Non-compartmental analysis of many profiles at once, linear up and logarithmic down."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pkvpc.stats.bins import Floats
+
+_NEARLY_BEST = 1e-4  # of the adjusted R²
+_FEWEST = 3
+
+
+def analyse(
+    time: Floats,
+    concentration: Floats,
+    *,
+    dose: ArrayLike = np.nan,
+    tau: ArrayLike = np.nan,
+    duration: ArrayLike = 0.0,
+    intravenous: bool = False,
+    terminal: bool = True,
+) -> pd.DataFrame:
+    """A row of metrics per profile, NaN where a profile cannot give one.
+
+    Parameters
+    ----------
+    time, concentration : shape (profiles, samples)
+        The times since the dose rise from 0 or later; one row of them may serve all profiles. NaN
+        is a missing sample. A concentration of 0 or less is below the limit of quantification: it
+        counts as 0 before the first measurable one, and is left out after it.
+    dose, tau, duration : scalars or shape (profiles,)
+        `tau` is the interval of a profile at steady state, and `duration` that of an infusion.
+    terminal
+        If False, the terminal slope is not fitted, and what needs it is NaN.
+    """
+    time, y = np.broadcast_arrays(np.atleast_2d(time), np.atleast_2d(concentration))
+    dose, tau, duration = (
+        np.broadcast_to(each, len(y)).astype(float) for each in (dose, tau, duration)
+    )
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        t, c, n = _usable(time, y)
+        rows, peak = np.arange(len(c)), np.nan_to_num(c).argmax(axis=1)
+        cmax, tlast, clast = c[rows, peak], t[rows, n - 1], c[rows, n - 1]
+        tmax, tlast, clast = np.where(cmax > 0, [t[rows, peak], tlast, clast], np.nan)
+        slope = _terminal(t - tlast[:, None], np.log(c / clast[:, None]), peak, is_wanted=terminal)
+        rate = slope["lambda_z"]
+
+        start = _at_dose(t, c, tau, is_bolus=intravenous & (duration == 0))
+        t, c = np.column_stack([0 * start, t]), np.column_stack([start, c])
+        auc, aumc = np.where(n > 0, _areas(t, c), np.nan)
+        auc_inf = auc + clast / rate
+        aumc_inf = aumc + clast / rate * (tlast + 1 / rate)
+        interval = _interval(t, c, tau, (tlast, clast, rate))
+        is_single = np.isnan(tau)
+        clearance = dose / np.where(is_single, auc_inf, interval["auc_tau"])
+        mrt = np.where(is_single, aumc_inf / auc_inf - duration / 2, np.nan)
+        metrics = {
+            "n": n,
+            "cmax": cmax,
+            "tmax": tmax,
+            "clast": clast,
+            "tlast": tlast,
+            "auc_last": auc,
+            **slope,
+            "half_life": np.log(2) / rate,
+            "auc_inf": np.where(is_single, auc_inf, np.nan),
+            "extrapolated": np.where(is_single, 100 * (1 - auc / auc_inf), np.nan),
+            "cl": clearance,
+            "vz": clearance / rate,
+            "mrt": mrt,
+            "vss": mrt * clearance if intravenous else np.nan,
+            **interval,
+        }
+    return pd.DataFrame(metrics)
+
+
+def geometric(values: ArrayLike) -> tuple[float, float]:
+    """The geometric mean and CV% of the known values; NaN if any of them is not positive."""
+    known = pd.Series(np.asarray(values, dtype=float)).dropna()
+    if not (known > 0).all():
+        return np.nan, np.nan
+    return float(np.exp(np.log(known).mean())), float(100 * np.sqrt(np.expm1(np.log(known).var())))
+
+
+def _usable(time: Floats, y: Floats) -> tuple[Floats, Floats, np.ndarray]:
+    """The samples that count, moved to the left of each row, and their number."""
+    is_measured = (y > 0) & np.isfinite(time)
+    is_early = (y <= 0) & np.isfinite(time) & ~np.logical_or.accumulate(is_measured, axis=1)
+    keep = is_measured | is_early
+    order = np.argsort(~keep, axis=1, kind="stable")
+    t, c = (np.take_along_axis(np.where(keep, each, np.nan), order, 1) for each in (time, y))
+    return t, c.clip(0), keep.sum(axis=1)
+
+
+def _at_dose(t: Floats, c: Floats, tau: Floats, *, is_bolus: np.ndarray) -> Floats:
+    """The concentration at time 0: as sampled, or else the trough of a steady state, or else 0.
+
+    After a bolus it is carried back from the first two samples that follow the dose.
+    """
+    start = np.where(np.isnan(tau), 0, np.fmin.reduce(np.where(t <= tau[:, None], c, np.nan), 1))
+    start = np.where(t[:, 0] == 0, c[:, 0], start)
+    rows, first = np.flatnonzero(is_bolus & (c.shape[1] > 1)), (t[:, 0] == 0).astype(int)
+    one, two = ((rows, np.minimum(first[rows] + i, c.shape[1] - 1)) for i in (0, 1))
+    back = c[one] * np.fmax(c[one] / c[two], 1) ** np.nan_to_num(t[one] / (t[two] - t[one]))
+    is_predose = (t[rows, 0] > 0) | (c[rows, 0] < c[one])
+    start[rows] = np.where(is_predose, back, start[rows])
+    c[rows, 0] = np.where(t[rows, 0] == 0, start[rows], c[rows, 0])
+    return start
+
+
+def _areas(t: Floats, c: Floats) -> Floats:
+    """AUC and AUMC of each row."""
+    t1, t2, c1, c2 = t[:, :-1], t[:, 1:], c[:, :-1], c[:, 1:]
+    width, falls = t2 - t1, (c2 < c1 * (1 - 1e-6)) & (c2 > 0)
+    stay = width / np.log(c1 / c2)
+    auc = np.where(falls, stay * (c1 - c2), width * (c1 + c2) / 2)
+    aumc = np.where(falls, stay * (t1 * c1 - t2 * c2 + auc), width * (t1 * c1 + t2 * c2) / 2)
+    return np.nansum([auc, aumc], axis=2)
+
+
+def _terminal(t: Floats, y: Floats, peak: np.ndarray, *, is_wanted: bool) -> dict[str, Floats]:
+    """The best line through the last points after the peak. `t` and `y` end at 0."""
+    names = ("lambda_z", "lambda_z_points", "lambda_z_span", "r_squared")
+    if not is_wanted:
+        return {name: np.full(len(t), np.nan) for name in names}
+    used = np.isfinite(y) & (np.arange(t.shape[1]) > peak[:, None])
+    t, y = np.where(used, t, 0), np.where(used, y, 0)
+    n, st, sy, stt, sty, syy = (
+        np.cumsum(each[:, ::-1], axis=1)[:, ::-1] for each in (used, t, y, t * t, t * y, y * y)
+    )
+    stt, sty, syy = stt - st * st / n, sty - st * sy / n, syy - sy * sy / n
+    rate, fit = -sty / stt, sty * sty / (stt * syy)
+    is_line = used & (n >= _FEWEST) & (rate > 0)
+    adjusted = np.where(is_line, 1 - (1 - fit) * (n - 1) / (n - 2), -np.inf)
+    first = (adjusted >= adjusted.max(axis=1, keepdims=True) - _NEARLY_BEST).argmax(axis=1)
+    chosen = np.arange(len(t)), first
+    found = [rate[chosen], n[chosen], -t[chosen] * rate[chosen] / np.log(2), fit[chosen]]
+    return dict(zip(names, np.where(is_line[chosen], found, np.nan), strict=True))
+
+
+def _interval(
+    t: Floats, c: Floats, tau: Floats, tail: tuple[Floats, Floats, Floats]
+) -> dict[str, Floats]:
+    """The metrics of one dosing interval. The concentration at its end need not be sampled."""
+    names = ("auc_tau", "cavg", "ctrough", "cmin", "fluctuation", "accumulation")
+    if np.isnan(tau).all():
+        return dict.fromkeys(names, tau)
+    tlast, clast, rate = tail
+    rows, inside = np.arange(len(t)), t <= tau[:, None]
+    last = inside.sum(axis=1) - 1
+    one, two = (rows, last), (rows, np.minimum(last + 1, t.shape[1] - 1))
+    part = (tau - t[one]) / (t[two] - t[one])
+    between = np.where(
+        c[two] < c[one], c[one] * (c[two] / c[one]) ** part, c[one] + part * (c[two] - c[one])
+    )
+    beyond = np.where(tlast < tau, clast * np.exp(-rate * (tau - tlast)), between)
+    trough = np.where(t[one] == tau, c[one], beyond)
+    t = np.column_stack([np.where(inside, t, tau[:, None]), tau])
+    c = np.column_stack([np.where(inside, c, trough[:, None]), trough])
+    auc = np.where(np.isnan(trough), np.nan, _areas(t, c)[0])
+    low = c.min(axis=1)
+    swing = 100 * (c.max(axis=1) - low) / (auc / tau)
+    found = [auc, auc / tau, trough, low, swing, -1 / np.expm1(-rate * tau)]
+    return dict(zip(names, found, strict=True))
