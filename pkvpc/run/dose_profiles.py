@@ -1,5 +1,6 @@
 """Which dose each sample follows."""
 
+import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError

@@ -47,7 +47,7 @@ def analyse(
 
         start = _at_dose(t, c, tau, is_bolus=intravenous & (duration == 0))
         t, c = np.column_stack([0 * start, t]), np.column_stack([start, c])
-        auc, aumc = np.where(n > 0, _areas(t, c), np.nan)
+        auc, aumc = np.where(n > 1, _areas(t, c), np.nan)
         auc_inf = auc + clast / rate
         aumc_inf = aumc + clast / rate * (tlast + 1 / rate)
         interval = _interval(t, c, tau, (tlast, clast, rate))
@@ -125,9 +125,8 @@ def _terminal(t: Floats, y: Floats, peak: np.ndarray, *, is_wanted: bool) -> dic
         return {name: np.full(len(t), np.nan) for name in names}
     used = np.isfinite(y) & (np.arange(t.shape[1]) > peak[:, None])
     t, y = np.where(used, t, 0), np.where(used, y, 0)
-    n, st, sy, stt, sty, syy = (
-        np.cumsum(each[:, ::-1], axis=1)[:, ::-1] for each in (used, t, y, t * t, t * y, y * y)
-    )
+    terms: list[np.ndarray] = [used, t, y, t * t, t * y, y * y]
+    n, st, sy, stt, sty, syy = (np.cumsum(each[:, ::-1], axis=1)[:, ::-1] for each in terms)
     stt, sty, syy = stt - st * st / n, sty - st * sy / n, syy - sy * sy / n
     rate, fit = -sty / stt, sty * sty / (stt * syy)
     is_line = used & (n >= _FEWEST) & (rate > 0)
