@@ -5,6 +5,8 @@ three is flagged BLQ, and the last subject is excluded, so NONMEM would see 11 s
 and 52 observations.
 """
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -70,6 +72,34 @@ def kept(rows):
     return rows[(rows["ID"] != 12) & (rows["BLQ"] == 0)]
 
 
+@cache
+def subject_ofvs():
+    """Each subject's FOCE-I objective at `ESTIMATES` and its ETAs, from the textbook formulas."""
+    from scipy.optimize import minimize
+
+    omega, found = np.array([0.09, 0.5]), {}
+    for subject, rows in kept(data()).groupby("ID"):
+        dose, weight = rows["AMT"].max(), rows["WT"].max()
+        time, dv = rows.loc[rows["MDV"] == 0, ["TIME", "DV"]].to_numpy().T
+
+        def elapsed(eta, weight=weight, time=time):
+            return np.exp(1.2 + eta[0] - eta[1]) * (weight / 70) ** 0.75 / 40 * time
+
+        def deviance(eta, dose=dose, dv=dv, elapsed=elapsed):
+            f = dose / 40 * np.exp(-eta[1] - elapsed(eta))
+            return np.sum(np.log(0.04 * f**2) + (dv / f - 1) ** 2 / 0.04) + eta**2 @ (1 / omega)
+
+        best = minimize(deviance, np.zeros(2))
+        slopes = np.array([-elapsed(best.x), elapsed(best.x) - 1])  # of log f
+        information = np.diag(1 / omega) + (1 / 0.04 + 2) * slopes @ slopes.T
+        found[subject] = (best.fun + np.log(omega.prod() * np.linalg.det(information)), *best.x)
+    return pd.DataFrame.from_dict(found, orient="index", columns=["OFV", "ETA1", "ETA2"])
+
+
+def true_ofv():
+    return round(float(subject_ofvs()["OFV"].sum()), 3)
+
+
 def write_table(path, rows, columns):
     """A table in NONMEM's default format."""
     lines = ["TABLE NO.  1", " " + "".join(f"{name:<12}" for name in columns.split())]
@@ -78,7 +108,10 @@ def write_table(path, rows, columns):
 
 
 def make_run(folder, *, control=CONTROL, rows=None, sdtab="ID TIME IPRED CWRES", **step):
-    """Write the run into `folder`, and give its control stream. `step` changes the fit."""
+    """Write the run into `folder`, and give its control stream. `step` changes the fit.
+
+    The listing has an OFV only if one is given, such as `true_ofv`.
+    """
     rows = data() if rows is None else rows
     used = kept(rows)
     usual = {

@@ -14,7 +14,7 @@ def run(capsys, *arguments):
 
 
 def test_summary_as_json_is_on_nonmems_scale(tmp_path, capsys):
-    status, out, _ = run(capsys, "summary", make_run(tmp_path), "--json")
+    status, out, _ = run(capsys, "summary", make_run(tmp_path, ofv=512.3), "--json")
     found = json.loads(out)
     assert (status, found["ofv"], found["n_subjects"], found["flags"]) == (0, 512.3, 11, [])
     expected = {"name": "THETA1", "label": "CL", "estimate": 1.2, "se": 0.1, "fixed": False}

@@ -111,7 +111,7 @@ def test_a_model_that_cannot_be_read_still_shows_nonmems_values(tmp_path):
 
 
 def test_information_criteria_count_the_estimated_parameters(tmp_path):
-    found = criteria(pkvpc.load(make_run(tmp_path)))
+    found = criteria(pkvpc.load(make_run(tmp_path, ofv=512.3)))
     # 512.3 + 2 × 6, and 512.3 + 6 ln 52
     assert (found.n_estimated, found.aic, found.bic) == pytest.approx((6, 524.3, 536.0075))
 

@@ -25,11 +25,14 @@ CLOSING = " #CPUT: Total CPU Time in Seconds,        1.250\nStop Time:\nMon Jan 
 
 @dataclass(frozen=True)
 class MadeStep:
-    """One step. `etas` has a row of ETAs per subject; `shrinkage` is percent, SD scale."""
+    """One step. `etas` has a row of ETAs per subject; `shrinkage` is percent, SD scale.
+
+    Without an `ofv` the listing prints none, since a made-up one would fail the engine check.
+    """
 
     estimates: dict
     se: dict | None = None
-    ofv: float = 512.3
+    ofv: float | None = None
     method: str = FOCEI
     termination: str = SUCCESSFUL
     covariance_message: str = ""
@@ -40,6 +43,10 @@ class MadeStep:
     etas: tuple = ()
     ids: tuple = ()
     objective: str = "OBJ"
+
+    @property
+    def last_ofv(self):
+        return 500.0 if self.ofv is None else self.ofv
 
     def size(self, kind):
         return max((_indices(name)[0] for name in self.estimates if kind in name), default=0)
@@ -69,7 +76,7 @@ class MadeStep:
     def iterations(self):
         """Number, OFV and parameters; the search starts from 1.5 times the estimates."""
         start = {name: value * (1.5 if name in self.free else 1) for name, value in self.items}
-        searched = [(0, self.ofv + 40, start), (5, self.ofv, dict(self.items))]
+        searched = [(0, self.last_ofv + 40, start), (5, self.last_ofv, dict(self.items))]
         return [] if "(Evaluation)" in self.method else searched
 
     @property
@@ -143,7 +150,8 @@ def step_text(step, table=1):
         lines.append(" Elapsed estimation  time in seconds:     1.20")
     lines += [step.covariance_message] if step.covariance_message else []
     lines.append(_title("MINIMUM VALUE OF OBJECTIVE FUNCTION"))
-    lines.append(f" #OBJV:{'*' * 44}{step.ofv:13.3f}       {'*' * 50}")
+    if step.ofv is not None:
+        lines.append(f" #OBJV:{'*' * 44}{step.ofv:13.3f}       {'*' * 50}")
     lines += [_title("FINAL PARAMETER ESTIMATE"), _parameters(step, dict(step.items))]
     if step.se:
         lines += [_title("STANDARD ERROR OF ESTIMATE"), _parameters(step, step.se)]
@@ -162,7 +170,7 @@ def ext_text(steps, *, final=True):
         names = step.names("THETA", "SIGMA", "OMEGA")
         found = [(i, *map(values.get, names), ofv) for i, ofv, values in step.iterations]
         if final:
-            found.append((-1000000000, *map(dict(step.items).get, names), step.ofv))
+            found.append((-1000000000, *map(dict(step.items).get, names), step.last_ofv))
             if step.se:
                 found.append((-1000000001, *(step.se.get(name, 1e10) for name in names), 0.0))
             found.append((-1000000006, *(float(name not in step.free) for name in names), 0.0))
@@ -194,7 +202,12 @@ def phi_text(steps):
         kind = "ETA" if "Conditional" in step.method else "PHI"
         labels = [f"{kind}({i})" for i in range(1, step.size("OMEGA") + 1)]
         subjects = [
-            (i, step.ids[i - 1] if step.ids else i, *map(float, etas), step.ofv / len(step.etas))
+            (
+                i,
+                step.ids[i - 1] if step.ids else i,
+                *map(float, etas),
+                step.last_ofv / len(step.etas),
+            )
             for i, etas in enumerate(step.etas, start=1)
         ]
         return [("SUBJECT_NO", "ID", *labels, step.objective), *subjects] if subjects else []

@@ -19,7 +19,7 @@ from tests.nonmem.made_output import (
 
 CONTROL = ";; 1. Based on: 0\n$PROBLEM one\n$PRED Y=THETA(1)+ETA(1)+EPS(1)\n"
 ESTIMATES = {"THETA1": 4.0, "THETA2": -0.5, "OMEGA(1,1)": 0.09, "SIGMA(1,1)": 0.04}
-STEP = MadeStep(ESTIMATES)
+STEP = MadeStep(ESTIMATES, ofv=512.3)
 
 
 @pytest.fixture
@@ -127,6 +127,7 @@ def test_how_a_search_ended(read_step, termination, minimization):
 def test_warnings_and_covariance_messages(read):
     made = MadeStep(
         ESTIMATES,
+        ofv=512.3,
         termination=SUCCESSFUL + "\n0PARAMETER ESTIMATE IS NEAR ITS BOUNDARY",
         covariance_message="0R MATRIX ALGORITHMICALLY SINGULAR\n0COVARIANCE STEP ABORTED",
     )
@@ -146,7 +147,7 @@ def test_the_ofv_is_given_without_its_constant(read_step):
         "\n\n OBJECTIVE FUNCTION VALUE WITHOUT CONSTANT:    468.19\n"
         " REPORTED OBJECTIVE FUNCTION CONTAINS CONSTANT"
     )
-    step = read_step(MadeStep(ESTIMATES, termination=SUCCESSFUL + constant))
+    step = read_step(MadeStep(ESTIMATES, ofv=512.3, termination=SUCCESSFUL + constant))
     assert (step.ofv, step.printed_ofv) == (468.19, 512.3)
 
 

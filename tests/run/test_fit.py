@@ -34,6 +34,7 @@ STEP = MadeStep(
     shrinkage=(20.0,),
     eps_shrinkage=(10.0,),
     etas=((0.1,), (-0.2,), (0.3,), (0.0,), (-0.1,), (0.2,)),
+    ofv=512.3,
 )
 OTHER = replace(
     STEP,
