@@ -11,7 +11,7 @@ from pypdf import PdfReader
 
 import pkvpc
 from pkvpc.resources import TEMPLATES
-from tests.made_run import make_run
+from tests.made_run import make_run, true_ofv
 
 
 def contents(folder):
@@ -20,7 +20,7 @@ def contents(folder):
 
 def test_every_format_has_the_same_numbers_and_a_failure_changes_nothing(tmp_path):
     run, output = (
-        pkvpc.load(make_run(tmp_path / "run"), settings={"title": "A $b$"}),
+        pkvpc.load(make_run(tmp_path / "run", ofv=true_ofv()), settings={"title": "A $b$"}),
         tmp_path / "o",
     )
     inputs = contents(tmp_path / "run")
@@ -30,7 +30,7 @@ def test_every_format_has_the_same_numbers_and_a_failure_changes_nothing(tmp_pat
     in_word = [cell.text for table in word.tables for row in table.rows for cell in row.cells]
     in_word += [paragraph.text for paragraph in word.paragraphs]
     for text in (html.read_text(encoding="utf-8"), " ".join(pages), " ".join(in_word)):
-        assert all(part in text for part in ("A $b$", "2.73 to 4.04", "512.300"))
+        assert all(part in text for part in ("A $b$", "2.73 to 4.04", "1.047"))
         assert not any(part in text for part in (str(tmp_path), "Example Licensee", "?@"))
     (summary,) = (n for n, page in enumerate(pages) if "52 observations from 11" in page)
     assert "Disposition of the records" in pages[summary + 1]
