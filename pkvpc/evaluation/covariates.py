@@ -49,7 +49,7 @@ def covariates(run: Run) -> Covariates:
         candidates = list(dict.fromkeys(name.upper() for name in settings.covariates))
         known_columns(run, tuple(n for n in candidates if n not in fitted), setting="covariates")
     values = pd.DataFrame(
-        {name: fitted[name] if name in fitted else _given(run, name) for name in candidates},
+        {name: fitted[name] if name in fitted else given_values(run, name) for name in candidates},
         index=records.index,
     )
     subjects = values.groupby(records["subject"])
@@ -64,7 +64,7 @@ def covariates(run: Run) -> Covariates:
     categorical = {
         labels[name]: levels(baseline[name], settings.column(name))
         for name in names
-        if settings.column(name).categories or _is_coded(baseline[name])
+        if settings.column(name).categories or is_coded(baseline[name])
     }
     continuous = {labels[n]: baseline[n] for n in names if labels[n] not in categorical}
     return Covariates(
@@ -100,7 +100,7 @@ def _labels(run: Run, names: list[str]) -> dict[str, str]:
     return {n: label if taken.count(label) == 1 else f"{label}, {n}" for n, label in labels.items()}
 
 
-def _given(run: Run, name: str) -> pd.Series:
+def given_values(run: Run, name: str) -> pd.Series:
     """An item's values, with NaN for missing-value codes and for nulls that are not a code."""
     column = run.settings.column(name)
     values = run.records[name]
@@ -123,7 +123,8 @@ def _describes(baseline: pd.Series, share_varying: float, *, used: bool) -> bool
     return used or bool(_USUAL.fullmatch(name)) or (steady and not is_identifier)
 
 
-def _is_coded(baseline: pd.Series) -> bool:
+def is_coded(baseline: pd.Series) -> bool:
+    """Whether the values of subjects look like the codes of a few categories."""
     known = baseline.dropna()
     few = known.nunique() <= min(MAX_LEVELS, max(2, len(known) / 3))
     return bool(few and (known % 1 == 0).all())
