@@ -28,7 +28,28 @@ class Strong:
     text: str
 
 
-Inline: TypeAlias = str | Ref | Strong
+@dataclass(frozen=True)
+class Math:
+    """A formula in a line of text, in TeX. Put a user's words into it with `tex_text`."""
+
+    tex: str
+
+
+def tex_text(text: str) -> str:
+    r"""TeX that shows any text upright and as it stands.
+
+    >>> print(tex_text("CL_F (%)"))
+    \text{CL\_F (\%)}
+    """
+    return rf"\text{{{' '.join(text.split()).translate(_TEX_ESCAPES)}}}"
+
+
+# TeX has no escape for the last three that every format reads, so look-alikes stand in.
+_TEX_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"} | {"\\": "∖", "^": "ˆ", "~": "∼"}
+)
+
+Inline: TypeAlias = str | Ref | Strong | Math
 Text: TypeAlias = Inline | Sequence[Inline]
 
 
@@ -77,12 +98,24 @@ class Verbatim:
     language: Literal["nonmem", "text"] = "text"
 
 
+@dataclass(frozen=True)
+class Equation:
+    """Formulas in TeX, each on a line of its own. Put a user's words into one with `tex_text`.
+
+    A line is never broken: split a long one with ``aligned``.
+    """
+
+    tex: str | Sequence[str]
+
+
 @dataclass(frozen=True, eq=False)
 class Figure:
     """A numbered figure, saved as ``figures/<name>.png`` and referred to as ``fig-<name>``.
 
     Its size is the plot's ``figure_size``. `caption` is one sentence, for the list of figures;
     `note` follows it and makes the figure stand alone. `data` is saved as ``figures/<name>.csv``.
+    A `landscape` figure gets a page that is turned, with room for 9 by 5 inches. One that is
+    `subject_level` shows single subjects, and is left out when the settings say so.
     """
 
     name: str
@@ -90,6 +123,8 @@ class Figure:
     caption: str
     note: str = ""
     data: pd.DataFrame | None = None
+    landscape: bool = False
+    subject_level: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +134,8 @@ class Table:
     `cells` holds formatted strings under the column headings. `align` has an ``l``, ``c`` or
     ``r`` per column (default: the first left, the others right), and `widths` their relative
     widths (default: from the content). `groups` gives each row the heading of its panel. The CSV
-    holds `data`, the unrounded values, or else the cells.
+    holds `data`, the unrounded values, or else the cells. `landscape` and `subject_level` are as
+    for a `Figure`.
     """
 
     name: str
@@ -110,6 +146,8 @@ class Table:
     widths: Sequence[float] = ()
     groups: Sequence[str] = ()
     data: pd.DataFrame | None = None
+    landscape: bool = False
+    subject_level: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,4 +164,6 @@ class TitlePage:
     signatures: Sequence[str] = ()
 
 
-Block: TypeAlias = Paragraph | Bullets | Heading | Notice | Verbatim | Figure | Table | TitlePage
+Block: TypeAlias = (
+    Paragraph | Bullets | Heading | Notice | Verbatim | Equation | Figure | Table | TitlePage
+)

@@ -19,7 +19,7 @@ from pkvpc.rendering.figures import FigurePool
 
 RESULTS = "results.json"
 # A paragraph before one of these stays on its page.
-_INTRODUCED = blocks.Figure | blocks.Table | blocks.Verbatim | blocks.Bullets
+_INTRODUCED = blocks.Figure | blocks.Table | blocks.Verbatim | blocks.Bullets | blocks.Equation
 
 
 class Document:

@@ -12,6 +12,7 @@ from pkvpc.rendering.table_layout import lay_out
 
 TEXT_WIDTH = 6.5  # inches
 MAX_HEIGHT = 7.5  # leaves room on the page for a heading and a caption
+LANDSCAPE = (9.0, 5.0)  # the same two on a page that is turned
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -32,6 +33,8 @@ def inline(text: blocks.Text) -> str:
             return f'[]{{.pk-text hex="{_hex(text)}"}}'
         case blocks.Strong():
             return f'[]{{.pk-text .pk-strong hex="{_hex(text.text)}"}}'
+        case blocks.Math():
+            return f'[]{{.pk-math hex="{_hex(text.tex)}"}}'
         case blocks.Ref():
             return f"[@{slug(text.target)}]{{.pk-ref}}"
     return "".join(map(inline, text))
@@ -54,9 +57,13 @@ def markdown(block: blocks.Block) -> str:
             return div(f'.pk-notice kind="{block.kind}"', title, inline(block.text))
         case blocks.Verbatim():
             return _data("pk-listing", {"text": block.text, "language": block.language})
+        case blocks.Equation():
+            lines = [block.tex] if isinstance(block.tex, str) else list(block.tex)
+            return _data("pk-equation", lines)
         case blocks.Table():
-            content = _data("pk-table", lay_out(block, width=TEXT_WIDTH))
-            return div(f"#tbl-{slug(block.name)}", content, inline(block.caption))
+            width = LANDSCAPE[0] if block.landscape else TEXT_WIDTH
+            content = _data("pk-table", lay_out(block, width=width))
+            return _turned(block, div(f"#tbl-{slug(block.name)}", content, inline(block.caption)))
         case blocks.TitlePage():
             facts = [[name, str(value)] for name, value in block.facts.items()]
             cover = vars(block) | {"facts": facts, "signatures": list(block.signatures)}
@@ -67,15 +74,21 @@ def markdown(block: blocks.Block) -> str:
 def figure(block: blocks.Figure, *, path: str, size: tuple[float, float]) -> str:
     """A figure whose image, of `size` inches, is at `path`. A large one is scaled to the page."""
     width, height = size
-    width *= min(1, TEXT_WIDTH / width, MAX_HEIGHT / height)
+    room = LANDSCAPE if block.landscape else (TEXT_WIDTH, MAX_HEIGHT)
+    width *= min(1, room[0] / width, room[1] / height)
     marks = f'#fig-{slug(block.name)} width="{width:.2f}in" pk-alt="{_hex(block.caption)}"'
     note = [div(".pk-note", inline(block.note))] if block.note else []
-    return div(".pk-figure", f"![{inline(block.caption)}](<{path}>){{{marks}}}", *note)
+    image = f"![{inline(block.caption)}](<{path}>){{{marks}}}"
+    return _turned(block, div(".pk-figure", image, *note))
 
 
 def div(attributes: str, *parts: str) -> str:
     """A fenced division that holds the parts as paragraphs."""
     return "\n\n".join([f"::: {{{attributes}}}", *parts, ":::"])
+
+
+def _turned(block: blocks.Figure | blocks.Table, markdown: str) -> str:
+    return div(".pk-landscape", markdown) if block.landscape else markdown
 
 
 def _data(kind: str, value: object) -> str:

@@ -45,6 +45,7 @@ def lay_out(table: Table, *, width: float) -> dict[str, object]:
             round((em * _FONT_SIZE + _PADDING + gap) / (width * 72), 4)
             for em, gap in zip(ems, gaps, strict=True)
         ],
+        "inches": width,
         "gaps": gaps,
         "notes": list(table.notes),
     }

@@ -10,7 +10,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
 from docx.shared import Inches, Pt, RGBColor
 
-from pkvpc.rendering.markup import MAX_HEIGHT, TEXT_WIDTH
+from pkvpc.rendering.markup import LANDSCAPE, MAX_HEIGHT, TEXT_WIDTH
 
 _SERIF = "Times New Roman"
 _MONOSPACE = "Courier New"
@@ -43,6 +43,7 @@ _STYLES = {
     "Table Caption": (10, False, 10, 4),
     "Image Caption": (10, False, 4, 4),
     "Figure": (11, False, 8, 0),
+    "Equation": (11, False, 2, 4),
     "Table Text": (9, False, 1.5, 1.5),
     "Note": (9, False, 2, 10),
     "Table Note": (9, False, 2, 0),
@@ -147,5 +148,7 @@ def _fit_pictures(document: Any) -> None:
             picture._inline.set(f"dist{side}", "0")
         width, height = picture.width, picture.height
         if width > _PANDOC_WIDTH:
-            scale = min(Inches(TEXT_WIDTH) / width, Inches(MAX_HEIGHT) / height)
+            turned = picture._inline.xpath("following::w:sectPr[1]/w:pgSz[@w:orient='landscape']")
+            room = LANDSCAPE if turned else (TEXT_WIDTH, MAX_HEIGHT)
+            scale = min(Inches(room[0]) / width, Inches(room[1]) / height)
             picture.width, picture.height = round(width * scale), round(height * scale)

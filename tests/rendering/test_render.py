@@ -95,7 +95,7 @@ def check_pdf(path):
     pdf = PdfReader(path)
     pages = [squeeze(page.extract_text()) for page in pdf.pages]
     assert pdf.metadata.title == f"Title {HOSTILE}"
-    assert {tuple(page.mediabox) for page in pdf.pages} == {(0, 0, 612, 792)}
+    assert {tuple(page.mediabox) for page in pdf.pages} == {(0, 0, 612, 792), (0, 0, 792, 612)}
     for number, page in enumerate(pages[1:], start=2):
         assert squeeze(f"Header {HOSTILE}") in page
         assert f"Page{number}of{len(pages)}" in page

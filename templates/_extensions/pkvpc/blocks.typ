@@ -20,6 +20,16 @@
   },
 )
 
+// A line that is too long for the page is made smaller.
+#let pk-equations(body) = pad(left: 1.5em, {
+  show math.equation.where(block: true): set align(left)
+  show math.equation.where(block: true): it => layout(room => {
+    let factor = calc.min(1, room.width / calc.max(measure(it).width, 1pt))
+    if factor < 1 { scale(factor * 100%, reflow: true, box(width: measure(it).width, it)) } else { it }
+  })
+  body
+})
+
 #let pk-listing(lines) = block(width: 100%, inset: (y: 6pt), stroke: (y: 0.5pt), {
   set text(font: "DejaVu Sans Mono", size: 8pt, ligatures: false)
   set par(leading: 0.5em)
@@ -33,7 +43,7 @@
 })
 
 // A row is an array of cells, or else the heading of a panel.
-#let pk-table(widths: (), gaps: (), aligns: (), head: (), rows: (), notes: ()) = {
+#let pk-table(widths: (), width: 6.5in, gaps: (), aligns: (), head: (), rows: (), notes: ()) = {
   set text(size: 9pt, number-width: "tabular")
   set par(leading: 0.5em, spacing: 0.6em)
   let across = table.cell.with(colspan: widths.len(), align: left)
@@ -60,7 +70,7 @@
   )
   // A table that takes under two thirds of a page is kept on one.
   context {
-    let short = rows.len() < 40 and measure(body, width: 6.5in).height < 6in
+    let short = rows.len() < 40 and measure(body, width: width).height < if width > 7in { 4in } else { 6in }
     block(breakable: not short, width: 100%, body)
   }
 }

@@ -2,7 +2,7 @@
 local common = require("common")
 local ooxml = {}
 
-local TEXT_WIDTH = 9360 -- twentieths of a point
+local TEXT_WIDTH = 6.5 -- inches
 
 function ooxml.run(text, format)
   if text == "" then
@@ -70,14 +70,15 @@ end
 -- A table as wide as the text, with a rule above and below, or else a full grid.
 function ooxml.table(widths, rows, options)
   local grid = options and options.grid
+  local twips = math.floor(1440 * (options and options.inches or TEXT_WIDTH))
   local sides = grid and { "top", "left", "bottom", "right", "insideH", "insideV" } or { "top", "bottom" }
   return table.concat({
-    string.format('<w:tbl><w:tblPr><w:tblW w:w="%d" w:type="dxa"/><w:tblBorders>', TEXT_WIDTH),
+    string.format('<w:tbl><w:tblPr><w:tblW w:w="%d" w:type="dxa"/><w:tblBorders>', twips),
     common.map(sides, function(side) return ooxml.border(side, grid and 4 or 8) end),
     '</w:tblBorders><w:tblLayout w:type="fixed"/><w:tblCellMar><w:left w:w="70" w:type="dxa"/>',
     '<w:right w:w="70" w:type="dxa"/></w:tblCellMar></w:tblPr><w:tblGrid>',
     common.map(widths, function(width)
-      return string.format('<w:gridCol w:w="%d"/>', math.floor(width * TEXT_WIDTH))
+      return string.format('<w:gridCol w:w="%d"/>', math.floor(width * twips))
     end),
     "</w:tblGrid>", rows, "</w:tbl>",
   })

@@ -13,6 +13,10 @@ end
 
 local cover
 
+local function has_class(block, class)
+  return block.t == "Div" and block.classes:includes(class)
+end
+
 local function data(div)
   return pandoc.json.decode(common.unhex(div.attributes.hex), false)
 end
@@ -21,6 +25,8 @@ local function span(element)
   if element.classes:includes("pk-text") then
     local text = writer.text((common.unhex(element.attributes.hex):gsub("[\n\t]", " ")))
     return element.classes:includes("pk-strong") and pandoc.Strong({ text }) or text
+  elseif element.classes:includes("pk-math") then
+    return pandoc.Math("InlineMath", common.unhex(element.attributes.hex))
   elseif element.classes:includes("pk-ref") then
     return element.content
   end
@@ -41,13 +47,18 @@ local function div(element)
   elseif classes:includes("pk-listing") then
     local listing = data(element)
     return writer.listing(common.lines(listing.text, listing.language))
+  elseif classes:includes("pk-equation") then
+    return writer.equations(pandoc.List(data(element)):map(function(tex)
+      return pandoc.Para({ pandoc.Math("DisplayMath", tex) })
+    end))
   elseif classes:includes("pk-cover") then
     cover = data(element)
     return {}
   elseif classes:includes("pk-notice") then
     return writer.notice(element.content, element.attributes.kind)
   elseif classes:includes("pk-lead") then
-    return writer.lead and writer.lead(element.content) or element.content
+    element.content = writer.lead and writer.lead(element.content) or element.content
+    return element
   elseif classes:includes("pk-note") then
     return writer.note(element.content)
   elseif classes:includes("pk-figure") then
@@ -68,22 +79,48 @@ local function float(element)
   return writer.float and writer.float(element) or element
 end
 
-local function heading(element)
-  if element.classes:includes("new-page") then
-    return writer.new_page(element)
-  end
-end
-
 -- A heading reaches the contents only from the top level, so blocks leave the cell's divisions.
 local function unwrap(element)
   if element.classes:includes("pk-blocks") then
     return element.content
   end
   if element.classes:includes("cell") or element.classes:includes("cell-output") then
-    if element.content:find_if(function(block) return block.t == "Header" end) then
+    if element.content:find_if(function(block) return block.t == "Header" or has_class(block, "pk-landscape") end) then
       return element.content
     end
   end
+end
+
+-- Landscape blocks in a row share their pages, with the headings and words that lead up to them.
+local function turn_pages(blocks)
+  local result, turned = pandoc.Blocks({}), pandoc.Blocks({})
+  local leading = pandoc.Blocks({})
+  local function flush()
+    if #turned > 0 then
+      result:extend(writer.landscape(turned))
+    end
+    result:extend(leading)
+    turned, leading = pandoc.Blocks({}), pandoc.Blocks({})
+  end
+  for _, block in ipairs(blocks) do
+    if has_class(block, "pk-landscape") then
+      turned, leading = turned .. leading .. block.content, pandoc.Blocks({})
+    elseif has_class(block, "pk-lead") then
+      leading:extend(block.content)
+    elseif block.t == "Header" then
+      leading:extend(block.classes:includes("new-page") and writer.new_page(block) or { block })
+    else
+      flush()
+      result:insert(block)
+    end
+  end
+  flush()
+  return result
+end
+
+local function document(doc)
+  doc.blocks = turn_pages(doc.blocks)
+  return writer.document(doc, cover)
 end
 
 return {
@@ -92,9 +129,8 @@ return {
     Image = image,
     Link = writer.link,
     CodeBlock = code_block,
-    Header = heading,
     FloatRefTarget = float,
     Div = function(element) return div(element) or unwrap(element) end,
-    Pandoc = function(doc) return writer.document(doc, cover) end,
+    Pandoc = document,
   },
 }

@@ -31,7 +31,15 @@ function html.notice(content, kind)
 end
 
 function html.new_page(heading)
-  return heading
+  return { heading }
+end
+
+function html.landscape(content)
+  return content
+end
+
+function html.equations(lines)
+  return pandoc.Div(lines, { class = "pk-equation" })
 end
 
 function html.listing(lines)
@@ -49,7 +57,7 @@ function html.table(spec)
     end) .. "</tr>\n"
   end
   return raw(
-    '<div class="pk-table"><table><colgroup>',
+    string.format('<div class="pk-table%s"><table><colgroup>', spec.inches > 7 and " pk-wide" or ""),
     map(spec.widths, function(width) return string.format('<col style="width:%.2f%%">', 100 * width) end),
     "</colgroup><thead>", row(spec.head, "th", ' scope="col"'), "</thead><tbody>",
     map(spec.rows, function(line)

@@ -72,6 +72,14 @@ function typst.new_page(heading)
   return { raw("#pagebreak(weak: true)"), heading }
 end
 
+function typst.landscape(content)
+  return pandoc.Blocks({ raw("#[#set page(flipped: true)") }) .. content .. { raw("]") }
+end
+
+function typst.equations(lines)
+  return wrap("pk-equations", lines)
+end
+
 function typst.listing(lines)
   return raw("#pk-listing(", array(lines, function(line)
     return literals({ line.record, line.code, line.comment })
@@ -81,6 +89,7 @@ end
 function typst.table(spec)
   return raw(
     "#pk-table(widths: ", array(spec.widths, function(width) return width .. "fr" end),
+    ", width: ", spec.inches, "in",
     ", gaps: ", array(spec.gaps, function(gap) return gap .. "pt" end),
     ", aligns: ", array(spec.align, tostring),
     ", head: ", array(spec.head, marked),

@@ -47,7 +47,21 @@ end
 
 function word.new_page(heading)
   heading.content:insert(1, inline(ooxml.PAGE_BREAK))
-  return heading
+  return { heading }
+end
+
+-- A section's properties stand at its end. `pkvpc.rendering.word` completes them.
+function word.landscape(content)
+  local function section_end(size)
+    local tiny = '<w:spacing w:before="0" w:after="0" w:line="20" w:lineRule="exact"/>'
+    return raw("<w:p><w:pPr>", tiny, "<w:sectPr><w:pgSz ", size, "/></w:sectPr></w:pPr></w:p>")
+  end
+  local upright, turned = 'w:w="12240" w:h="15840"', 'w:w="15840" w:h="12240" w:orient="landscape"'
+  return pandoc.Blocks({ section_end(upright) }) .. content .. { section_end(turned) }
+end
+
+function word.equations(lines)
+  return styled("Equation", lines)
 end
 
 function word.listing(lines)
@@ -78,7 +92,7 @@ function word.table(spec)
   local rule = "<w:tcBorders>" .. ooxml.border("bottom", 4) .. '</w:tcBorders><w:vAlign w:val="bottom"/>'
   local head = ooxml.row(cells(spec.head, KEEP, BOLD, rule), "<w:tblHeader/>")
   local notes = map(spec.notes, function(note) return paragraph("TableNote", run(note)) end)
-  return raw(ooxml.table(spec.widths, head .. rows), notes, SPACER)
+  return raw(ooxml.table(spec.widths, head .. rows, { inches = spec.inches }), notes, SPACER)
 end
 
 -- A reference that follows its caption's number when Word renumbers.
