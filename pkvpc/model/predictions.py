@@ -21,7 +21,8 @@ class Predictions:
 
     Formulas have one source if they read the same amounts on the same scale. A censored record has
     the formula that it is censored from; `is_likelihood` marks the other likelihoods. Each of
-    `limits` is the records that are `below` one limit in the code, and its value on all records.
+    `limits` is the records that are `below` one limit in the code, and its value on all records;
+    `upper_limits` are the same of the other censored records.
     """
 
     formula: np.ndarray
@@ -31,10 +32,19 @@ class Predictions:
     below: np.ndarray
     limits: tuple[tuple[np.ndarray, np.ndarray], ...]
     deciders: frozenset[str]  # the data items that choose among formulas
+    upper_limits: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     def lloq(self, rows: np.ndarray) -> np.ndarray:
         """The lower limit of each of one endpoint's records, NaN where the code shows none."""
-        used = [(where[rows], limit[rows]) for where, limit in self.limits if where[rows].any()]
+        return self._limit_of(self.limits, rows)
+
+    def uloq(self, rows: np.ndarray) -> np.ndarray:
+        """The same of the upper limit."""
+        return self._limit_of(self.upper_limits, rows)
+
+    @staticmethod
+    def _limit_of(limits: Iterable[tuple[np.ndarray, np.ndarray]], rows: np.ndarray) -> np.ndarray:
+        used = [(where[rows], limit[rows]) for where, limit in limits if where[rows].any()]
         result = np.full(rows.sum(), np.nan)
         for where, limit in used:
             result = np.fmax(result, limit if len(used) == 1 else np.where(where, limit, np.nan))
@@ -72,13 +82,16 @@ def trace_predictions(
     censored = np.isin(formula, formula[~(flag > 0)]) & (formula >= 0)
     deciding = [term for term in reached if term in spine or "state" in term.kinds]
     known = record_leaves(observations, thetas)
+    below = (sum(each.below for each in censorings) + zeros > 0) & censored
+    limits = [(each, evaluate([each.limit], known)) for each in censorings]
     return Predictions(
         formula=formula,
         source=_pattern([*amounts, base > 0], zeros),
         log_base=np.where((flag > 0) & ~censored, 0, base),
         is_likelihood=(flag > 0) & ~censored,
-        below=(sum(each.below for each in censorings) + zeros > 0) & censored,
-        limits=tuple(_limit(each, censored, evaluate([each.limit], known)) for each in censorings),
+        below=below,
+        limits=tuple(_limit(each, each.below & censored, at) for each, at in limits),
+        upper_limits=tuple(_limit(each, each.where & censored & ~below, at) for each, at in limits),
         deciders=frozenset(name for term in deciding for name in _deciders(term, values)),
     )
 
@@ -91,9 +104,8 @@ def _first(seeds: Known) -> Iterable[tuple[Term, Values]]:
         taken = taken | mask
 
 
-def _limit(censoring: Censoring, censored: np.ndarray, values: Known) -> tuple[Values, Values]:
-    where = censoring.below & censored
-    limit = values[censoring.limit] + np.zeros(len(censored))
+def _limit(censoring: Censoring, where: np.ndarray, values: Known) -> tuple[Values, Values]:
+    limit = values[censoring.limit] + np.zeros(len(where))
     from_dv = "DV" in {leaf.detail for leaf in censoring.limit.inputs}
     return where, np.where(np.isfinite(limit) & (where | (not from_dv)), limit, np.nan)
 
