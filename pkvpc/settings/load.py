@@ -33,9 +33,11 @@ def load_settings(
 ) -> Settings:
     """The settings of the run named `run` in `folder`. Keys of `overrides` may be dotted."""
     layers = _layers([read_source(path) for path in settings_files(folder)], run)
-    layers += _layers([read_source(config)] if config else [], run)
+    layers += _layers([read_source(config)] if config else [], run, named=config)
     layers += [Source(nest(key, value)) for key, value in (overrides or {}).items()]
-    checked = (_check(Settings, layer).model_dump(exclude_unset=True) for layer in layers)
+    checked = (
+        _check(Settings, layer, named=config).model_dump(exclude_unset=True) for layer in layers
+    )
     return validate(Settings, reduce(_merge, checked, {}))
 
 
@@ -44,14 +46,14 @@ def validate(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
     return _check(schema, Source(values))
 
 
-def _layers(sources: Iterable[Source], run: str) -> list[Source]:
+def _layers(sources: Iterable[Source], run: str, *, named: Path | None = None) -> list[Source]:
     """The project-wide values of all `sources`, then those under ``runs: <run>:``."""
     shared, own = [], []
     for source in sources:
         values = {key: value for key, value in source.values.items() if key != "runs"}
         shared.append(replace(source, values=values))
         for name in source.part("runs").values:
-            _check(Settings, source.part("runs", name))
+            _check(Settings, source.part("runs", name), named=named)
         own.append(source.part("runs", run))
     return shared + own
 
@@ -64,9 +66,11 @@ def _merge(first: dict[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
     return both
 
 
-def _check(schema: type[Schema], source: Source) -> Schema:
+def _check(schema: type[Schema], source: Source, *, named: Path | None = None) -> Schema:
+    """Paths start from the source's folder, and stay in it unless the user `named` the file."""
+    place = source.file and {"folder": source.file.parent, "confined": source.file != named}
     try:
-        return schema.model_validate(source.values)
+        return schema.model_validate(source.values, context=place)
     except ValidationError as error:
         fault = error.errors()[0]
     keys = tuple(str(key) for key in fault["loc"] if key != "[key]")

@@ -1,0 +1,95 @@
+"""The settings that shape a document: its status, the analyst's text, its outline and its look."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PlainSerializer, ValidationInfo
+
+from pkvpc.settings.fields import Group, Names, Numbers
+
+
+def _located(path: Path, info: ValidationInfo) -> Path:
+    """A path starts from its settings file. One that came with a run cannot reach outside."""
+    context = info.context or {}
+    folder = Path(context.get("folder") or "").resolve()
+    path = (folder / path).resolve()
+    if context.get("confined") and not path.is_relative_to(folder):
+        raise ValueError(
+            "it should be in or below the folder of this file; give other places with -c or -P"
+        )
+    return path
+
+
+def _rising(limits: tuple[float, ...]) -> tuple[float, ...]:
+    if len(limits) != 2 or limits[0] >= limits[1]:
+        raise ValueError("it should be two numbers, the lower one first")
+    return limits
+
+
+def _colour(text: str) -> str:
+    digits = text.removeprefix("#").upper()
+    if len(digits) != 6 or digits.strip("0123456789ABCDEF"):
+        raise ValueError('it should be six hexadecimal digits, as in "#1F4E79"')
+    return digits
+
+
+# A report lists its settings, and so gets only the name.
+Place = Annotated[
+    Path, AfterValidator(_located), PlainSerializer(lambda path: path.name, when_used="json")
+]
+Limits = Annotated[Numbers, AfterValidator(_rising)]
+Colour = Annotated[str, AfterValidator(_colour)]
+
+
+class NewSection(Group):
+    """A section of the analyst's own, on the level of the one that it comes `after`."""
+
+    title: str
+    after: str
+
+
+class Sections(Group):
+    """Changes to the template's outline."""
+
+    drop: Names = ()
+    order: Names = ()
+    add: dict[str, NewSection] = Field(default_factory=dict)
+
+
+class FigureStyle(Group):
+    """Changes to the look of a figure. Sizes are in inches, and that of the font in points."""
+
+    caption: str | None = None
+    x_label: str | None = None
+    y_label: str | None = None
+    x_limits: Limits | None = None
+    y_limits: Limits | None = None
+    width: Annotated[float, Field(ge=2, le=9)] | None = None
+    height: Annotated[float, Field(ge=1.5, le=7.5)] | None = None
+    font_size: Annotated[float, Field(ge=6, le=16)] | None = None
+    legend: Literal["bottom", "top", "left", "right", "none"] | None = None
+    landscape: bool | None = None
+
+
+class Colors(Group):
+    """The colour of titles and headings, and the shade of a table's panel rows."""
+
+    heading: Colour = "000000"
+    table: Colour = "EEEEEE"
+
+
+class DocumentSettings(Group):
+    """The settings that apply to any template."""
+
+    status: Literal["draft", "final"] = "draft"
+    text: Place | None = None
+    m15: bool = False
+    signatures: Names = ("Author", "Reviewer", "Approver")
+    abbreviations: dict[str, str | None] = Field(default_factory=dict)
+    sections: Sections = Field(default_factory=Sections)
+    figures: dict[str, FigureStyle] = Field(default_factory=dict)
+    subject_level: bool = True
+    paper: Literal["letter", "a4"] = "letter"
+    logo: Place | None = None
+    colors: Colors = Field(default_factory=Colors)
+    word_template: Place | None = None
