@@ -42,6 +42,7 @@ class EndpointSettings(Group):
     label: str | None = None
     unit: str | None = None
     lloq: float | None = None
+    uloq: float | None = None
     scale: Literal["linear", "log", "log10"] | None = None
 
 
