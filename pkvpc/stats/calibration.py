@@ -129,6 +129,6 @@ def of_events(observed: Histories, subjects: Indices) -> Calibration[Histories]:
         place = study.subject[seen] * _PERIODS + edges[1:-1].searchsorted(study.time[seen])
         events = np.bincount(place, minlength=len(study.end) * _PERIODS).reshape(-1, _PERIODS)
         at_risk = np.diff(np.minimum(study.end[subjects, None], edges))
-        return 1.0 * events[subjects].reshape(1, -1), at_risk.ravel()
+        return events[subjects].reshape(1, -1).astype(float), at_risk.ravel()
 
     return Calibration(observed, cells, {"rate": "Event rate"}, rates=True)

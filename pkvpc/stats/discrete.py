@@ -39,7 +39,12 @@ class Categories:
 
     def of(self, values: Floats) -> Floats:
         """The code of each value's category."""
-        return sum((values > cut for cut in self.cuts), 0 * values) if self.cuts else values
+        if not self.cuts:
+            return values
+        codes = 0 * values  # which keeps NaN
+        for cut in self.cuts:
+            codes += values > cut
+        return codes
 
     def key(self, code: float) -> str:
         """A category as part of a statistic's name: ``2``, ``2..4``, ``5..`` or ``..0``."""
@@ -91,11 +96,13 @@ class _Binned:
         kind = np.int32 if values.dtype == bool else float
         return np.add.reduceat(values, self._starts, axis=1, dtype=kind)
 
-    def _tallied(self, values: Sequence[Floats], titles: Mapping[str, str]) -> Tallied:
-        """From each statistic's (1 + replicates, bins) `values`, the observed ones first."""
-        flat = np.stack(values, axis=2).reshape(len(values[0]), -1)
+    def _tallied(self, values: Floats, n: Floats, titles: Mapping[str, str]) -> Tallied:
+        """From `values` as (statistics, studies, bins), the observed study first, and its `n`."""
+        flat = values.transpose(1, 2, 0).reshape(values.shape[1], -1)
         rows = self._bins.loc[self._bins.index.repeat(len(titles))].reset_index(drop=True)
-        return Tallied(rows.assign(stat=[*titles] * len(self._bins), obs=flat[0]), flat[1:], titles)
+        n = np.broadcast_to(n, values[:, 0].shape).T.ravel()
+        rows = rows.assign(n=n, stat=[*titles] * len(self._bins), obs=flat[0])
+        return Tallied(rows, flat[1:], titles)
 
 
 class Moments(_Binned):
@@ -104,6 +111,7 @@ class Moments(_Binned):
     def __init__(self, dv: Floats, bins: pd.DataFrame) -> None:
         super().__init__(bins)
         self._batches: list[Floats] = []
+        self._n_observed = self._sums(~np.isnan(dv[None]))
         self.add(dv[None])
 
     def add(self, batch: Floats) -> None:
@@ -115,7 +123,7 @@ class Moments(_Binned):
 
     def finish(self) -> Tallied:
         values = np.concatenate(self._batches, axis=1)
-        return self._tallied(list(values), {"mean": "Mean", "variance": "Variance"})
+        return self._tallied(values, self._n_observed, {"mean": "Mean", "variance": "Variance"})
 
 
 class Proportions(_Binned):
@@ -138,7 +146,8 @@ class Proportions(_Binned):
     def finish(self) -> Tallied:
         counts, named = _joined(self._batches, self._codes), self._categories
         titles = {f"frac_{named.key(code)}": named.title(code) for code in self._codes}
-        return self._tallied(list(ratio(counts, counts.sum(axis=0))), titles)
+        total = counts.sum(axis=0)
+        return self._tallied(ratio(counts, total), total[0], titles)
 
 
 class Transitions(_Binned):
@@ -184,21 +193,15 @@ class Transitions(_Binned):
     def finish(self) -> Tallied:
         named, n_to = self._categories, len(self._codes)
         pairs = list(product(self._codes if named else [0.0], self._codes))
-        counts = _joined(self._batches, pairs).reshape(-1, n_to, *self._shape)
-        total = np.repeat(counts.sum(axis=1), n_to, axis=0)
+        counts = _joined(self._batches, pairs)
+        total = np.repeat(np.add.reduceat(counts, range(0, len(pairs), n_to)), n_to, axis=0)
         titles = {f"frac_{key}": title for key, title in _CHANGES.values()}
         if named:
             titles = {
                 f"from_{named.key(a)}_to_{named.key(b)}": f"{named.title(a)} → {named.title(b)}"
                 for a, b in pairs
             }
-        found = self._tallied(list(ratio(counts.reshape(total.shape), total)), titles)
-        found.rows["n"] = total[:, 0].T.ravel()
-        return found
-
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return sum(len(next(iter(batch.values()))) for batch in self._batches), len(self._bins)
+        return self._tallied(ratio(counts, total), total[:, 0], titles)
 
 
 def _with_new(codes: Iterable[float], values: Floats) -> list[float]:

@@ -67,7 +67,7 @@ class Curves:
         return Tallied(rows, np.array(self._simulated), titles)
 
     def observed_steps(self) -> pd.DataFrame:
-        """The observed curves at 0 and at each event or censoring, and whether one is `censored`."""
+        """The observed curves at 0 and at each event or censoring, which `censored` marks."""
         parts = []
         for name, stat, curve in self._curves(self._observed):
             times = np.union1d(np.append(0, curve.times), curve.ends)

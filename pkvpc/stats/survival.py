@@ -78,7 +78,7 @@ def kaplan_meier(time: Floats, event: Flags) -> Steps:
     [1.0, 0.75, 0.5, 0.0]
     """
     ends, times = np.sort(time), np.sort(time[event])
-    return Steps(1.0, times, np.cumprod(1 - 1 / _left(ends, times)), ends)
+    return Steps(1.0, times, np.cumprod(1 - 1 / _left(ends, times), dtype=float), ends)
 
 
 def mean_events(end: Floats, time: Floats) -> Steps:
