@@ -20,7 +20,7 @@ OWN_MARK = "Program=pkvpc"
 _TITLE = re.compile(r"TABLE NO\. *(\d+):? *(.*?)(?:: Goal Function=.*?)?(?:: Problem=(\d+).*)?")
 _FIRST_LABELS = ("ITERATION", "SUBJECT_NO", "NAME", "TYPE")
 _FIELD = re.compile(r'[^\s,"()]+(?:\([^)]*\))?')
-_SHK_TYPES = {
+SHK_TYPES = {
     1: "etabar",
     2: "etabar_se",
     3: "etabar_p",
@@ -38,6 +38,7 @@ class ExtRow(IntEnum):
     FINAL = -1000000000
     SE = -1000000001
     EIGENVALUES = -1000000002
+    CONDITION = -1000000003
     SD_CORR = -1000000004
     SD_CORR_SE = -1000000005
     FIXED = -1000000006
@@ -97,9 +98,9 @@ def eta_statistics(shk: Section) -> tuple[EtaStatistics, ...]:
         return ()
     return tuple(
         {
-            _SHK_TYPES[kind]: tuple(row)
+            SHK_TYPES[kind]: tuple(row)
             for kind, row in rows.drop(columns="SUBPOP").iterrows()
-            if kind in _SHK_TYPES
+            if kind in SHK_TYPES
         }
         for _, rows in shk.frame.groupby("SUBPOP")
     )

@@ -1,7 +1,7 @@
 """``$TABLE``: which file, which columns and which rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,17 +25,25 @@ _ETA_RANGE = re.compile(r"(\d+)(?:\s*(?::|TO)\s*(\d+)(?:\s*BY\s*(-?\d+))?)?")
 
 @dataclass(frozen=True)
 class TableSpec:
-    """One table file. `columns` are in file order; `synonyms` holds each ``A=B`` as a pair.
-
-    `rows` is ``"some"`` where the rows are sorted or excluded, so that their position says nothing.
-    """
+    """One table file. `columns` are in file order; `synonyms` holds each ``A=B`` as a pair."""
 
     file: str
     line: int
     columns: tuple[str, ...]
     synonyms: tuple[tuple[str, str], ...]
-    rows: Rows
+    #: The records of each subject that are kept, before any are excluded or sorted.
+    ends: Rows
     labelled: bool
+    #: Options without a value and with one, by their full names; the lists of BY and EXCLUDE_BY.
+    switches: frozenset[str]
+    options: Mapping[str, str]
+    sort_by: tuple[str, ...]
+    exclude_by: tuple[str, ...]
+
+    @property
+    def rows(self) -> Rows:
+        """``"some"`` where rows are sorted or excluded, so that their position says nothing."""
+        return "some" if self.switches & {"BY", "EXCLUDE_BY"} else self.ends
 
 
 def read_table_specs(
@@ -61,34 +69,43 @@ def eta_number(column: str) -> int | None:
 
 
 def _spec(record: Record, n_etas: int, variables: frozenset[str]) -> TableSpec | None:
-    file, switches, columns, synonyms = None, set(), list[str](), []
+    given, switches, columns, synonyms = dict[str, str](), set(), list[str](), []
+    lists, listing = {"BY": list[str](), "EXCLUDE_BY": list[str]()}, ""
     options = iter(record.options)
     for option in options:
         key = option.key.upper()
         is_variable = key in variables and option.value is None
         if not is_variable and (switch := _switch(option)):
             switches.add(switch)
+            listing = switch if switch in lists else listing
         elif key in _WITH_VALUE.split() or (option.value and option.means(*_WITH_VALUE.split())):
-            value = option.value or next(options, option).key
-            file = value if option.means("FILE") else file
+            given[expand(key, _WITH_VALUE.split()) or key] = (
+                option.value or next(options, option).key
+            )
         elif not key and columns:  # the ``=G11`` of ``COM(1)=G11``
             synonyms.append((columns[-1], (option.value or "").upper()))
-        elif not switches & {"BY", "EXCLUDE_BY"}:
+        elif listing:
+            lists[listing] += _labels(key, (option.value or "").upper(), n_etas)
+        else:
             columns += _labels(key, (option.value or "").upper(), n_etas)
             if option.value and not option.value.startswith("("):
                 synonyms.append((key, option.value.upper()))
-    if file is None or "OMITTED" in switches:
+    if "FILE" not in given or "OMITTED" in switches:
         return None
     if "NOAPPEND" not in switches:
         columns = [*(name for name in columns if name not in _APPENDED[1:]), *_APPENDED]
     kinds = [rows for start, rows in _ROWS.items() if any(s.startswith(start) for s in switches)]
     return TableSpec(
-        file=file,
+        file=given["FILE"],
         line=record.line,
         columns=tuple(columns),
         synonyms=tuple(synonyms),
-        rows="some" if switches & {"BY", "EXCLUDE_BY"} else next(iter(kinds), "all"),
+        ends=next(iter(kinds), "all"),
         labelled=not switches & {"NOHEADER", "NOLABEL"},
+        switches=frozenset(switches),
+        options=given,
+        sort_by=tuple(lists["BY"]),
+        exclude_by=tuple(lists["EXCLUDE_BY"]),
     )
 
 

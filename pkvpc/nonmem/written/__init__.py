@@ -1,0 +1,1 @@
+"""pkvpc's own results in NONMEM's formats, each file marked as pkvpc's."""
