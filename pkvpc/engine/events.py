@@ -1,7 +1,7 @@
 """Data records as the tables that the event loop reads."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +92,7 @@ def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> S
     events = np.zeros(len(frame), dtype=EVENT)
     for name in ("observed", "switch_on", "switch_off", "column"):
         events[name] = -1
+    events["number"] = np.arange(len(frame))
     events["time"], events["is_observation"] = records["TIME"], records["MDV"] % 100 == 0
     events["calls_error"] = (records["EVID"] == 0) | (program.source.calls["ERROR"] != 0)
     events["calls_error"] |= np.isin(records["CALL"] % 10, (1, 3))
@@ -104,6 +105,19 @@ def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> S
         _add_horizons(events, records, items[:, np.isin(names, program.solver_inputs)])
     bindings = np.array([_binding(name) for name in names], dtype=np.int64)
     return Schedule(events, items, bindings, _subjects(records, events), _owners(records, program))
+
+
+def with_items(
+    schedule: Schedule, program: Program, frame: pd.DataFrame, changed: Collection[str]
+) -> Schedule:
+    """The schedule of `frame`, which differs from `schedule`'s only in the `changed` items."""
+    blocks, names = program.source.blocks, program.source.items
+    if not ((RESERVED - {"DV"}) | inputs(blocks["PK"] + blocks["DES"])).isdisjoint(changed):
+        return make_schedule(program, frame, None)
+    records, items = _Records(frame, None), schedule.items.copy()
+    for name in set(names).intersection(changed):
+        items[:, names.index(name)] = records.item(name)
+    return replace(schedule, items=items)
 
 
 def can_skip_error(program: Program, outputs: Collection[str]) -> bool:

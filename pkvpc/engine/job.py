@@ -10,6 +10,7 @@ import numpy as np
 from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.events import Schedule
 from pkvpc.engine.kernel.loading import compiled
+from pkvpc.engine.solvers.lanes import WIDTH
 from pkvpc.engine.state import INFUSION, MAX_OVERLAPS, POINT, STATE, TRAIN, Method, Task
 
 _ARRAYS = {"etas": "ETA", "epsilons": "EPS", "amounts": "A", "initial_amounts": "A_0"} | {
@@ -51,7 +52,7 @@ class Call:
         self.etas = np.zeros((count, *schedule.owners.shape))
         self.subpopulations = np.ones((count, n_subjects), dtype=np.int64)
         self.curve = np.zeros(len(job.points))
-        self.variables = np.zeros(2 * program.slots.size + _MARGIN)
+        self.variables = aligned_zeros(program.room)
         self._set(address=self._state, first=first, count=count, variables=self.variables)
         self._set(results=self.results, subject_etas=self.etas, curve=self.curve)
         self._set(subpopulations=self.subpopulations, n_subjects=n_subjects, n_columns=n_columns)
@@ -78,17 +79,21 @@ class Call:
         return again
 
     def _set(self, **fields: np.ndarray | float) -> None:
+        self._fill(self._state, **fields)
+
+    def _fill(self, rows: np.ndarray, /, **fields: np.ndarray | float) -> None:
+        """Set fields of the first of `rows`. An array is held, and its address stands for it."""
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 assert value.flags.c_contiguous
                 self._held.append(value)
                 value = value.ctypes.data
-            self._state[name][0] = value
+            rows[name][0] = value
 
     def _describe_model(self) -> None:
         program, outputs = self.job.program, self.job.outputs
         slots = program.slots
-        initial = np.zeros(slots.size)
+        initial = self.initial = np.zeros(slots.size)
         for name, value in {"#ONE": 1.0, **self.job.given}.items():
             initial[slots.of(name)] = np.ravel(value)
         read = [slot for name in program.solver_inputs for slot in slots.of(name)]
@@ -99,6 +104,7 @@ class Call:
         self._set(
             method=program.method,
             n=program.n,
+            n_states=program.n_states,
             n_etas=slots.shapes["ETA"][0],
             n_epsilons=slots.shapes["EPS"][0],
             n_subpopulations=slots.shapes["MIXP"][0],
@@ -154,11 +160,19 @@ class Call:
             for name, task in (("work", Task.SIZE), ("search", Task.SEARCH_SIZE)):
                 sizes[name] = solver.ctypes(self._state.ctypes.data, task)
         self._set(**{name: np.zeros(length + _MARGIN) for name, length in sizes.items()})
+        amounts = self.variables[program.slots.first["A"] :]
+        self._set(states=amounts, inflows=self.state["rates"])
         self._set(
             trains=np.empty(longest + _MARGIN, dtype=TRAIN),
             infusions=np.empty(longest + MAX_OVERLAPS, dtype=INFUSION),
             capacity=longest + MAX_OVERLAPS,
         )
+
+
+def aligned_zeros(length: int) -> np.ndarray:
+    """An array of floats at an address where the kernel's lanes fit."""
+    wider = np.zeros(length + WIDTH + _MARGIN)
+    return wider[-wider.ctypes.data // 8 % WIDTH :][:length]
 
 
 def _integers(values: Sequence) -> np.ndarray:

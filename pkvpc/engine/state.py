@@ -64,6 +64,36 @@ class Task(IntEnum):
     IMPROVE = auto()
 
 
+class Move(IntEnum):
+    """What the event loop tells a solver that follows derivatives, and with which `argument`."""
+
+    PARAMETERS = len(Task)  # have been read; the answer is whether their derivatives changed
+    RESET = auto()
+    START = auto()
+    EMPTY = auto()  # a compartment
+    SHOW = auto()  # the variables of $DES
+    # Doses, by the number of their record.
+    LAG = auto()
+    DOSE_TIME = auto()  # -1 once the dose is given
+    BOLUS = auto()
+    INFUSE = auto()
+    INFUSE_ON = auto()  # what is left of a steady state's infusion
+    END_INFUSIONS = auto()
+    MODELLED_RATES = auto()
+    # Times that depend on the parameters: at a dose's, at MTIME number `argument`, and past either.
+    AT_DOSE = auto()
+    AT_MTIME = auto()
+    ONWARD = auto()
+    # The steady state of the record `cycled`.
+    HOLD = auto()
+    CYCLE = auto()  # begins, with `argument` infusions
+    SWITCH = auto()  # one ends, which leaves `argument`
+    CUT = auto()  # the same, where the cycle ends first
+    PROBE = auto()  # `argument` cycles have been run; the answer is whether to run another
+    PHASE = auto()  # has been reached
+    RELEASE = auto()  # with `argument`, what was held is added
+
+
 class Binding(IntEnum):
     """Whose value a data item has when ``$PK`` is called for a lagged or additional dose."""
 
@@ -71,29 +101,29 @@ class Binding(IntEnum):
     DOSE = auto()
 
 
-def _layout(*, integers: str, reals: str = "") -> np.dtype:
+def layout(*, integers: str, reals: str = "") -> np.dtype:
     fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in reals.split()]
     return np.dtype(fields, align=True)
 
 
 #: A record. Compartments count from 0, with -1 for none. `horizon` is the time of the next record
 #: that breaks the solution, and `errors` the number of the record's draw of EPS.
-EVENT = _layout(
+EVENT = layout(
     integers="starts doses compartment observed switch_on switch_off steady additional "
-    "calls_pk calls_error errors is_observation column",
+    "calls_pk calls_error errors is_observation column number",
     reals="time amount rate interval horizon",
 )
 #: The slots of a compartment's parameters.
-COMPARTMENT = _layout(integers="scale fraction rate duration lag starts_off is_excluded")
+COMPARTMENT = layout(integers="scale fraction rate duration lag starts_off is_excluded")
 #: A subject's records, the one that ``$MIX`` sees, and the number that its random streams have.
-SUBJECT = _layout(integers="start end first_observation stream")
+SUBJECT = layout(integers="start end first_observation stream")
 #: The doses of one record that are still to come: numbers `given` to `last`, from `origin` on.
-TRAIN = _layout(integers="record given last is_lagged", reals="origin")
-INFUSION = _layout(integers="compartment is_modelled", reals="rate end")
+TRAIN = layout(integers="record given last is_lagged", reals="origin")
+INFUSION = layout(integers="compartment is_modelled", reals="rate end")
 #: An added time of a curve.
-POINT = _layout(integers="record like", reals="time")
+POINT = layout(integers="record like", reals="time")
 
-STATE = _layout(
+STATE = layout(
     integers=" ".join(
         [
             # Addresses of functions. A model's code finds `draw` at the very start.
@@ -112,7 +142,10 @@ STATE = _layout(
             "results subject_etas subpopulations curve",
             # Room to work in.
             "address variables backup normals rates seen modes held guess matrix work search",
-            "trains infusions capacity",
+            "trains infusions capacity n_states states inflows",
+            # Derivatives, if the solver `follows` them. It leaves the amounts to `plain_solver`.
+            "follows plain_solver argument cycled is_shifted has_modes",
+            "d_variables d_results d_rates d_seen d_lags d_infusions d_held d_work d_search",
             # Where the loop has got to.
             "replicate subject record point tries redraws key errors",
             "n_trains n_infusions is_infused is_new is_stale is_broken is_spectral fault slot",

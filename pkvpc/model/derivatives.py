@@ -4,7 +4,7 @@ Generated names hold a lower-case letter or a ``#``, which no name of a user's d
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pkvpc.model.expressions import (
@@ -28,6 +28,8 @@ from pkvpc.nonmem.code import tree
 from pkvpc.nonmem.code.tree import Expression, Name, Operation, Statement, Subscripted
 
 _Gradient = dict[Variable, Expression]  # by what; those left out are 0
+TANGENT = "d:"  # before a variable's name, makes it that of its derivative along a direction
+_DIRECTION = Name("#direction")
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,28 @@ def differentiate(statements: Sequence[Statement], by: Sequence[Variable]) -> De
         for x in work.dependence[name]
     }
     return Derivatives((*work.zeros(statements), *body), arrays, dict(work.dependence))
+
+
+def dependent(statements: Sequence[Statement], names: Collection[str]) -> set[str]:
+    """`names`, and the variables and arrays that `statements` may compute from them."""
+    found = set(names)
+    assignments = (node for node in tree.walk(statements) if isinstance(node, tree.Assignment))
+    sources = [(each.target.name, {x.name for x in read([each.value])}) for each in assignments]
+    while more := {name for name, used in sources if name not in found and used & found}:
+        found |= more
+    return found
+
+
+def with_tangents(
+    statements: Sequence[Statement], moving: Collection[str]
+) -> tuple[Statement, ...]:
+    """Add to `statements` the derivatives along a direction that the caller chooses later.
+
+    Each of `moving` has its derivative under its name with `TANGENT` before it. Those that are
+    read before they are assigned must be given. A derivative is linear in the others: sums,
+    and products of two factors of which it is the second.
+    """
+    return _Follower(statements, moving).block(statements)
 
 
 def _key(variable: Variable, is_whole: bool) -> str:
@@ -218,6 +242,21 @@ class _Differentiator:
             tree.Assignment(target, cases[0][1]) if is_plain else choice(target, *cases)
         )
         return target
+
+
+class _Follower(_Differentiator):
+    def __init__(self, statements: Sequence[Statement], moving: Collection[str]):
+        super().__init__((), ())
+        self._names, self._moving = {variable.name for variable in written(statements)}, moving
+
+    def _derivatives(self, variable: Variable) -> dict[Variable, Variable]:
+        tangent = replace(variable, name=TANGENT + variable.name)
+        return {_DIRECTION: tangent} if variable.name in self._moving else {}
+
+    def _gradient(self, node: Expression) -> _Gradient:
+        if isinstance(node, tree.Selection) and node.name in self._moving:
+            return {_DIRECTION: replace(node, name=TANGENT + node.name)}
+        return super()._gradient(node)
 
 
 def _sum(gradients: Iterable[_Gradient]) -> _Gradient:

@@ -1,7 +1,7 @@
 """Statements as a function in LLVM's intermediate language. No text of the user's gets there."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from llvmlite import ir
 
@@ -9,6 +9,7 @@ from pkvpc.engine.compiler.arithmetic import DOUBLE, apply, is_finite, is_true, 
 from pkvpc.engine.compiler.meaning import only_redraws_errors
 from pkvpc.engine.compiler.slots import Slots
 from pkvpc.engine.state import DETAIL, FAULT, LINE, MAX_LOOPS, QUIET, RANDOM, Draw, Fault
+from pkvpc.model.expressions import ZERO
 from pkvpc.nonmem.code import tree
 
 INTEGER, POINTER = ir.IntType(64), DOUBLE.as_pointer()
@@ -68,7 +69,7 @@ class Emitter:
             self._line, self._read = statement.line, []
             match statement:
                 case tree.Assignment(target, value):
-                    self._assign(target, self._value(value))
+                    self._store(target, value)
                 case tree.If(branches):
                     self._branch(branches)
                 case tree.While():
@@ -134,6 +135,9 @@ class Emitter:
             self._builder.store(number(math.nan), self._given["DADT"])
         self._builder.ret_void()
 
+    def _store(self, target: tree.Name | tree.Subscripted, value: tree.Expression) -> None:
+        self._assign(target, self._value(value))
+
     def _assign(self, target: tree.Name | tree.Subscripted, value: ir.Value) -> None:
         builder = self._builder
         if target.name in self._integers:
@@ -167,7 +171,7 @@ class Emitter:
                     self._read.append((result, place))
                 return result
             case tree.Selection():
-                return self._selected(node)
+                return self._selected(node, self._value)
             case tree.Unary("-", operand):
                 return builder.fneg(self._value(operand))
             case tree.Unary(operator, operand):
@@ -177,12 +181,14 @@ class Emitter:
             result = apply(builder, operator, [result, self._value(operand)])
         return result
 
-    def _selected(self, node: tree.Selection) -> ir.Value:
+    def _selected(
+        self, node: tree.Selection, value: Callable[[tree.Expression], ir.Value]
+    ) -> ir.Value:
         builder = self._builder
-        level, result = apply(builder, "INT", [self._value(tree.Name(node.item))]), number(0)
+        level, result = apply(builder, "INT", [self._value(tree.Name(node.item))]), value(ZERO)
         for position, chosen in enumerate(node.numbers, start=1):
             if chosen:
-                element = self._value(tree.Subscripted(node.name, (tree.Number(chosen),)))
+                element = value(tree.Subscripted(node.name, (tree.Number(chosen),)))
                 is_chosen = builder.fcmp_ordered("==", level, number(position))
                 result = builder.select(is_chosen, element, result)
         return result
@@ -190,6 +196,12 @@ class Emitter:
     def _place(self, node: tree.Name | tree.Subscripted) -> ir.Value:
         if isinstance(node, tree.Name):
             return self._slot(self._slots.first[node.name])
+        if node.name in self._given:
+            return self._builder.gep(self._given[node.name], [self._offset(node)])
+        return self._builder.gep(self._slot(self._slots.first[node.name]), [self._offset(node)])
+
+    def _offset(self, node: tree.Subscripted) -> ir.Value:
+        """The place of an element in its array."""
         builder, offset = self._builder, INTEGER(0)
         for argument, size in zip(node.arguments, self._shapes[node.name], strict=True):
             if isinstance(argument, tree.Number) and 1 <= argument.value <= size:
@@ -204,9 +216,7 @@ class Emitter:
             if len(node.arguments) > 1:
                 index = builder.add(builder.mul(offset, INTEGER(size)), index)
             offset = index
-        if node.name in self._given:
-            return builder.gep(self._given[node.name], [offset])
-        return builder.gep(self._slot(self._slots.first[node.name]), [offset])
+        return offset
 
     def _slot(self, slot: int) -> ir.Value:
         return self._builder.gep(self._given["#VARIABLES"], [INTEGER(slot)])

@@ -9,13 +9,17 @@ from llvmlite import ir
 _LOCK = threading.Lock()
 
 
-def assemble(module: ir.Module) -> Any:
-    """An execution engine. The addresses that it gives are good for as long as it lives."""
+def assemble(module: ir.Module, *, wide: bool = False) -> Any:
+    """An execution engine. The addresses that it gives are good for as long as it lives.
+
+    With `wide` it uses all of this processor's vector instructions, which changes no number.
+    """
     with _LOCK:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(opt=2, jit=True)
+        features = llvm.get_host_cpu_features().flatten() if wide else ""
+        machine = target.create_target_machine(features=features, opt=2, jit=True)
         parsed = llvm.parse_assembly(str(module))
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()

@@ -16,6 +16,7 @@ from pkvpc.engine.compiler.slots import Slots, allot
 from pkvpc.engine.compiler.source import Source
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas, inputs, mentioned
 from pkvpc.engine.state import COMPARTMENT, ONE, ZERO, Method
+from pkvpc.model.derivatives import TANGENT
 from pkvpc.model.equations import Equations, prepare_equations
 from pkvpc.model.expressions import ZERO as NOUGHT
 from pkvpc.model.model import Model
@@ -52,6 +53,16 @@ class Program:
         """The number of compartments, less the output."""
         return len(self.model.structure.compartments)
 
+    @property
+    def n_states(self) -> int:
+        """The number of differential equations that the solver is given."""
+        return self.n
+
+    @property
+    def room(self) -> int:
+        """How many numbers the code works on: the slots, and a trace for each."""
+        return 2 * self.slots.size
+
     @cached_property
     def equations(self) -> Equations:
         des, numbers = self.source.blocks["DES"], range(1, self.n + 1)
@@ -64,11 +75,16 @@ class Program:
     @cached_property
     def slots(self) -> Slots:
         shapes = dict(self.source.shapes)
-        shapes |= {name: shapes[like] for name, like in self.equations.arrays.items()}
+        shapes |= {name: shapes[like] for name, like in self._made_arrays.items()}
         statements = [each for body in self._functions.values() for each in body]
-        names = mentioned(statements) - {"#DFDA", "#DFDT"}
+        names = mentioned(statements) - {"#DFDA", "#DFDT", "#LANE"}
         plain = {node.name for node in tree.walk(statements) if isinstance(node, tree.Name)}
-        return allot((names - FUNCTIONS) | plain, shapes)
+        return allot((x for x in (names - FUNCTIONS) | plain if not x.startswith(TANGENT)), shapes)
+
+    @property
+    def _made_arrays(self) -> Mapping[str, str]:
+        """The arrays of derivatives, each with the array whose shape it has."""
+        return self.equations.arrays
 
     @cached_property
     def compartments(self) -> np.ndarray:
@@ -115,45 +131,58 @@ class Program:
         return np.array([i in found for i in sorted(numbers)], dtype=float)
 
     @cached_property
-    def _functions(self) -> dict[str, Statements]:
-        blocks, equations = self.source.blocks, self.equations
+    def _jacobian_stores(self) -> Statements:
+        equations = self.equations
         numbers = range(1, self.n + 1 if self.method == Method.ODE else 0)
         slopes: list[tuple[str, tuple[int, ...], tree.Expression | None]] = [
             ("#DFDT", (i,), equations.dfdt.get(i)) for i in sorted({*numbers, *equations.dfdt})
         ]
         slopes += [("#DFDA", (i, j), equations.dfda.get((i, j))) for i in numbers for j in numbers]
-        stores = tuple(
+        return tuple(
             tree.Assignment(tree.Subscripted(name, tuple(map(tree.Number, at))), value or NOUGHT)
             for name, at, value in slopes
         )
+
+    @cached_property
+    def _functions(self) -> dict[str, Statements]:
+        return self._plain_functions()
+
+    def _plain_functions(self) -> dict[str, Statements]:
+        blocks, equations = self.source.blocks, self.equations
         return {
             "start": initialization(blocks["PK"] + blocks["ERROR"]),
             "mix": blocks["MIX"],
             "pk": blocks["PK"],
             "invariant": equations.invariant,
             "rhs": equations.rhs,
-            "jacobian": equations.jacobian + stores,
+            "jacobian": equations.jacobian + self._jacobian_stores,
             "error": blocks["ERROR"],
         }
 
     @cached_property
     def machine_code(self) -> tuple[Any, Mapping[str, int]]:
         """What keeps the functions alive, and their addresses by the names in the loop's state."""
-        module, n = ir.Module(), self.n
+        return self._assembled(Emitter)
+
+    @cached_property
+    def _integers(self) -> set[str]:
+        return {each.name for each in self.model.code.declarations if each.integer}
+
+    def _assembled(self, emitter: type[Emitter]) -> tuple[Any, Mapping[str, int]]:
+        module, n, size = ir.Module(), self.n, self.n_states
         shapes = {**self.slots.shapes, **compartment_arrays(n)}
-        integers = {each.name for each in self.model.code.declarations if each.integer}
         for name, statements in self._functions.items():
-            outside = {"A": (n,), "DADT": (n,), "#DFDA": (n, n), "#DFDT": (n + 2,)}
+            outside = {"A": (n,), "DADT": (n,), "#DFDA": (size, size), "#DFDT": (size + 2,)}
             parameters = _PARAMETERS.get(name, _BLOCK)
-            Emitter(
+            emitter(
                 module,
                 name,
                 parameters,
                 slots=self.slots,
                 shapes=shapes | {x: outside[x] for x in parameters if x in outside},
-                integers=integers,
+                integers=self._integers,
                 uniform=self.source.uniform,
                 traces=self.traces,
             ).write(statements)
-        code = assemble(module)
+        code = assemble(module, wide=emitter is not Emitter)
         return code, {name: code.get_function_address(name) for name in self._functions}

@@ -9,6 +9,7 @@ from pkvpc.engine.kernel.memory import (
     clear,
     compartment_at,
     fail,
+    follow,
     infusion_at,
     integers,
     out_of_line,
@@ -17,7 +18,7 @@ from pkvpc.engine.kernel.memory import (
     slots,
 )
 from pkvpc.engine.solvers.calls import inlined, inner
-from pkvpc.engine.state import Fault, Method, Task
+from pkvpc.engine.state import Fault, Method, Move, Task
 
 
 @inlined
@@ -44,13 +45,14 @@ def take_parameters(s: Row) -> None:
             parameter(s, slot, True)
         changed |= not (seen[i] == v[slot] or (seen[i] != seen[i] and v[slot] != v[slot]))
         seen[i] = v[slot]
+    changed |= follow(s, Move.PARAMETERS.value, 0) != 0
     if s.method == Method.ODE:
         run_block(s, s.invariant)
         s.is_broken |= changed
         if s.is_new:
             ask_solver(s.solver, s.address, Task.PREPARE.value)
     elif changed:
-        s.is_spectral = s.method == Method.CLOSED and split_into_modes(s)
+        s.is_spectral = s.method == Method.CLOSED and not s.follows and split_into_modes(s)
         if not s.is_spectral:
             ask_solver(s.solver, s.address, Task.PREPARE.value)
     s.is_stale = s.is_new = 0
@@ -73,15 +75,30 @@ def evolve(s: Row, until: float, limit: float) -> None:
 
 
 @inner
+def shift(s: Row, move: int, argument: int) -> None:
+    """`follow`, for a move that needs the slopes of the amounts."""
+    out_of_line()
+    if s.is_stale:
+        take_parameters(s)
+    follow(s, move, argument)
+
+
+@inlined
+def is_running(s: Row, infusion: Row) -> bool:
+    return infusion.end > s.now and not slots(s, s.off)[infusion.compartment]
+
+
+@inner
 def sum_infusions(s: Row) -> None:
     """Drop the infusions that have ended, and add up the rates of the rest."""
     out_of_line()
+    follow(s, Move.END_INFUSIONS.value, 0)
     rates, kept = reals(s.rates), 0
     clear(rates, s.n)
     s.first_end = math.inf
     for i in range(s.n_infusions):
         old, new = infusion_at(s.infusions, i), infusion_at(s.infusions, kept)
-        if old.end > s.now and not slots(s, s.off)[old.compartment]:
+        if is_running(s, old):
             new.compartment, new.is_modelled = old.compartment, old.is_modelled
             new.rate, new.end = old.rate, old.end
             rates[new.compartment] += new.rate
@@ -95,7 +112,7 @@ def sum_infusions(s: Row) -> None:
 def follow_modelled_rates(s: Row) -> None:
     """With RATE = -1, what is left of a dose runs at the rate that ``$PK`` has just given."""
     out_of_line()
-    changed = False
+    changed = follow(s, Move.MODELLED_RATES.value, 0) != 0
     for i in range(s.n_infusions):
         infusion = infusion_at(s.infusions, i)
         slot = compartment_at(s.compartments, infusion.compartment).rate
@@ -108,7 +125,7 @@ def follow_modelled_rates(s: Row) -> None:
 
 
 @inlined
-def _total(s: Row, span: float) -> float:
+def total_amount(s: Row, span: float) -> float:
     """What is in the system, with what the infusions add to it in `span`."""
     total = 0.0
     for i in range(s.n):
@@ -120,6 +137,8 @@ def _total(s: Row, span: float) -> float:
 @inlined
 def advance(s: Row, until: float, limit: float) -> None:
     """Solve up to `until`, past the ends of infusions."""
+    if s.is_shifted:
+        shift(s, Move.ONWARD.value, 0)
     if until < s.first_end and slots(s, s.off)[s.n]:
         evolve(s, until, min(limit, s.first_end))
     else:
@@ -133,10 +152,10 @@ def _advance_in_parts(s: Row, until: float, limit: float) -> None:
     collects = not slots(s, s.off)[s.n]
     while s.now < until and not s.fault:
         stop = min(until, s.first_end)
-        before = _total(s, stop - s.now) if collects else 0.0
+        before = total_amount(s, stop - s.now) if collects else 0.0
         evolve(s, stop, min(limit, s.first_end))
         if collects:
             share = parameter(s, compartment_at(s.compartments, s.n).fraction, True)
-            slots(s, s.amounts)[s.n] += share * (before - _total(s, 0.0))
+            slots(s, s.amounts)[s.n] += share * (before - total_amount(s, 0.0))
         if stop == s.first_end:
             sum_infusions(s)

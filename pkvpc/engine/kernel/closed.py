@@ -10,12 +10,12 @@ from pkvpc.engine.kernel.memory import Row, clear, out_of_line, reals, slots
 from pkvpc.engine.solvers.calls import Pointer, inlined, inner
 
 # In `modes`: rates, and what a step leaves of each mode and adds to it; then two 4 by 4 matrices.
-_RATE, _LEFT, _ADDED, _TO_MODES, _TO_AMOUNTS = 0, 4, 8, 12, 28
+RATE, LEFT, ADDED, TO_MODES, TO_AMOUNTS = 0, 4, 8, 12, 28
 _APART = 1e-4  # relative distance of two rates
 
 
 @inlined
-def _are_apart(a: float, b: float, distance: float) -> bool:
+def are_apart(a: float, b: float, distance: float) -> bool:
     return abs(a - b) > distance * (a + b)
 
 
@@ -46,21 +46,21 @@ def split_into_modes(s: Row) -> bool:
     out_of_line()
     k, modes, depot = reals(s.seen), reals(s.modes), s.has_depot
     count, ka = s.n - depot, k[s.n_inputs - 1]
-    clear(modes, _TO_AMOUNTS + 16)
+    clear(modes, TO_AMOUNTS + 16)
     s.step = 0.0
     _disposition_rates(k, count, modes)
     if depot:
-        modes[_RATE + count] = ka
-        modes[_TO_MODES + 4 * count] = modes[_TO_AMOUNTS + count] = 1.0
+        modes[RATE + count] = ka
+        modes[TO_MODES + 4 * count] = modes[TO_AMOUNTS + count] = 1.0
     for i in range(count):
-        rate, weight = modes[_RATE + i], 1.0
+        rate, weight = modes[RATE + i], 1.0
         for j in range(i + 1, s.n):
-            if not _are_apart(rate, modes[_RATE + j], _APART if count < 3 else 20 * _APART):
+            if not are_apart(rate, modes[RATE + j], _APART if count < 3 else 20 * _APART):
                 return False
-        row, column = _TO_MODES + 4 * i + depot, _TO_AMOUNTS + 4 * depot + i
+        row, column = TO_MODES + 4 * i + depot, TO_AMOUNTS + 4 * depot + i
         modes[row] = modes[column] = 1.0
         for j in range(1, count):
-            if not _are_apart(rate, k[2 * j], 0.1 * _APART):
+            if not are_apart(rate, k[2 * j], 0.1 * _APART):
                 return False
             gap = 1 / (k[2 * j] - rate)
             modes[row + j], modes[column + 4 * j] = k[2 * j] * gap, k[2 * j - 1] * gap
@@ -82,12 +82,12 @@ def _row_times(matrix: Pointer, at: int, a: float, b: float, c: float, d: float)
 
 
 @inlined
-def _to_modes(modes: Pointer, x: Pointer) -> tuple[float, float, float, float]:
+def to_modes(modes: Pointer, x: Pointer) -> tuple[float, float, float, float]:
     return (
-        _row_times(modes, _TO_MODES, x[0], x[1], x[2], x[3]),
-        _row_times(modes, _TO_MODES + 4, x[0], x[1], x[2], x[3]),
-        _row_times(modes, _TO_MODES + 8, x[0], x[1], x[2], x[3]),
-        _row_times(modes, _TO_MODES + 12, x[0], x[1], x[2], x[3]),
+        _row_times(modes, TO_MODES, x[0], x[1], x[2], x[3]),
+        _row_times(modes, TO_MODES + 4, x[0], x[1], x[2], x[3]),
+        _row_times(modes, TO_MODES + 8, x[0], x[1], x[2], x[3]),
+        _row_times(modes, TO_MODES + 12, x[0], x[1], x[2], x[3]),
     )
 
 
@@ -98,18 +98,18 @@ def decay(s: Row, step: float) -> None:
     if step != s.step:
         s.step = step
         for i in range(n):
-            modes[_LEFT + i] = math.exp(-modes[_RATE + i] * step)
-    a, b, c, d = _to_modes(modes, amounts)
-    a, b = a * modes[_LEFT], b * modes[_LEFT + 1]
-    c, d = c * modes[_LEFT + 2], d * modes[_LEFT + 3]
+            modes[LEFT + i] = math.exp(-modes[RATE + i] * step)
+    a, b, c, d = to_modes(modes, amounts)
+    a, b = a * modes[LEFT], b * modes[LEFT + 1]
+    c, d = c * modes[LEFT + 2], d * modes[LEFT + 3]
     if s.is_infused:
         for i in range(n):
-            lost = modes[_RATE + i] * step
-            kept = modes[_LEFT + i] - 1 if lost > 0.1 else math.expm1(-lost)
-            modes[_ADDED + i] = -kept / modes[_RATE + i] if lost else step
-        e, f, g, h = _to_modes(modes, reals(s.rates))
-        a, b = a + e * modes[_ADDED], b + f * modes[_ADDED + 1]
-        c, d = c + g * modes[_ADDED + 2], d + h * modes[_ADDED + 3]
+            lost = modes[RATE + i] * step
+            kept = modes[LEFT + i] - 1 if lost > 0.1 else math.expm1(-lost)
+            modes[ADDED + i] = -kept / modes[RATE + i] if lost else step
+        e, f, g, h = to_modes(modes, reals(s.rates))
+        a, b = a + e * modes[ADDED], b + f * modes[ADDED + 1]
+        c, d = c + g * modes[ADDED + 2], d + h * modes[ADDED + 3]
     for i in range(4):
         if i < n:
-            amounts[i] = _row_times(modes, _TO_AMOUNTS + 4 * i, a, b, c, d)
+            amounts[i] = _row_times(modes, TO_AMOUNTS + 4 * i, a, b, c, d)

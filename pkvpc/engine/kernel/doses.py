@@ -8,6 +8,7 @@ from pkvpc.engine.kernel.memory import (
     compartment_at,
     event_at,
     fail,
+    follow,
     infusion_at,
     merged,
     out_of_line,
@@ -16,11 +17,11 @@ from pkvpc.engine.kernel.memory import (
 )
 from pkvpc.engine.kernel.steady import settle
 from pkvpc.engine.solvers.calls import inlined, inner
-from pkvpc.engine.state import Fault
+from pkvpc.engine.state import Fault, Move
 
 
 @inlined
-def _delivery(s: Row, dose: Row) -> tuple[float, float]:
+def delivery(s: Row, dose: Row) -> tuple[float, float]:
     """The amount that reaches the compartment and its rate, 0 for a bolus, as things are now."""
     compartment = compartment_at(s.compartments, dose.compartment)
     amount, rate = dose.amount * parameter(s, compartment.fraction, True), dose.rate
@@ -32,11 +33,12 @@ def _delivery(s: Row, dose: Row) -> tuple[float, float]:
 
 
 @inner
-def _infuse(s: Row, dose: Row, rate: float, end: float) -> None:
+def _infuse(s: Row, dose: Row, rate: float, end: float, move: int) -> None:
     out_of_line()
     if s.n_infusions == s.capacity:
         fail(s, Fault.OVERLAPS.value, 0)
         return
+    follow(s, move, dose.number)
     infusion = infusion_at(s.infusions, s.n_infusions)
     infusion.compartment, infusion.is_modelled = dose.compartment, dose.rate == -1
     infusion.rate, infusion.end = rate, end
@@ -50,37 +52,40 @@ def switch(s: Row, compartment: int, off: float) -> None:
     if slots(s, s.off)[compartment] != off:
         slots(s, s.off)[compartment], slots(s, s.amounts)[compartment] = off, 0.0
         s.is_new = s.is_stale = 1
+        follow(s, Move.EMPTY.value, compartment)
         sum_infusions(s)
 
 
 @inlined
 def _give(s: Row, dose: Row) -> None:
-    amount, rate = _delivery(s, dose)
+    amount, rate = delivery(s, dose)
     if slots(s, s.off)[dose.compartment]:
         switch(s, dose.compartment, 0.0)
     if rate > 0 and s.now + amount / rate > s.now:
-        _infuse(s, dose, rate, s.now + amount / rate)
+        _infuse(s, dose, rate, s.now + amount / rate, Move.INFUSE.value)
         sum_infusions(s)
     elif amount:
         slots(s, s.amounts)[dose.compartment] += amount
         s.is_broken = 1
+        follow(s, Move.BOLUS.value, dose.number)
 
 
 @merged
 def _reach_steady_state(s: Row, dose: Row, lag: float) -> None:
     """The state just before the record's own dose, or before its lag, with what still runs then."""
     switch(s, dose.compartment, 0.0)
-    amount, rate = _delivery(s, dose)
+    amount, rate = delivery(s, dose)
     interval, duration = dose.interval, amount / rate if rate > 0 else 0.0
     if s.fault:
         return
     if dose.steady != 2:
         s.n_trains = s.n_infusions = 0
     regimen = (dose.compartment, 0.0 if rate > 0 else amount, rate, duration, interval)
+    s.cycled = dose.number
     settle(s, regimen, max(interval - lag, 0.0) if lag and interval else -1.0, dose.steady == 2)
     left = duration + lag - interval
     while interval and rate > 0 and left > 0 and not s.fault:
-        _infuse(s, dose, rate, s.now + left)
+        _infuse(s, dose, rate, s.now + left, Move.INFUSE_ON.value)
         left -= interval
     sum_infusions(s)
 
@@ -101,6 +106,7 @@ def take_dose_record(s: Row, dose: Row) -> None:
         train.record, train.origin, train.is_lagged = s.record, s.now + lag, lag != 0
         train.given, train.last = lag == 0, dose.additional
         s.n_trains += 1
+        follow(s, Move.LAG.value, dose.number)
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib
 import pickle
 import shutil
 import tempfile
@@ -16,24 +17,35 @@ import numpy as np
 from numba.core import event
 
 from pkvpc.engine import state
-from pkvpc.engine.kernel.draws import draw
-from pkvpc.engine.kernel.solving import solve_equations, solve_linear
-from pkvpc.engine.kernel.subjects import run
 from pkvpc.jobs.cache import cache_folder
 from pkvpc.jobs.interrupts import kept_interrupts
 from pkvpc.jobs.progress import announce
 
-_ENTRIES = {f.__name__: f for f in (run, draw, solve_linear, solve_equations)}
+_ENTRIES = {
+    "run": "kernel.subjects",
+    "draw": "kernel.draws",
+    "solve_linear": "kernel.solving",
+    "solve_equations": "kernel.solving",
+    "follow_derivatives": "tangents.moves",
+    "estimate": "conditional.subjects",
+}
+
+
+def _version(package: str) -> str:
+    patterns = {"kernel/*.py", "solvers/*.py", "state.py", f"{package}/*.py"}
+    files = sorted(path for each in patterns for path in Path(__file__).parents[1].glob(each))
+    # The layouts count as they were imported: code made for others would follow wild addresses.
+    layouts = repr([state.HEADER, *(x for x in vars(state).values() if isinstance(x, np.dtype))])
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + layouts.encode()).hexdigest()[:16]
+
+
 # Numba would notice a change in an entry's own file only, so each version has a folder. It is taken
 # with the imports: an upgrade under a running process must not file old code as the new version.
-_ENGINE = Path(__file__).parents[1]
-_FILES = (
-    path for part in ("kernel/*.py", "solvers/*.py", "state.py") for path in _ENGINE.glob(part)
-)
-_SOURCES = b"".join(path.read_bytes() for path in sorted(_FILES))
-# The layouts count as they were imported: code made for others would follow wild addresses.
-_LAYOUTS = repr([state.HEADER, *(x for x in vars(state).values() if isinstance(x, np.dtype))])
-_VERSION = hashlib.sha256(_SOURCES + _LAYOUTS.encode()).hexdigest()[:16]
+_VERSIONS = {name: _version(module.partition(".")[0]) for name, module in _ENTRIES.items()}
+_FUNCTIONS = {
+    name: getattr(importlib.import_module(f"pkvpc.engine.{module}"), name)
+    for name, module in _ENTRIES.items()
+}
 _LOCK = threading.Lock()
 
 
@@ -45,14 +57,14 @@ def compiled(name: str) -> Any:
 
 @functools.cache
 def _compiled(name: str) -> Any:
-    function = _ENTRIES[name]
-    folder = _folder()
+    function = _FUNCTIONS[name]
+    folder = _folder(name)
     try:
         return _load(function, folder)
     except (EOFError, pickle.UnpicklingError):  # a damaged cache only costs time
         assert folder
         shutil.rmtree(folder, ignore_errors=True)
-        return _load(function, _folder())
+        return _load(function, _folder(name))
 
 
 def _load(function: Any, folder: Path | None) -> Any:
@@ -60,15 +72,19 @@ def _load(function: Any, folder: Path | None) -> Any:
     usual = config.CACHE_DIR
     options: Any = {"error_model": "numpy", "_nrt": False, "cache": folder is not None}
     config.CACHE_DIR = str(folder)
+    part = "simulation" if ".kernel." in function.__module__ else "estimation"
     try:
-        with kept_interrupts() as check, event.install_listener("numba:compile", _Watcher(check)):
+        with (
+            kept_interrupts() as check,
+            event.install_listener("numba:compile", _Watcher(check, part)),
+        ):
             return numba.cfunc("int64(int64, int64)", **options)(function)
     finally:
         config.CACHE_DIR = usual
 
 
-def _folder() -> Path | None:
-    folder = cache_folder() / "pkvpc-engine" / _VERSION
+def _folder(name: str) -> Path | None:
+    folder = cache_folder() / "pkvpc-engine" / _VERSIONS[name]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -80,15 +96,16 @@ def _folder() -> Path | None:
 @dataclass
 class _Watcher(event.Listener):
     check_interrupt: Callable[[], None]
+    part: str
 
     def on_start(self, event: Any) -> None:
         self.check_interrupt()
-        _announce_once()
+        _announce_once(self.part)
 
     def on_end(self, event: Any) -> None:
         pass
 
 
 @functools.cache
-def _announce_once() -> None:
-    announce("Compiling the simulation engine. This happens once, and takes under a minute.")
+def _announce_once(part: str) -> None:
+    announce(f"Compiling the {part} engine. This happens once, and takes under a minute.")

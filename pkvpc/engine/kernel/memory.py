@@ -8,6 +8,7 @@ from numba import from_dtype, njit, types
 
 from pkvpc.engine import state as layouts
 from pkvpc.engine.solvers.calls import call, inlined, intrinsic
+from pkvpc.engine.solvers.lanes import LANES, WIDTH
 from pkvpc.engine.state import FAULT, Fault
 
 Row = Any  # a row of one of the layouts in `pkvpc.engine.state`
@@ -40,7 +41,7 @@ def _pointer_to(element: Any) -> Any:
     return cast
 
 
-def _row_of(layout: np.dtype) -> Any:
+def row_of(layout: np.dtype) -> Any:
     @intrinsic
     def row(_: Any, address: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -54,9 +55,10 @@ def _row_of(layout: np.dtype) -> Any:
 
 
 reals, integers = _pointer_to(types.float64), _pointer_to(types.int64)
-state_at, event_at, point_at = map(_row_of, (layouts.STATE, layouts.EVENT, layouts.POINT))
-subject_at, compartment_at = map(_row_of, (layouts.SUBJECT, layouts.COMPARTMENT))
-train_at, infusion_at = map(_row_of, (layouts.TRAIN, layouts.INFUSION))
+lanes = _pointer_to(LANES)  # the address must be a multiple of their size
+state_at, event_at, point_at = map(row_of, (layouts.STATE, layouts.EVENT, layouts.POINT))
+subject_at, compartment_at = map(row_of, (layouts.SUBJECT, layouts.COMPARTMENT))
+train_at, infusion_at = map(row_of, (layouts.TRAIN, layouts.INFUSION))
 
 
 @intrinsic
@@ -74,6 +76,21 @@ def ask_solver(_: Any, solver: Any, address: Any, task: Any) -> Any:
 def slots(s: Row, first: int) -> Any:
     """The variables from slot `first` on."""
     return reals(s.variables + 8 * first)
+
+
+@inlined
+def tangents(s: Row, first: int) -> Any:
+    """The derivatives of the variables from slot `first` on, in `WIDTH` directions."""
+    return lanes(s.d_variables + 8 * WIDTH * first)
+
+
+@inlined
+def follow(s: Row, move: int, argument: int) -> int:
+    """Tell the solver of a `Move`, if it follows derivatives."""
+    if not s.follows:
+        return 0
+    s.argument = argument
+    return ask_solver(s.solver, s.address, move)
 
 
 @inlined

@@ -11,12 +11,14 @@ from pkvpc.engine.kernel.memory import (
     event_at,
     fail,
     integers,
+    lanes,
     merged,
     out_of_line,
     point_at,
     reals,
     run_block,
     slots,
+    tangents,
 )
 from pkvpc.engine.solvers.calls import inlined, inner
 from pkvpc.engine.state import F_FLAG, IPRED, QUIET, SD, TIME, F, Fault, Y
@@ -35,8 +37,12 @@ def load_items(s: Row, record: int) -> None:
 def _scale_amount(s: Row, event: Row) -> None:
     v = reals(s.variables)
     if event.observed >= 0:
-        scale = v[compartment_at(s.compartments, event.observed).scale]
-        v[F] = v[s.amounts + event.observed] / scale
+        amount = s.amounts + event.observed
+        scale = compartment_at(s.compartments, event.observed).scale
+        v[F] = v[amount] / v[scale]
+        if s.follows:
+            d = tangents(s, 0)
+            d[F] = (d[amount] - v[F] * d[scale]) * (1 / v[scale])
     v[F_FLAG] = 0.0
 
 
@@ -99,6 +105,8 @@ def observe(s: Row, event: Row) -> None:
     for i in range(s.n_outputs):
         slot = integers(s.outputs)[i]
         reals(s.results)[_result(s, i, event.column)] = v[slot]
+        if s.follows:
+            lanes(s.d_results)[_result(s, i, event.column)] = tangents(s, 0)[slot]
         is_needed = s.needs_all or (slot == Y and event.is_observation and not v[F_FLAG])
         if is_needed and not abs(v[slot]) < math.inf:
             fail(s, Fault.NOT_FINITE.value, slot)

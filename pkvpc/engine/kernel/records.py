@@ -2,12 +2,13 @@
 
 import math
 
-from pkvpc.engine.kernel.amounts import advance, follow_modelled_rates, sum_infusions
+from pkvpc.engine.kernel.amounts import advance, follow_modelled_rates, shift, sum_infusions
 from pkvpc.engine.kernel.doses import give_next, next_dose, switch, take_dose_record
 from pkvpc.engine.kernel.memory import (
     Row,
     compartment_at,
     fail,
+    follow,
     goes_on,
     integers,
     merged,
@@ -21,7 +22,7 @@ from pkvpc.engine.kernel.memory import (
 from pkvpc.engine.kernel.observing import draw_errors, load_items, observe, observe_point
 from pkvpc.engine.kernel.steady import settle
 from pkvpc.engine.solvers.calls import call, inlined, inner
-from pkvpc.engine.state import DOSTIM, I_SS, MNOW, TSTATE, Binding, Fault, Method
+from pkvpc.engine.state import DOSTIM, I_SS, MNOW, TSTATE, Binding, Fault, Method, Move
 
 
 @inlined
@@ -62,6 +63,7 @@ def _call_pk_for_dose(s: Row, record: int, time: float) -> None:
         if integers(s.item_bindings)[i] != Binding.NEXT:
             v[integers(s.item_slots)[i]] = items[record * s.n_items + i]
     v[DOSTIM] = time
+    follow(s, Move.DOSE_TIME.value, record)
     _call_pk(s, math.nan)
 
 
@@ -78,6 +80,8 @@ def _show_equations(s: Row) -> None:
     """Give the variables of ``$DES`` their values at the present time, not at a trial point."""
     out_of_line()
     run_block(s, s.invariant)
+    if follow(s, Move.SHOW.value, 0):
+        return
     call(s.rhs, (s.now, slots(s, s.amounts), reals(s.held), reals(s.variables)))
     for i in range(s.n):
         slots(s, s.slopes)[i] = reals(s.held)[i]
@@ -119,10 +123,15 @@ def _reach(s: Row, event: Row, time: float, calls_pk: bool) -> None:
         advance(s, until, limit)
         if is_mtime:
             s.passed = mtime
+            if s.follows:
+                shift(s, Move.AT_MTIME.value, int(reals(s.variables)[MNOW]))
         elif is_dose:
+            if s.follows and train_at(s.trains, train).is_lagged:
+                shift(s, Move.AT_DOSE.value, train_at(s.trains, train).record)
             give_next(s, train)
             if s.calls_between:
                 reals(s.variables)[DOSTIM] = 0.0
+                follow(s, Move.DOSE_TIME.value, -1)
                 load_items(s, s.record)
         else:
             return
@@ -139,13 +148,16 @@ def _start(s: Row, event: Row) -> None:
     for i in range(s.n + 1):
         v[s.off + i] = compartment_at(s.compartments, i).starts_off
         v[s.amounts + i] = v[s.initial_amounts + i] = 0.0
+    follow(s, Move.RESET.value, 0)
     _call_pk(s, math.nan)
+    follow(s, Move.START.value, 0)
     s.passed = min(0.0, s.now)
     for i in range(s.n):
         v[s.amounts + i] = 0.0 if v[s.off + i] else v[s.initial_amounts + i]
         if not abs(v[s.amounts + i]) < math.inf:
             fail(s, Fault.NOT_FINITE.value, s.initial_amounts + i)
     if v[I_SS]:
+        s.cycled = -1
         settle(s, (0, 0.0, 0.0, 0.0, 0.0), -1.0, v[I_SS] == 2)
     sum_infusions(s)
 

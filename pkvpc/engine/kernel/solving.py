@@ -35,22 +35,23 @@ def solve_equations(address: int, task: int) -> int:
     s = state_at(address, 0)
     n, work, amounts = s.n, reals(s.work), slots(s, s.amounts)
     if task == Task.ADVANCE:
+        n, amounts = s.n_states, reals(s.states)
         if s.is_broken:
             ode.restart(work, n, s.now, amounts)
-        v, rates = reals(s.variables), reals(s.rates)
+        v, rates = reals(s.variables), reals(s.inflows)
         halt = integers(s.stop)
         status = ode.advance(
             work, n, s.rhs, s.jacobian, v, rates, s.until, s.limit, s.rtol, s.atol, amounts, halt
         )
         return status if goes_on(s) else ode.STOPPED
     if task == Task.SIZE:
-        return ode.workspace_size(n)
+        return ode.workspace_size(s.n_states)
     if task == Task.SEARCH_SIZE:
         return anderson.workspace_size(n)
     if task == Task.IMPROVE:
         return int(anderson.improve(reals(s.search), n, reals(s.guess), amounts, s.rtol, s.atol))
     if task == Task.PREPARE:
-        ode.reset(work, n, s.is_timed != 0)
+        ode.reset(work, s.n_states, s.is_timed != 0, s.n_states - n)
     else:
         anderson.start(reals(s.search), n, reals(s.accumulates))
     return 0

@@ -9,6 +9,7 @@ from pkvpc.engine.kernel.memory import (
     clear,
     copy,
     fail,
+    follow,
     goes_on,
     merged,
     out_of_line,
@@ -17,7 +18,7 @@ from pkvpc.engine.kernel.memory import (
 )
 from pkvpc.engine.solvers.anderson import MOST_CYCLES
 from pkvpc.engine.solvers.calls import inner
-from pkvpc.engine.state import Fault, Method, Task
+from pkvpc.engine.state import Fault, Method, Move, Task
 
 _DOUBLINGS = 40
 _SPAN = 24.0  # stands for the interval where the input is constant
@@ -42,7 +43,10 @@ def _cycle(s: Row, regimen: Regimen, until: float) -> None:
     overlaps = math.floor(duration / interval)
     slots(s, s.amounts)[compartment] += bolus
     s.now = 0.0
-    _run(s, compartment, (overlaps + 1) * rate, min(duration - overlaps * interval, until))
+    end = duration - overlaps * interval
+    follow(s, Move.CYCLE.value, overlaps + 1)
+    _run(s, compartment, (overlaps + 1) * rate, min(end, until))
+    follow(s, Move.SWITCH.value if end < until else Move.CUT.value, overlaps)
     _run(s, compartment, overlaps * rate, until)
 
 
@@ -95,10 +99,17 @@ def settle(s: Row, regimen: Regimen, phase: float, adds: bool) -> None:
         regimen = (regimen[0], 0.0, regimen[2], _SPAN, _SPAN)
     copy(amounts, held, s.n)
     clear(reals(s.rates), s.n)
+    follow(s, Move.HOLD.value, 0)
     if not (_search(s, regimen) if s.method == Method.ODE else _sum_doses(s, regimen)):
         fail(s, Fault.STEADY_STATE.value, 0)
+    cycles = 0
+    while not s.fault and follow(s, Move.PROBE.value, cycles):
+        _cycle(s, regimen, regimen[4])
+        cycles += 1
     if phase >= 0:
         _cycle(s, regimen, phase)
+        follow(s, Move.PHASE.value, 0)
+    follow(s, Move.RELEASE.value, int(adds))
     for i in range(s.n):
         if reals(s.accumulates)[i]:
             amounts[i] = held[i]

@@ -8,7 +8,7 @@ import math
 from pkvpc.engine.solvers import workspace as at
 from pkvpc.engine.solvers.calls import Pointer, inlined, inner, short_loops
 from pkvpc.engine.solvers.lanes import padded
-from pkvpc.engine.solvers.workspace import evaluate, vector, weight
+from pkvpc.engine.solvers.workspace import evaluate, vector, weight_of
 
 C2, C3, C4, C5 = 0.161, 0.327, 0.9, 0.9800255409045097
 A31, A32 = -0.008480655492356989, 0.335480655492357
@@ -53,30 +53,30 @@ def attempt(
     for i in range(n):
         k1[i] = f[i]
         u[i] = y[i] + h * (C2 * f[i])
-    evaluate(work, n, rhs, variables, t + C2 * h, u, k2)
+    evaluate(work, rhs, variables, t + C2 * h, u, k2)
     for i in range(n):
         u[i] = _point(y[i], h, A31 * k1[i], A32, k2, rates, i)
-    evaluate(work, n, rhs, variables, t + C3 * h, u, k3)
+    evaluate(work, rhs, variables, t + C3 * h, u, k3)
     for i in range(n):
         u[i] = _point(y[i], h, A41 * k1[i] + A42 * k2[i], A43, k3, rates, i)
-    evaluate(work, n, rhs, variables, t + C4 * h, u, k4)
+    evaluate(work, rhs, variables, t + C4 * h, u, k4)
     for i in range(n):
         u[i] = _point(y[i], h, A51 * k1[i] + A52 * k2[i] + A53 * k3[i], A54, k4, rates, i)
-    evaluate(work, n, rhs, variables, t + C5 * h, u, k5)
+    evaluate(work, rhs, variables, t + C5 * h, u, k5)
     for i in range(n):
         known = A61 * k1[i] + A62 * k2[i] + A63 * k3[i] + A64 * k4[i]
         sixth[i] = _point(y[i], h, known, A65, k5, rates, i)
-    evaluate(work, n, rhs, variables, t + h, sixth, k6)
+    evaluate(work, rhs, variables, t + h, sixth, k6)
     for i in range(n):
         known = B1 * k1[i] + B2 * k2[i] + B3 * k3[i] + B4 * k4[i] + B5 * k5[i]
         u[i] = _point(y[i], h, known, B6, k6, rates, i)
-    evaluate(work, n, rhs, variables, t + h, u, k7)
+    evaluate(work, rhs, variables, t + h, u, k7)
 
     # The last two stages are at one time, so they give a difference quotient of the equations.
     total = rise = run = 0.0
     for i in range(n):
         known = E1 * k1[i] + E2 * k2[i] + E3 * k3[i] + E4 * k4[i] + E5 * k5[i] + E6 * k6[i]
-        error = _point(0.0, h * weight(work, y[i], u[i]), known, E7, k7, rates, i)
+        error = _point(0.0, h * weight_of(work, i, y, u), known, E7, k7, rates, i)
         total += error * error
         last[i] = k7[i]
         rise += (k7[i] - k6[i]) * (k7[i] - k6[i])

@@ -17,21 +17,22 @@ def keeps_sign(
     the pole lies a smooth and wrong solution.
     """
     state, trial = vector(work, n, at.STATE), vector(work, n, at.TRIAL)
-    for i in range(n):
+    count = int(work[at.AMOUNTS])
+    for i in range(count):
         if trial[i] < 0 <= state[i]:
             break
     else:
         return True
     edge, slope = vector(work, n, at.KNOWN), vector(work, n, at.TRIAL_SLOPE)
     for i in range(n):
-        edge[i] = 0.0 if trial[i] < 0 <= state[i] else trial[i]
-    evaluate(work, n, rhs, variables, t, edge, slope)
+        edge[i] = 0.0 if i < count and trial[i] < 0 <= state[i] else trial[i]
+    evaluate(work, rhs, variables, t, edge, slope)
     is_near = True
     for i in range(n):
         if edge[i] != trial[i] and slope[i] + rates[i] >= 0:
             is_near &= trial[i] * weight(work, 0.0, 0.0) > -1
             trial[i] = 0.0
-    evaluate(work, n, rhs, variables, t, trial, slope)
+    evaluate(work, rhs, variables, t, trial, slope)
     for i in range(n):
         slope[i] += rates[i]
         is_near &= abs(slope[i]) < math.inf
@@ -49,12 +50,12 @@ def is_stuck(
     trial, slope = vector(work, n, at.TRIAL), vector(work, n, at.TRIAL_SLOPE)
     raised, raised_slope = vector(work, n, at.KNOWN), vector(work, n, at.KNOWN + 1)
     least = work[at.ATOL]
-    for i in range(n):
+    for i in range(int(work[at.AMOUNTS])):
         if trial[i] < least and h * slope[i] > 10 * least and trial[i] >= 0:
             for j in range(n):
                 raised[j] = trial[j]
             raised[i] += least
-            evaluate(work, n, rhs, variables, t + h, raised, raised_slope)
+            evaluate(work, rhs, variables, t + h, raised, raised_slope)
             if h * (raised_slope[i] + rates[i]) > 10 * least:
                 return True
     return False

@@ -1,19 +1,21 @@
 """Eight doubles at a time, in vector registers: for most models, all the amounts at once.
 
 Rows are padded to a multiple of `WIDTH`. What is in the padding never reaches another lane.
+Lanes can be added, subtracted and multiplied, with each other or with a float.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pkvpc.engine.solvers.calls import inlined, intrinsic
 
 WIDTH = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FUSED = ("contract",)
 
 
@@ -21,8 +23,8 @@ class _Lanes(types.Type):
     pass
 
 
-_LANES = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+LANES = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
 @inlined
@@ -43,11 +45,11 @@ def aligned(_: Any, values: Any) -> Any:
 
 
 def _place(builder: Any, values: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(values, [offset]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(values, [offset]), VECTOR.as_pointer())
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, cgutils.int32_t(0))
+def spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(VECTOR(ir.Undefined), value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
@@ -58,7 +60,7 @@ def load(_: Any, values: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_place(builder, *arguments), align=8)
 
-    return _LANES(values, types.intp), generate
+    return LANES(values, types.intp), generate
 
 
 @intrinsic
@@ -69,7 +71,7 @@ def store(_: Any, values: Any, offset: Any, lanes: Any) -> Any:
         builder.store(arguments[2], _place(builder, *arguments[:2]), align=8)
         return context.get_dummy_value()
 
-    return types.none(values, types.intp, _LANES), generate
+    return types.none(values, types.intp, LANES), generate
 
 
 @intrinsic
@@ -77,11 +79,11 @@ def unit(_: Any, lane: Any) -> Any:
     """``unit(lane)``: 1 in that lane, if there is one, and 0 in the others."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        numbers = _VECTOR([float(number) for number in range(WIDTH)])
-        is_chosen = builder.fcmp_ordered("==", numbers, _spread(builder, arguments[0]))
-        return builder.select(is_chosen, _VECTOR([1.0] * WIDTH), _VECTOR(None))
+        numbers = VECTOR([float(number) for number in range(WIDTH)])
+        is_chosen = builder.fcmp_ordered("==", numbers, spread(builder, arguments[0]))
+        return builder.select(is_chosen, VECTOR([1.0] * WIDTH), VECTOR(None))
 
-    return _LANES(types.float64), generate
+    return LANES(types.float64), generate
 
 
 @inlined
@@ -89,21 +91,22 @@ def zeros() -> Any:
     return unit(-1)
 
 
-@intrinsic
-def times(_: Any, factor: Any, lanes: Any) -> Any:
-    """``times(factor, lanes)``: each lane multiplied by a number."""
+def _define(instruction: str, *operators: Any) -> None:
+    pairs = ((LANES, LANES), (types.float64, LANES), (LANES, types.float64))
+
+    def typer(left: Any, right: Any) -> Any:
+        return LANES if (left, right) in pairs else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fmul(_spread(builder, arguments[0]), arguments[1], flags=_FUSED)
+        sides = (x if x.type == VECTOR else spread(builder, x) for x in arguments)
+        return getattr(builder, instruction)(*sides, flags=_FUSED)
 
-    return _LANES(types.float64, _LANES), generate
+    for each in operators:
+        type_callable(each)(lambda _: typer)
+        for pair in pairs:
+            lower_builtin(each, *pair)(generate)
 
 
-@intrinsic
-def plus(_: Any, left: Any, right: Any) -> Any:
-    """``plus(left, right)``: the sum, lane by lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fadd(*arguments, flags=_FUSED)
-
-    return _LANES(_LANES, _LANES), generate
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)

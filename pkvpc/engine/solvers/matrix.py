@@ -9,7 +9,7 @@ matrix's exponentials have no negative element, so small amounts keep their rela
 import math
 
 from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, aligned, load, padded, plus, store, times, unit, zeros
+from pkvpc.engine.solvers.lanes import WIDTH, aligned, load, padded, store, unit, zeros
 
 LEVELS = 62  # doublings
 TERMS = 9  # of the series: enough for a step in which no amount changes by over 1/16
@@ -104,17 +104,17 @@ def _integral(work: Pointer, n: int, level: int) -> Pointer:
 @inlined
 def _add(target: Pointer, values: Pointer, count: int) -> None:
     for lane in range(0, count, WIDTH):
-        store(target, lane, plus(load(target, lane), load(values, lane)))
+        store(target, lane, load(target, lane) + load(values, lane))
 
 
 @inlined
 def _apply(matrix: Pointer, n: int, values: Pointer, scale: float, out: Pointer) -> None:
     width = padded(n)
     for lane in range(0, width, WIDTH):
-        total = times(values[0], load(matrix, lane))
+        total = values[0] * load(matrix, lane)
         for j in range(1, n):
-            total = plus(total, times(values[j], load(matrix, j * width + lane)))
-        store(out, lane, times(scale, total))
+            total = total + values[j] * load(matrix, j * width + lane)
+        store(out, lane, scale * total)
 
 
 @inner
@@ -152,7 +152,7 @@ def _add_exponential(work: Pointer, n: int, level: int) -> None:
             for j in range(n):
                 for lane in range(0, width, WIDTH):
                     place = j * width + lane
-                    store(integral, place, times(h, plus(unit(j - lane), load(new, place))))
+                    store(integral, place, h * (unit(j - lane) + load(new, place)))
             _multiply(matrix, integral, n, 1 / order, new)
         for i in range(n):
             losses[i] = new[i * width + i]

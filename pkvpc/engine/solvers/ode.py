@@ -19,7 +19,7 @@ from pkvpc.engine.solvers import control, explicit, guards, rosenbrock
 from pkvpc.engine.solvers import workspace as at
 from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
 from pkvpc.engine.solvers.lanes import WIDTH, padded
-from pkvpc.engine.solvers.workspace import evaluate, lift, vector, weight
+from pkvpc.engine.solvers.workspace import evaluate, lift, vector, weight_of
 
 OK, TOO_MANY_STEPS, STEP_UNDERFLOW, NOT_FINITE, STOPPED = range(5)
 
@@ -39,11 +39,12 @@ def workspace_size(n: int) -> int:
 
 
 @kernel
-def reset(work: Array, n: int, timed: bool = True) -> None:
+def reset(work: Array, n: int, timed: bool = True, derivatives: int = 0) -> None:
     """Forget all that was learnt from earlier problems.
 
     `timed` is whether the equations read the time. If so, steps are kept short enough to meet
-    an input that comes and goes; if not, saying so is faster.
+    an input that comes and goes; if not, saying so is faster. The last `derivatives` of the `n`
+    states are no amounts, and may have either sign.
     """
     short_loops()
     for i in range(at.HEADER + WIDTH + (at.JACOBIAN + n) * padded(n)):
@@ -51,6 +52,7 @@ def reset(work: Array, n: int, timed: bool = True) -> None:
     work[at.PATIENCE] = control.LEAST_PATIENCE
     work[at.TIMED] = 1.0 if timed else 0.0
     work[at.STRIDE] = math.inf
+    work[at.AMOUNTS] = n - derivatives
 
 
 @kernel
@@ -62,7 +64,7 @@ def restart(work: Array, n: int, t: float, y: Array) -> None:
         state[i] = y[i]
     if work[at.SCALE] == 0:
         work[at.SCALE] = math.inf
-        for i in range(n):
+        for i in range(int(work[at.AMOUNTS])):
             if state[i] != 0:
                 work[at.SCALE] = min(work[at.SCALE], max(abs(state[i]), SMALLEST_SCALE))
     _move_origin(pointer(work, 0), t, 0.4 * RESOLUTION * abs(t) + SHORTEST)
@@ -125,7 +127,7 @@ def advance(
         rosenbrock.interpolate(space, n, fraction, out)
     else:
         explicit.interpolate(space, n, fraction, out)
-    lift(space, n, out)
+    lift(space, out)
     return status
 
 
@@ -223,11 +225,11 @@ def _begin(work: Pointer, n: int, rhs: int, variables: Pointer, rates: Pointer) 
     """Find the slope at the restart, and a first step. False if the slope is not finite."""
     state, slope = vector(work, n, at.STATE), vector(work, n, at.SLOPE)
     for _ in range(2):
-        evaluate(work, n, rhs, variables, 0.0, state, slope)
+        evaluate(work, rhs, variables, 0.0, state, slope)
         size = speed = 0.0
         for i in range(n):
             slope[i] += rates[i]
-            scale = weight(work, state[i], state[i])
+            scale = weight_of(work, i, state, state)
             size += abs(state[i]) * scale
             speed += abs(slope[i]) * scale
         if size + speed < math.inf:

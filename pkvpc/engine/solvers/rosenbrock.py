@@ -11,8 +11,8 @@ import numpy as np
 
 from pkvpc.engine.solvers import workspace as at
 from pkvpc.engine.solvers.calls import Pointer, call, inlined, inner, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, load, padded, plus, store, times, unit, zeros
-from pkvpc.engine.solvers.workspace import clock, evaluate, vector, weight
+from pkvpc.engine.solvers.lanes import WIDTH, load, padded, store, unit, zeros
+from pkvpc.engine.solvers.workspace import clock, evaluate, vector, weight_of
 
 
 def _table(*rows: tuple[float, ...]) -> np.ndarray:
@@ -111,22 +111,22 @@ def attempt(
             k = other = zeros()
             for j in range(n):  # in two sums, which need not wait for each other
                 side = last[j] + (rates[j] + known[j])
-                k, other = plus(other, times(side, load(inverse, j * width + lane))), k
-            k = plus(k, other)
+                k, other = other + side * load(inverse, j * width + lane), k
+            k = k + other
             store(stages, stage * width + lane, k)
             # Where the next stage is evaluated; after the last, the end of the step.
-            point, carried = load(y, lane), times(h * h * DRIFTS[stage + 1], load(drift, lane))
+            point, carried = (load(y, lane), h * h * DRIFTS[stage + 1] * load(drift, lane))
             for before in range(stage):
                 earlier = load(stages, before * width + lane)
-                point = plus(point, times(A[stage + 1, before], earlier))
-                carried = plus(carried, times(C[stage + 1, before], earlier))
-            store(u, lane, plus(point, times(A[stage + 1, stage], k)))
-            store(following, lane, times(per_step, plus(carried, times(C[stage + 1, stage], k))))
+                point = point + A[stage + 1, before] * earlier
+                carried = carried + C[stage + 1, before] * earlier
+            store(u, lane, point + A[stage + 1, stage] * k)
+            store(following, lane, per_step * (carried + C[stage + 1, stage] * k))
         known, following = following, known
-        evaluate(work, n, rhs, variables, t + TIMES[stage + 1] * h, u, last)
+        evaluate(work, rhs, variables, t + TIMES[stage + 1] * h, u, last)
     total = 0.0
     for i in range(n):
-        error = stages[7 * width + i] * weight(work, y[i], u[i])
+        error = stages[7 * width + i] * weight_of(work, i, y, u)
         total += error * error
         last[i] += rates[i]
         if not abs(last[i]) < math.inf:
@@ -146,7 +146,7 @@ def _inverse(work: Pointer, n: int, shift: float) -> Pointer:
     for j in range(n):
         for lane in range(0, width, WIDTH):
             place, one = j * width + lane, unit(j - lane)
-            store(matrix, place, plus(times(shift, one), times(-1.0, load(jacobian, place))))
+            store(matrix, place, shift * one + -1.0 * load(jacobian, place))
             store(inverse, place, one)
     for k in range(n):
         best, size = k, 100 * abs(matrix[k * width + k])  # an exchange must be worth its cost
@@ -171,12 +171,12 @@ def _lead(values: Pointer, place: int, source: int, factor: float) -> None:
     """Exchange the lanes at two places, and scale those that come to the first."""
     chosen = load(values, source)
     store(values, source, load(values, place))
-    store(values, place, times(factor, chosen))
+    store(values, place, factor * chosen)
 
 
 @inlined
 def _add(values: Pointer, place: int, factor: float, source: int) -> None:
-    store(values, place, plus(load(values, place), times(factor, load(values, source))))
+    store(values, place, load(values, place) + factor * load(values, source))
 
 
 @inner

@@ -5,7 +5,7 @@ Time is counted from the last restart or switch, to resolve late doses as finely
 """
 
 from pkvpc.engine.solvers.calls import Pointer, call, inlined, pointer
-from pkvpc.engine.solvers.lanes import aligned, padded
+from pkvpc.engine.solvers.lanes import WIDTH, aligned, padded
 
 ORIGIN = 0  # the time of the last restart or switch
 ELAPSED = 1  # from then to the end of the last step
@@ -32,7 +32,8 @@ RTOL = 21
 ATOL = 22
 SCALE = 23  # the smallest initial amount that is not 0; itself 0 until that is known
 STRIDE = 24  # the longest step that misses no switch or pulse; 0 if the equations have none
-HEADER = 25
+AMOUNTS = 25  # how many states are amounts; any others are `WIDTH` derivatives of each in turn
+HEADER = 26
 
 STATE = 0  # the amounts at the end of the last step
 SLOPE = 1  # their derivatives
@@ -63,10 +64,19 @@ def weight(work: Pointer, before: float, after: float) -> float:
 
 
 @inlined
-def lift(work: Pointer, n: int, amounts: Pointer) -> None:
+def weight_of(work: Pointer, i: int, before: Pointer, after: Pointer) -> float:
+    """The `weight` of a state. A derivative needs no more decimals than its amount."""
+    size, count = abs(before[i]), int(work[AMOUNTS])
+    if i >= count:
+        size = max(size, abs(after[(i - count) // WIDTH]))
+    return weight(work, size, after[i])
+
+
+@inlined
+def lift(work: Pointer, amounts: Pointer) -> None:
     """Put at 0 the amounts that are below it only by the solver's own error."""
     if work[FLOOR] < 0:
-        for i in range(n):
+        for i in range(int(work[AMOUNTS])):
             if work[FLOOR] < amounts[i] < 0:
                 amounts[i] = 0.0
 
@@ -74,7 +84,6 @@ def lift(work: Pointer, n: int, amounts: Pointer) -> None:
 @inlined
 def evaluate(
     work: Pointer,
-    n: int,
     rhs: int,
     variables: Pointer,
     elapsed: float,
@@ -82,5 +91,5 @@ def evaluate(
     slope: Pointer,
 ) -> None:
     """The derivatives, less infusions: the next loop over them adds those at no cost."""
-    lift(work, n, amounts)
+    lift(work, amounts)
     call(rhs, (clock(work, elapsed), amounts, slope, variables))

@@ -88,7 +88,7 @@ def one_step(work, n, rhs, jacobian, zeros, h, is_stiff, out):
     state, trial = at.vector(space, n, at.STATE), at.vector(space, n, at.TRIAL)
     space[at.LATEST] = space[at.LAST_STEP] = h
     space[at.ATOL] = 1.0
-    at.evaluate(space, n, rhs, nothing, 0.0, state, at.vector(space, n, at.SLOPE))
+    at.evaluate(space, rhs, nothing, 0.0, state, at.vector(space, n, at.SLOPE))
     if is_stiff:
         rosenbrock.linearise(space, n, jacobian, nothing, 0.0)
         error = rosenbrock.attempt(space, n, rhs, nothing, nothing, 0.0, h)

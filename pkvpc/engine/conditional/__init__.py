@@ -1,0 +1,1 @@
+"""Each subject's conditional estimates, objective function and gradient, in compiled code."""

@@ -1,0 +1,126 @@
+"""Exact derivatives of a model's predictions, by its ETAs and its parameters."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pkvpc.engine.compiler.program import Program
+from pkvpc.engine.compiler.slots import Slots
+from pkvpc.engine.compiler.tangents import TangentProgram, first_tangent
+from pkvpc.engine.conditional.layout import F_FLAG, SLOPES, Y
+from pkvpc.engine.engine import Engine
+from pkvpc.engine.events import Schedule, can_skip_error
+from pkvpc.engine.faults import fault_error
+from pkvpc.engine.job import Call, Job, aligned_zeros, in_order
+from pkvpc.engine.kernel.loading import compiled
+from pkvpc.engine.solvers.lanes import WIDTH
+from pkvpc.engine.state import Method
+from pkvpc.engine.tangents import cycles, doublings
+from pkvpc.engine.values import Values
+
+TOLERANCE = 1e-8  # of the differential equations
+_PROGRAMS: WeakKeyDictionary[Program, TangentProgram] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """Y at EPS = 0 on the observation records. A derivative has one more axis, for `by`."""
+
+    y: np.ndarray
+    d_y: np.ndarray
+    #: Observations by EPSs: the slope of Y by each.
+    h: np.ndarray
+    d_h: np.ndarray
+    f_flag: np.ndarray
+
+
+def slopes(
+    engine: Engine,
+    values: Values,
+    by: Sequence[str],
+    *,
+    etas: ArrayLike = 0.0,
+    mixture: ArrayLike = 1,
+) -> Slopes:
+    """`by` has ``ETA1`` and the like, and parameters named as in a ``.ext`` file."""
+    columns = np.arange(engine.schedule.events["is_observation"].sum())
+    job = observing_job(engine, engine.schedule, columns)
+    job = replace(job, given={**job.given, **given_values(engine, values)})
+    parts = []
+    for first in range(0, max(len(by), 1), WIDTH):
+        call = TangentCall(job)
+        call.etas[0], call.subpopulations[0] = etas, mixture
+        for lane, name in enumerate(by[first : first + WIDTH]):
+            call.tangents[slots_of(job.program.slots, name), lane] = 1.0
+        (done,) = in_order([call])
+        if done.state["fault"]:
+            raise fault_error(call, engine.records)
+        parts.append(call.d_results)
+    found, d = call.results[:, 0], np.concatenate(parts, axis=-1)[..., : len(by)]
+    return Slopes(found[Y], d[Y], found[SLOPES:].T, d[SLOPES:].swapaxes(0, 1), found[F_FLAG])
+
+
+def observing_job(engine: Engine, schedule: Schedule, columns: np.ndarray) -> Job:
+    """The job, less the values, that puts each observation's results in one of `columns`."""
+    plain = engine.program
+    if plain not in _PROGRAMS:
+        _PROGRAMS[plain] = TangentProgram(**{x.name: getattr(plain, x.name) for x in fields(plain)})
+    program, events = _PROGRAMS[plain], schedule.events.copy()
+    is_observation = events["is_observation"] == 1
+    events["column"][is_observation] = columns
+    if can_skip_error(plain, ["Y"]):
+        events["calls_error"] = 0
+    events["calls_error"] |= is_observation
+    start = {"ICALL": 2, "MIXNUM": 1, "I_SS": program.source.initial_steady_state, "#QUIET": 1}
+    settings = {
+        "strict": 1,
+        **(engine._tolerances(TOLERANCE) if program.method == Method.ODE else {}),
+    }
+    outputs = ["Y", "F_FLAG", "YLO", "YUP", *program.error_slopes]
+    return Job(program, replace(schedule, events=events), start, settings, outputs)
+
+
+def given_values(engine: Engine, values: Values) -> dict[str, np.ndarray]:
+    """The arrays that the code reads."""
+    arrays = {"THETA": values.thetas, "OMEGA": values.omega, "SIGMA": values.sigma}
+    return {name: engine._fitted(array, name) for name, array in arrays.items()}
+
+
+def slots_of(slots: Slots, name: str) -> list[int]:
+    """Where ``ETA2``, ``THETA1`` or ``SIGMA(2,1)`` lies; the last in two places."""
+    array, *numbers = re.findall(r"[A-Z]+|\d+", name)
+    index, shape = [int(number) - 1 for number in numbers], slots.shapes[array]
+    places = {int(np.ravel_multi_index(each, shape)) for each in (index, index[::-1])}
+    return [slots.first[array] + place for place in places]
+
+
+class TangentCall(Call):
+    """A call that carries `tangents`, a row for each slot, along. Set those of the inputs first."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        program, n = job.program, job.program.n
+        self.tangents = self.variables[first_tangent(program.slots) :].reshape(-1, WIDTH)
+        outputs, _, columns = self.results.shape
+        self.d_results = aligned_zeros(WIDTH * outputs * columns).reshape(outputs, columns, WIDTH)
+        sizes = {
+            "d_rates": n,
+            "d_seen": self.state["n_inputs"],
+            "d_lags": len(job.schedule.events),
+            "d_infusions": 2 * self.state["capacity"],
+            "d_held": n + 1,
+            "d_work": 2 * n if program.method == Method.ODE else doublings.workspace_size(n),
+            "d_search": cycles.workspace_size(n),
+            "states": 2 * n,
+            "inflows": 2 * n,
+        }
+        self._set(**{name: aligned_zeros(WIDTH * int(size)) for name, size in sizes.items()})
+        self._set(follows=1, d_variables=self.tangents, d_results=self.d_results)
+        if program.method != Method.NONE:
+            self._set(
+                plain_solver=self.state["solver"], solver=compiled("follow_derivatives").address
+            )

@@ -1,0 +1,1 @@
+"""A solver that carries the derivatives of the amounts beside them, in several directions."""

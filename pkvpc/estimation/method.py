@@ -1,0 +1,106 @@
+"""Which objective function ``$ESTIMATION`` asks for."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pkvpc.errors import SettingsError, UnsupportedError, suggest
+from pkvpc.nonmem.control import Option, Problem, expand
+from pkvpc.run.run import Run
+
+Name = Literal["FO", "FOCE", "LAPLACE"]
+
+_LABELS: dict[str, tuple[Name, bool]] = {
+    "FO": ("FO", False),
+    "FOCE": ("FOCE", False),
+    "FOCEI": ("FOCE", True),
+    "LAPLACE": ("LAPLACE", False),
+    "LAPLACEI": ("LAPLACE", True),
+}
+_METHODS = {"0": "FO", "ZERO": "FO", "1": "FOCE", "CONDITIONAL": "FOCE"}
+_MINUS_TWO_LOG = ("-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
+# Options that change the objective function. With a value, they do unless that is 0.
+_UNSUPPORTED = ("CENTERING", "STIELTJES", "OLNTWOPI")
+_REMEDY = "pkvpc computes FO, FOCE, FOCE with interaction and Laplace; choose one with --method."
+
+
+@dataclass(frozen=True)
+class Method:
+    """An approximation of the likelihood."""
+
+    name: Name
+    #: Whether the residual variances follow the ETAs, or are held at ETA = 0.
+    interaction: bool = False
+    posthoc: bool = False
+    #: What Y is on every record, as with F_FLAG: 1 a likelihood, and 2 -2 times its logarithm.
+    flag: int = 0
+    #: LNTWOPI: whether each continuous observation adds log 2π.
+    has_constant: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.name + "I" * self.interaction
+
+    @property
+    def has_etas(self) -> bool:
+        """Whether the run estimates each subject's ETAs."""
+        return self.posthoc or self.name != "FO"
+
+
+def read_method(run: Run, label: str | None = None, *, step: int = -1) -> Method:
+    """The method of a ``$ESTIMATION`` record, or the one that `label` names in its place."""
+    problem = run.problem
+    options = estimation_options(problem, step)
+
+    def refusal(what: str, line: int | None, remedy: str = _REMEDY) -> UnsupportedError:
+        cause = f"pkvpc does not compute the objective function of {what}."
+        return UnsupportedError(cause, remedy=remedy, file=run.control.file, line=line)
+
+    for record in run.control.problems[0].all("LEVEL"):
+        raise refusal("nested random effects ($LEVEL)", record.line, "Fit the model with NONMEM.")
+    given = _last(options, "LIKELIHOOD", *_MINUS_TWO_LOG, "PREDICTION")
+    flag = 2 if given and given.means(*_MINUS_TWO_LOG) else int(run.model.is_likelihood)
+    method = Method("FO", posthoc=bool(_switch(options, "POSTHOC")), flag=flag)
+    method = replace(method, has_constant=bool(_switch(options, "LNTWOPI")))
+    if label is not None:
+        if (key := label.upper().replace("-", "")) not in _LABELS:
+            raise SettingsError(f"There is no method {label}.", remedy=suggest(key, _LABELS))
+        return replace(method, name=_LABELS[key][0], interaction=_LABELS[key][1])
+    if not problem.first("ESTIMATION"):
+        raise refusal("a problem without $ESTIMATION", None)
+    chosen = _last(options, "METHOD")
+    name = expand(chosen.value or "", _METHODS) if chosen else "0"
+    if chosen and not name:
+        raise refusal(f"METHOD={chosen.value}", chosen.line)
+    for unknown in _UNSUPPORTED:
+        if option := _switch(options, unknown):
+            raise refusal(f"the option {unknown}", option.line)
+    interaction = _switch(options, "INTERACTION")
+    if _switch(options, "LAPLACIAN", "LAPLACE") and (_METHODS[name or "0"] == "FOCE" or not chosen):
+        return replace(method, name="LAPLACE", interaction=bool(interaction))
+    if _METHODS[name or "0"] == "FOCE":
+        return replace(method, name="FOCE", interaction=bool(interaction))
+    if interaction:
+        raise refusal("the first-order method with INTERACTION", interaction.line)
+    return method
+
+
+def estimation_options(problem: Problem, step: int = -1) -> tuple[Option, ...]:
+    """The options of a ``$ESTIMATION`` record, after those that it inherits from earlier ones."""
+    records = problem.all("ESTIMATION")
+    used = records[: range(len(records))[step] + 1] if records else ()
+    return tuple(option for record in used for option in record.options_taking("METHOD"))
+
+
+def has_prior(run: Run) -> bool:
+    """Whether NONMEM's objective function has a prior's penalty, which pkvpc's lacks."""
+    return bool(run.problem.first("PRIOR")) or "PRIOR" in run.model.structure.user_routines
+
+
+def _last(options: tuple[Option, ...], *names: str) -> Option | None:
+    return next((option for option in reversed(options) if option.means(*names)), None)
+
+
+def _switch(options: tuple[Option, ...], *names: str) -> Option | None:
+    """The option that turns something on, unless one with NO before it follows."""
+    option = _last(options, *names, *(f"NO{name}" for name in names))
+    return option if option and option.means(*names) and option.value != "0" else None

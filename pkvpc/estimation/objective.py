@@ -1,0 +1,240 @@
+"""NONMEM's objective functions at given values, by subject, with their gradients."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pkvpc.engine.compiler.statements import mentioned
+from pkvpc.engine.conditional.layout import Approximation, Outcome
+from pkvpc.engine.derivatives import given_values, slopes
+from pkvpc.engine.engine import Engine
+from pkvpc.engine.events import with_items
+from pkvpc.engine.fitting import Found, Searcher
+from pkvpc.engine.values import Values, lower_root
+from pkvpc.errors import DataError
+from pkvpc.estimation.failures import failure
+from pkvpc.estimation.method import Method
+from pkvpc.jobs.workers import available_cores
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Arrays are by subject, and a mixture's details then by subpopulation."""
+
+    values: Values
+    subject_ofv: np.ndarray
+    #: By each of the parameters asked for.
+    gradients: np.ndarray
+    #: Each with -2 log of the subpopulation's probability.
+    weighted_ofv: np.ndarray = field(repr=False)
+    #: Of each subpopulation, given the subject's data.
+    probabilities: np.ndarray = field(repr=False)
+    _found: Found = field(repr=False)
+    _root: np.ndarray = field(repr=False)
+    _has_etas: bool = field(repr=False)
+
+    @property
+    def ofv(self) -> float:
+        return float(self.subject_ofv.sum())
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.gradients.sum(axis=0)
+
+    @property
+    def mixture_ofv(self) -> np.ndarray:
+        """What each subject's OFV would be, were it known to be of the subpopulation."""
+        return self.weighted_ofv - self._found.penalties
+
+    @cached_property
+    def mixest(self) -> np.ndarray:
+        """The most probable subpopulation, from 1."""
+        return self.weighted_ofv.argmin(axis=1) + 1
+
+    @cached_property
+    def mixture_etas(self) -> np.ndarray:
+        return self._found.points @ self._root.T * self._has_etas
+
+    @cached_property
+    def mixture_etc(self) -> np.ndarray:
+        return self._root @ self._found.covariances @ self._root.T * self._has_etas
+
+    @property
+    def etas(self) -> np.ndarray:
+        return self._likeliest(self.mixture_etas)
+
+    @property
+    def etc(self) -> np.ndarray:
+        """The covariance of the ETAs, given the subject's data."""
+        return self._likeliest(self.mixture_etc)
+
+    @property
+    def converged(self) -> np.ndarray:
+        """Whether the search for the ETAs ended where it could find nothing lower."""
+        return self._likeliest(self._found.outcomes) == Outcome.CONVERGED
+
+    def _likeliest(self, array: np.ndarray) -> np.ndarray:
+        return array[np.arange(len(array)), self.mixest - 1]
+
+
+class Objective:
+    """A method's objective function on an engine's records. One thread may use it at a time.
+
+    `jobs` is the number of threads over subjects, on which no number depends.
+    """
+
+    def __init__(self, engine: Engine, method: Method, *, jobs: int | None = 1) -> None:
+        self.engine, self.method, self._jobs = engine, method, jobs or available_cores()
+        self._searcher = Searcher(
+            engine, interacts=method.interaction, flag=method.flag, threads=self._jobs
+        )
+        self.observations, source = self._searcher.observations, engine.program.source
+        self._reads_omega = source.is_single_subject or "OMEGA" in mentioned(source.statements)
+
+    def with_items(self, items: Mapping[str, ArrayLike]) -> "Objective":
+        """The same on records with other values of some data items, such as a simulated DV."""
+        records = self.engine.records.assign(**{x: np.asarray(y) for x, y in items.items()})
+        schedule = with_items(self.engine.schedule, self.engine.program, records, items.keys())
+        engine = replace(self.engine, records=records, schedule=schedule)
+        vars(engine)["_negligible"] = self.engine._negligible
+        return Objective(engine, self.method, jobs=self._jobs)
+
+    def evaluate(
+        self,
+        values: Values,
+        *,
+        start: "Evaluation | np.ndarray | None" = None,
+        by: Sequence[str] = (),
+        strict: bool = True,
+    ) -> Evaluation:
+        """The objective function, and the ETAs that go with it.
+
+        Parameters
+        ----------
+        start
+            An earlier evaluation, or subjects by ETAs, from which to search. By default ETA = 0.
+        by
+            The parameters to differentiate by, named as in a ``.ext`` file. An element off the
+            diagonal moves with its mirror image. OMEGA counts only among the ETAs that vary.
+        strict
+            If False, a subject that has no likelihood gets an infinite OFV, and no error.
+        """
+        return self._evaluate(Approximation[self.method.name], values, start, tuple(by), strict)
+
+    def posthoc(self, evaluation: Evaluation) -> Evaluation:
+        """After FO, the same with each subject's conditional ETAs."""
+        if evaluation._has_etas:
+            return evaluation
+        found = self._evaluate(Approximation.FOCE, evaluation.values, None, (), True)._found
+        return replace(evaluation, _found=found, _has_etas=True)
+
+    def _evaluate(
+        self,
+        approximation: Approximation,
+        values: Values,
+        start: "Evaluation | np.ndarray | None",
+        by: tuple[str, ...],
+        strict: bool,
+    ) -> Evaluation:
+        given = given_values(self.engine, values)
+        n = self.engine.n_etas
+        root, inverse, is_valid = _roots(given["OMEGA"][:n, :n], strict)
+        row = np.concatenate([each.ravel() for each in given.values()])
+        plan = _plan(by, n, self._reads_omega)
+        found = self._searcher.find(
+            approximation, row, root, by=plan.direct if by else None, start=_start(start, inverse)
+        )
+        failed = (found.outcomes >= Outcome.UNSOLVED) & (found.outcomes != Outcome.NO_SHARE)
+        failed = failed.any(axis=1) | np.isinf(found.ofv).all(axis=1) | (not is_valid)
+        if (strict and failed.any()) or (found.outcomes == Outcome.NEEDS_LAPLACE).any():
+            raise failure(self.engine, values, found, root, self.observations.rows)
+        ofv = found.ofv + self._constants(values) if self.method.has_constant else found.ofv
+        gradients = plan.gradients(found, inverse)
+        if ofv.shape[1] == 1:
+            total, shares, gradients = ofv[:, 0].copy(), np.ones_like(ofv), gradients[:, 0]
+        else:
+            lowest = np.where(failed, 0.0, ofv.min(axis=1))[:, None]
+            shares = np.exp((lowest - np.where(failed[:, None], 0.0, ofv)) / 2)
+            total = lowest[:, 0] - 2 * np.log(shares.sum(axis=1))
+            shares /= shares.sum(axis=1, keepdims=True)
+            gradients = np.einsum("sm,smp->sp", shares, gradients)
+        total[failed], gradients[failed], shares[failed] = np.inf, np.nan, np.nan
+        has_etas = approximation != Approximation.FO
+        return Evaluation(values, total, gradients, ofv, shares, found, root, has_etas)
+
+    def _constants(self, values: Values) -> np.ndarray:
+        """log 2π for each of a subject's continuous observations."""
+        is_continuous = (slopes(self.engine, values, ()).f_flag == 0) & (self.method.flag == 0)
+        counts = np.bincount(self.observations.subjects, is_continuous, self.engine.n_subjects)
+        return np.log(2 * np.pi) * counts[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """Which parameters the engine differentiates by, and which are elements of the ETAs' OMEGA."""
+
+    size: int
+    direct: tuple[str, ...]
+    direct_places: np.ndarray
+    #: A row each for the place, the row and the column.
+    elements: np.ndarray
+
+    def gradients(self, found: Found, inverse: np.ndarray) -> np.ndarray:
+        q, (places, i, j) = len(inverse), self.elements
+        gradients = np.zeros((*found.ofv.shape, self.size))
+        gradients[..., self.direct_places] = found.gradients[..., q : q + len(self.direct)]
+        if len(places):
+            z, pulls = found.points @ inverse, found.pulls @ inverse
+            lost = inverse.T @ (np.eye(q) - found.covariances) @ inverse
+            slope = lost[..., i, j] + z[..., i] * (pulls - z)[..., j] + z[..., j] * pulls[..., i]
+            gradients[..., places] += slope * (1 + (i != j))
+        return gradients
+
+
+@lru_cache(maxsize=64)
+def _plan(by: tuple[str, ...], n_etas: int, reads_omega: bool) -> _Plan:
+    places = [k for k, name in enumerate(by) if reads_omega or not name.startswith("OMEGA")]
+    elements = [
+        (k, *(int(number) - 1 for number in re.findall(r"\d+", name)))
+        for k, name in enumerate(by)
+        if n_etas and name.startswith("OMEGA")
+    ]
+    direct = tuple(by[k] for k in places)
+    table = np.array(elements, dtype=int).reshape(-1, 3).T
+    return _Plan(len(by), direct, np.array(places, dtype=int), table)
+
+
+def _roots(omega: np.ndarray, strict: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+    """L with LLᵀ = `omega` and no idle column, its left inverse, and whether there is such an L."""
+    try:
+        root = np.linalg.cholesky(omega)
+        if np.isfinite(root).all():
+            return root, np.linalg.inv(root), True
+    except np.linalg.LinAlgError:
+        pass
+    try:
+        root = lower_root(omega, "OMEGA")
+    except DataError:
+        if strict:
+            raise
+        return np.zeros((len(omega), 0)), np.zeros((0, len(omega))), False
+    kept = np.flatnonzero(np.diag(root))
+    inverse = np.zeros((len(kept), len(omega)))
+    inverse[:, kept] = np.linalg.inv(root[np.ix_(kept, kept)])
+    # A listing's rounding is forgiven, but not a search's step out of bounds.
+    return root[:, kept], inverse, strict or np.allclose(root @ root.T, omega, rtol=1e-8, atol=0)
+
+
+def _start(
+    start: Evaluation | np.ndarray | None, inverse: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | float]:
+    if start is None:
+        return np.zeros(1), 0.0
+    if not isinstance(start, Evaluation):
+        return np.nan_to_num(start)[:, None, : inverse.shape[1]] @ inverse.T, 0.0
+    fits = start._root.shape[1] == len(inverse)
+    return start.mixture_etas @ inverse.T, start._found.curvatures if fits else 0.0
