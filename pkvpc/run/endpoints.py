@@ -10,6 +10,7 @@ from pkvpc.errors import SettingsError, UnsupportedError, suggest
 from pkvpc.formatting import plain
 from pkvpc.model.endpoints import ObservationKinds, observation_kinds
 from pkvpc.model.model import Model
+from pkvpc.run.frem import holds_covariate
 from pkvpc.settings.schema import LOG_BASES, EndpointSettings, Settings, with_unit
 
 
@@ -61,7 +62,7 @@ def find_endpoints(
     model: Model, records: pd.DataFrame, thetas: list[float], settings: Settings
 ) -> tuple[Endpoint, ...]:
     """The endpoints that the code tells apart, or that the setting `endpoint_column` does."""
-    observed = records[records["MDV"] == 0]
+    observed = records[(records["MDV"] == 0) & ~holds_covariate(records)]
     if observed.empty:
         return ()
     kinds = observation_kinds(model, observed, thetas)
