@@ -16,6 +16,7 @@ from pkvpc.model.predictions import Predictions, trace_predictions
 from pkvpc.nonmem.inputs import RESERVED
 
 _NAMED_FLAGS = ("DVID", "CMT")
+_USUAL_FLAGS = (*_NAMED_FLAGS, "TYPE", "FLAG", "ITEM")
 _MAX_LEVELS = 200  # of a data item that could tell endpoints apart
 
 
@@ -58,10 +59,12 @@ def observation_kinds(
     flag = _likelihood_flag(model, observations, thetas)
     with np.errstate(all="ignore"):
         traced = trace_predictions(model, observations, thetas, flag=flag)
-    candidates = [name for name in observations if _can_flag(name, observations, traced.deciders)]
+    apart, outcome = _likelihood_groups(model, observations, traced.is_likelihood)
+    deciders = traced.deciders | apart
+    candidates = [name for name in observations if _can_flag(name, observations, deciders)]
     candidates.sort(key=lambda name: (name != "DVID", name != "CMT", observations[name].nunique()))
     flags = observations[candidates].reset_index(drop=True)
-    group = _connect(flags, traced, _parallel(observations, candidates))
+    group = _connect(flags, traced, _parallel(observations, candidates), outcome)
     columns = _telling_columns(flags, group)
     number = _numbered(flags[columns], group)
     endpoints, lloq = [], np.full(len(number), np.nan)
@@ -113,7 +116,44 @@ def _parallel(observations: pd.DataFrame, names: Iterable[str]) -> list[str]:
     return [name for name in names if name in _NAMED_FLAGS or overlaps(name)]
 
 
-def _connect(flags: pd.DataFrame, traced: Predictions, parallel: list[str]) -> np.ndarray:
+def _likelihood_groups(
+    model: Model, observations: pd.DataFrame, is_likelihood: np.ndarray
+) -> tuple[set[str], np.ndarray]:
+    """The items that tell likelihood endpoints apart, and a number for each; -1 for the others.
+
+    Those are DVID, CMT and their like, and any item by which the code tells apart the records of
+    one moment, as a questionnaire's are. Values that only say whether an event has happened stay
+    together: a subject has one record with any of them, or DV never changes under them.
+    """
+    number, y = np.full(len(observations), -1), model.graph.variables.get("Y")
+    if y is None or not is_likelihood.any():
+        return set(), number
+    rows = observations[is_likelihood]
+    read = [name for name in rows if _can_flag(name, rows, y.data_items)]
+    names = [name for name in read if name in _USUAL_FLAGS]
+    moment = _codes(rows.filter(["subject", "TIME"])) if "TIME" in rows else np.arange(len(rows))
+
+    def together(by: list[str]) -> int:
+        return int(rows[by].assign(_moment=moment).duplicated().sum())
+
+    while (left := together(names)) >= len(rows) / 4 and (others := set(read) - set(names)):
+        best = min(sorted(others), key=lambda x: (together([*names, x]), -rows[x].nunique()))
+        if together([*names, best]) > 0.6 * left:
+            break
+        names.append(best)
+    cells = _codes(rows[names]).copy()
+    is_once = (rows["subject"].groupby(cells).transform(lambda x: x.is_unique)).to_numpy(bool)
+    is_constant = rows["DV"].groupby(cells).transform("nunique").to_numpy() == 1
+    for flagged, key in ((is_once, rows["subject"].to_numpy()), (is_constant, moment)):
+        if flagged.any() and pd.Series(cells[flagged]).groupby(key[flagged]).nunique().max() == 1:
+            cells[np.isin(cells, cells[flagged])] = cells[flagged].min()
+    number[is_likelihood] = cells
+    return set(names), number
+
+
+def _connect(
+    flags: pd.DataFrame, traced: Predictions, parallel: list[str], outcome: np.ndarray
+) -> np.ndarray:
     """Group records by equal flags, equal predictions, and like ones in other arms or periods."""
     cells = _codes(flags)
     keys = pd.DataFrame(
@@ -123,7 +163,7 @@ def _connect(flags: pd.DataFrame, traced: Predictions, parallel: list[str]) -> n
             "source": traced.source,
             "parallel": _codes(flags[parallel]),
             "named": _codes(flags[[name for name in flags if name in _NAMED_FLAGS]]),
-            "likelihood": traced.is_likelihood,
+            "likelihood": outcome,
         }
     ).drop_duplicates()
     parents: dict[Hashable, Hashable] = {}
@@ -137,8 +177,8 @@ def _connect(flags: pd.DataFrame, traced: Predictions, parallel: list[str]) -> n
     predicting, by_name = set(predicted["cell"]), predicted.groupby("named")["cell"].first()
     for cell, formula, source, beside, named, likelihood in keys.itertuples(index=False):
         links: list[Hashable] = [("formula", formula), ("source", source, beside)]
-        if likelihood:
-            links = [("likelihood", named)]
+        if likelihood >= 0:
+            links = [("likelihood", likelihood)]
         elif formula < 0:  # a constant, as before the first dose, tells nothing
             links = [] if cell in predicting else [by_name.get(named, ("constant", named))]
         for link in links:
