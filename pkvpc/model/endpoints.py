@@ -42,7 +42,7 @@ class ObservationKinds:
     `records` has the observations' index and the columns ``endpoint`` (a position in `endpoints`),
     ``likelihood`` (Y is one; NA where the data do not say, and `note` then explains), ``censored``
     (the likelihood of a continuous endpoint's sample being past a limit), ``blq`` (below it), and
-    ``lloq`` (on DV's scale, NaN where the code shows none).
+    ``lloq`` and ``uloq`` (on DV's scale, NaN where the code shows none).
     """
 
     endpoints: tuple[Endpoint, ...]
@@ -67,10 +67,10 @@ def observation_kinds(
     group = _connect(flags, traced, _parallel(observations, candidates), outcome)
     columns = _telling_columns(flags, group)
     number = _numbered(flags[columns], group)
-    endpoints, lloq = [], np.full(len(number), np.nan)
+    endpoints, (lloq, uloq) = [], np.full((2, len(number)), np.nan)
     for n in range(number.max(initial=-1) + 1):
         rows = number == n
-        lloq[rows] = traced.lloq(rows)
+        lloq[rows], uloq[rows] = traced.lloq(rows), traced.uloq(rows)
         endpoints.append(_endpoint(flags.loc[rows, columns], traced, rows, lloq[rows]))
     continuous = ~np.array([endpoint.is_likelihood for endpoint in endpoints], dtype=bool)[number]
     likelihood = pd.array(flag > 0, dtype="boolean")
@@ -82,6 +82,7 @@ def observation_kinds(
             "censored": (flag > 0) & continuous,
             "blq": (flag > 0) & continuous & traced.below,
             "lloq": lloq,
+            "uloq": uloq,
         },
         index=observations.index,
     )

@@ -19,8 +19,9 @@ class Endpoint:
     """One measured quantity. `rows` index its observations among the run's records.
 
     Where a run has several, `code` is its value in `columns`, such as ``2`` for CMT. DV is the
-    logarithm to `log_base` of what was measured, if there is a base; `lloq` is in measured units.
-    The `censored` rows are fitted as the likelihood of lying past a limit, the `blq` ones below.
+    logarithm to `log_base` of what was measured, if there is a base; `lloq`, and the `uloq` that
+    the settings give, are in measured units. The `censored` rows are fitted as the likelihood of
+    lying past a limit, the `blq` ones below.
     """
 
     columns: tuple[str, ...]
@@ -33,6 +34,7 @@ class Endpoint:
     rows: pd.Index
     censored: pd.Index
     blq: pd.Index
+    uloq: float | None = None
 
     @property
     def name(self) -> str:
@@ -107,7 +109,10 @@ def _check_used(
 ) -> None:
     """Refuse labels, units or limits of which none applies to the run."""
     given = [settings.dv, *settings.endpoints.values()]
-    said = [any(e.label or e.unit or e.lloq is not None for e in some) for some in (given, entries)]
+    said = [
+        any(e.model_dump(exclude={"scale"}, exclude_none=True) for e in some)
+        for some in (given, entries)
+    ]
     if said[0] and not said[1]:
         raise SettingsError(
             "The settings under `dv` and `endpoints` fit none of the run's endpoints.",
@@ -137,4 +142,5 @@ def _endpoint(
         rows=rows.index,
         censored=marks.index[marks["censored"]],
         blq=marks.index[marks["blq"]],
+        uloq=own.uloq,
     )
