@@ -17,39 +17,128 @@ if TYPE_CHECKING:
 _FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "tiff")
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+_WHAT, _BINS, _STATISTICS = "What is checked", "Bins", "Statistics"
+_OUTCOMES, _OUTPUT = "Categories, counts and events", "Output"
+
+
+def _option(panel: str | None, metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=text, show_default=False, rich_help_panel=panel
+    )
 
 
 def vpc(
+    context: typer.Context,
     run: Annotated[Path | None, typer.Argument(help=RUN_HELP, show_default=False)] = None,
-    obs: Annotated[Path | None, _option("FILE", "Observations: a NONMEM table or CSV.")] = None,
-    sim: Annotated[
-        Path | None, _option("FILE", "Simulations: a NONMEM table, CSV, or a PsN vpc folder.")
+    obs: Annotated[
+        Path | None, _option(None, "FILE", "Observations: a NONMEM table or CSV.")
     ] = None,
-    x: Annotated[str | None, _option("COLUMN", "The x axis, such as TIME or TAD.")] = None,
-    stratify: Annotated[list[str] | None, _option("COLUMN", "A panel per value.")] = None,
-    bins: Annotated[str | None, _option("0,3,5", "Bin edges; automatic by default.")] = None,
+    sim: Annotated[
+        Path | None, _option(None, "FILE", "Simulations: a NONMEM table, CSV, or a PsN vpc folder.")
+    ] = None,
+    endpoint: Annotated[
+        str | None, _option(_WHAT, "CODE", "Which one, if DV holds several.")
+    ] = None,
+    x: Annotated[
+        str | None, _option(_WHAT, "COLUMN", "The x axis: TIME, TAD, PRED or any column.")
+    ] = None,
+    stratify: Annotated[
+        list[str] | None,
+        _option(_WHAT, "COLUMN", "A panel per value, or per quantile group as in WT:4."),
+    ] = None,
+    subset: Annotated[
+        list[str] | None,
+        _option(_WHAT, "TEST", "Only the observations with, say, STUDY=1/2 or TIME<=24."),
+    ] = None,
+    lloq: Annotated[
+        str | None, _option(_WHAT, "VALUE", "The lower limit of quantification, or its column.")
+    ] = None,
+    uloq: Annotated[str | None, _option(_WHAT, "VALUE", "The upper limit, or its column.")] = None,
+    bins: Annotated[
+        str | None, _option(_BINS, "0,3,5", "Edges; by stratum as in '1: 0,3,5; 2: 0,4,8'.")
+    ] = None,
+    binning: Annotated[
+        str | None,
+        _option(_BINS, "METHOD", "auto, count, width, nominal, cluster, density or binless."),
+    ] = None,
+    n_bins: Annotated[int | None, _option(_BINS, "N", "How many, at the most.")] = None,
+    bin_by: Annotated[
+        str | None, _option(_BINS, "COLUMN", "A bin per value, as of nominal time.")
+    ] = None,
+    bins_by_stratum: Annotated[
+        bool | None,
+        _option(
+            _BINS, None, "Bin each stratum apart, or all alike.", "--bins-by-stratum/--shared-bins"
+        ),
+    ] = None,
     closed: Annotated[
-        str | None, _option("right|left", "The side on which a bin holds its edge (right).")
+        str | None, _option(_BINS, "right|left", "The side on which a bin holds its edge (right).")
+    ] = None,
+    log_lambda: Annotated[
+        str | None, _option(_BINS, "1,2,1", "Without bins: the smoothness of each percentile.")
+    ] = None,
+    span: Annotated[
+        float | None, _option(_BINS, "SHARE", "Without bins: of the LOESS of PRED.")
     ] = None,
     pi: Annotated[
-        float | None, _option("PERCENT", "Between the outer percentiles (90; 80 in thin bins).")
+        float | None,
+        _option(_STATISTICS, "PERCENT", "Between the outer percentiles (90; 80 in thin bins)."),
     ] = None,
-    ci: Annotated[float | None, _option("PERCENT", "The level of the bands (95).")] = None,
+    percentiles: Annotated[str | None, _option(_STATISTICS, "5,50,95", "In place of --pi.")] = None,
+    ci: Annotated[
+        float | None, _option(_STATISTICS, "PERCENT", "The level of the bands (95).")
+    ] = None,
     correction: Annotated[
-        str | None, _option("KIND", "pred, pred-log for a log DV, pred-additive or none (pred).")
+        str | None,
+        _option(_STATISTICS, "KIND", "pred, pred-log for a log DV, pred-additive or none (pred)."),
     ] = None,
-    lower_bound: Annotated[float | None, _option("VALUE", "Of the correction (0).")] = None,
-    endpoint: Annotated[str | None, _option("CODE", "Which one, if DV holds several.")] = None,
+    lower_bound: Annotated[
+        str | None, _option(_STATISTICS, "VALUE", "Of the correction, or its column (0).")
+    ] = None,
+    variability: Annotated[
+        bool | None, _option(_STATISTICS, None, "Correct for variability too.")
+    ] = None,
+    reference: Annotated[
+        str | None, _option(_STATISTICS, "WT=70", "Correct to these doses and covariates.")
+    ] = None,
+    convention: Annotated[
+        str | None, _option(_STATISTICS, "TOOL", "Give the numbers of psn, tidyvpc or vpc.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        _option(
+            _OUTCOMES, "KIND", "What DV holds: continuous, categorical, count, markov, tte or rtte."
+        ),
+    ] = None,
+    statistic: Annotated[
+        str | None,
+        _option(
+            _OUTCOMES,
+            "NAME",
+            "proportions, transitions, mean, kaplan-meier, mean-events or calibration.",
+        ),
+    ] = None,
+    levels: Annotated[
+        str | None, _option(_OUTCOMES, "0.5,2.5", "Cut DV into classes at these values.")
+    ] = None,
+    events: Annotated[
+        int | None, _option(_OUTCOMES, "N", "Of repeated events, how many get a curve.")
+    ] = None,
     output: Annotated[
-        Path | None, _option("FIGURE", "Write the figure: .png, .pdf or .svg.", "--output", "-o")
+        Path | None,
+        _option(_OUTPUT, "FIGURE", "Write the figure: .png, .pdf or .svg.", "--output", "-o"),
     ] = None,
-    log_y: Annotated[bool, typer.Option("--log-y", help="Draw a log y axis.")] = False,
-    points: Annotated[bool, typer.Option(help="Draw the observations.")] = True,
     csv: Annotated[
-        Path | None, _option("FILE", "Write the table behind the figure.", "--csv")
+        Path | None, _option(_OUTPUT, "FILE", "Write the table behind the figure.", "--csv")
     ] = None,
+    style: Annotated[
+        str | None, _option(_OUTPUT, "STYLE", "ci, percentile or scatter (ci).")
+    ] = None,
+    side_by_side: Annotated[
+        bool | None, _option(_OUTPUT, None, "Put the uncorrected VPC beside the corrected one.")
+    ] = None,
+    log_y: Annotated[bool, _option(_OUTPUT, None, "Draw a log y axis.", "--log-y")] = False,
+    points: Annotated[bool, _option(_OUTPUT, None, "Draw the observations.")] = True,
     data: Data = None,
     config: Config = None,
     parameters: Parameters = None,
@@ -66,6 +155,7 @@ def vpc(
     from pkvpc.jobs.named import check_file, named_output
     from pkvpc.jobs.spreadsheet import csv_bytes
     from pkvpc.settings.load import load_settings
+    from pkvpc.settings.vpc import VpcOptions
 
     for path in filter(None, [csv, output]):
         check_file(path, obs, sim, data)
@@ -78,19 +168,9 @@ def vpc(
         folder = next(path.parent for path in (obs, sim) if path)
         settings = load_settings(folder, config=config, overrides=assignments(parameters))
         source = {"obs": obs, "settings": settings}
-    result = make_vpc(
-        **source,
-        sim=sim,
-        x=x,
-        stratify=",".join(stratify) if stratify else None,
-        bins=bins,
-        closed=closed,
-        pi=pi,
-        ci=ci,
-        correction=correction,
-        lower_bound=lower_bound,
-        endpoint=endpoint,
-    )
+    options = {name: context.params[name] for name in VpcOptions.model_fields}
+    options |= {name: ",".join(options[name] or ()) or None for name in ("stratify", "subset")}
+    result = make_vpc(**source, sim=sim, **options)
 
     table = csv_bytes(result.table)
     files = {csv: table} if csv else {}

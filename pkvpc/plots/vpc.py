@@ -1,6 +1,5 @@
 """The VPC figure: observed percentiles over the bands in which the model expects them."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,174 +7,235 @@ from typing import Any, Literal
 import pandas as pd
 from plotnine import (
     aes,
-    element_text,
+    expand_limits,
     facet_wrap,
     geom_hline,
-    geom_line,
     geom_point,
     geom_rect,
+    geom_ribbon,
     geom_rug,
     geom_vline,
     ggplot,
     guide_legend,
     guides,
     labs,
+    scale_color_manual,
     scale_fill_manual,
     scale_linetype_manual,
     scale_size_manual,
-    theme,
 )
 
 from pkvpc.errors import DataError
-from pkvpc.evaluation.vpc import ENOUGH_REPLICATES, LEVELS, UNVERIFIED, View, Vpc
-from pkvpc.formatting import counted, plain
-from pkvpc.plots.scales import linear_axes, log_axis, root_x_axis
-from pkvpc.plots.theme import BLUE, GREY, RED, report_theme
+from pkvpc.evaluation.vpc import LEVELS, View, Vpc
+from pkvpc.evaluation.vpc.limits import Limit
+from pkvpc.formatting import counted, listed, plain
+from pkvpc.plots import bands as look
+from pkvpc.plots.scales import linear_axes, log_axis
+from pkvpc.plots.theme import BLUE, GREY, RED
+from pkvpc.settings.load import validate
+from pkvpc.settings.vpc import Style, VpcOptions
+from pkvpc.stats.vpc import outside
 
-# The median's band is the darker one, so that the two kinds differ in greyscale too.
-_MEDIAN_FILL, _OUTER_FILL = "#d6604d99", "#4393c347"
-_DASHED, _SHORT_DASHED = (0, (4, 1.6)), (0, (3, 2))
+_TALLEST = 7.0
+_BAND = {"ymin": "sim_lo", "ymax": "sim_hi", "fill": "band"}
 
 
 def vpc(
-    result: Vpc, *, log_y: bool = False, points: bool = True, height: float | None = None
+    result: Vpc,
+    *,
+    log_y: bool = False,
+    points: bool = True,
+    style: Style | None = None,
+    height: float | None = None,
 ) -> ggplot:
     """Draw a VPC in the units of measurement, with the observations if `points`.
 
-    `height` is in inches; by default it grows with the number of panels.
+    `style` replaces the option of that name. `height` is in inches; by default it grows with the
+    number of panels.
     """
-    view = result.view(log_y=log_y)
-    low, _, high = result.percentile_names
-    names = {True: "median", False: f"{low} and {high} percentiles"}
-    band = {kind: f"Simulated {name}, {plain(result.ci)}% band" for kind, name in names.items()}
-    line = {kind: f"Observed {name}" for kind, name in names.items()}
-    is_median = view.bands["stat"] == "p50"
-    bands = _in_panels(view.bands, result).assign(
-        band=pd.Categorical(is_median.map(band), band.values()),
-        line=pd.Categorical(is_median.map(line), line.values()),
-    )
-
-    plot = ggplot(bands, aes("x", group="stat")) + geom_rect(
-        aes(xmin="bin_lo", xmax="bin_hi", ymin="sim_lo", ymax="sim_hi", fill="band"),
-        bands.dropna(subset="sim_hi").sort_values("band", ascending=False),
-    )
-    plot += _dose_marks(result)
-    if result.lloq is not None and (result.lloq > 0 or not log_y):
-        plot += geom_hline(yintercept=result.lloq, linetype="dashdot", color=GREY, size=0.5)
-    if points:
-        plot += _observations(_in_panels(view.points, result))
-    for rows, colour in ((is_median, RED), (~is_median, BLUE)):
-        plot += _line(bands[rows], aes(y="sim_mid"), color=colour, size=0.4)
-    plot += _line(bands, aes(y="obs", linetype="line", size="line"))
-    plot += geom_point(aes(y="obs"), bands.dropna(subset="obs"), size=1.5, stroke=0)
-
-    height = height or min(max(4.0, 1.2 + 2.0 * _layout(result)[0]), 7.5)
-    y_label = textwrap.fill(result.y_label, int(15 * (height - 1.1)), break_on_hyphens=False)
+    style = validate(VpcOptions, {"style": style or result.options.style}).style
+    views, points = [side.view(log_y=log_y) for side in result.sides], points or style == "scatter"
+    bands = _in_panels(result, [view.bands for view in views])
+    dots = _observations(_in_panels(result, [view.points for view in views])) if points else None
+    n_rows, n_columns = _grid(result, len(views))
+    height = height or min(max(3.6 if n_columns == 1 else 3.3, 1.1 + 1.9 * n_rows), _TALLEST)
+    under, over = {"ci": _ci, "percentile": _percentile, "scatter": _scatter}[style](result, bands)
     return (
-        plot
-        + _facets(result)
-        + _x_axis(result)
+        ggplot(bands, aes("x", group="stat"))
+        + under
+        + _dose_marks(result, len(views))
+        + _limits(result, views)
+        + dots
+        + over
+        + _frame(result, len(views), height)
         + (log_axis("y") if log_y else linear_axes()[1])
-        + scale_fill_manual([_MEDIAN_FILL, _OUTER_FILL])
-        + scale_linetype_manual([_DASHED, _SHORT_DASHED])
-        + scale_size_manual([0.95, 0.6])
-        + guides(
-            linetype=guide_legend(ncol=1, order=1),
-            size=guide_legend(ncol=1, order=1),
-            fill=guide_legend(ncol=1, order=2),
-        )
-        + labs(y=y_label)
-        + _theme(height)
-        + flagged(_flags(result, view, points))
+        + labs(y=textwrap.fill(result.y_label, int(15 * (height - 1.1)), break_on_hyphens=False))
+        + look.flagged(_flags(result, views[-1], points))
     )
 
 
 def fraction_blq(result: Vpc) -> ggplot:
-    """Draw the observed share of samples below the limit over its band, for a VPC that has one."""
-    if result.blq is None or not result.shows_blq:
-        raise DataError(
-            "The VPC has no samples below a limit of quantification.",
-            remedy="Keep them in the data set, and flag them or set `dv.lloq`.",
-        )
-    bands = _in_panels(result.blq, result)
+    """Draw the observed share of samples below the lower limit over its band."""
+    return fraction_censored(result, _checked(result, result.measure.limit, "lloq"))
+
+
+def fraction_alq(result: Vpc) -> ggplot:
+    """Draw the observed share of samples above the upper limit over its band."""
+    return fraction_censored(result, _checked(result, result.measure.upper, "uloq"))
+
+
+def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
+    """Draw the observed share of samples past one of a VPC's `checked_limits`."""
+    bands = _in_panels(result, [result.shares_past(limit)])
     bands[LEVELS] *= 100
-    bands = bands.assign(band=f"Simulated, {plain(result.ci)}% band", line="Observed")
+    bands = bands.assign(band=f"Simulated median and {plain(result.ci)}% band", line="Observed")
     return (
         ggplot(bands, aes("x", group="stat"))
-        + geom_rect(aes(xmin="bin_lo", xmax="bin_hi", ymin="sim_lo", ymax="sim_hi", fill="band"))
-        + _dose_marks(result)
-        + _line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
-        + _line(bands, aes(y="obs", linetype="line"), size=0.95)
-        + geom_point(aes(y="obs"), size=1.5, stroke=0)
-        + _facets(result)
-        + _x_axis(result)
-        + linear_axes()[1]
-        + scale_fill_manual([_OUTER_FILL])
-        + scale_linetype_manual([_DASHED])
-        + labs(y="Samples below the LLOQ (%)")
-        + _theme(min(1.2 + 1.6 * _layout(result)[0], 7.5))
-        + flagged(_simulation_flags(result))
+        + geom_rect(aes(xmin="bin_lo", xmax="bin_hi", **_BAND), bands.dropna(subset="sim_hi"))
+        + _dose_marks(result, 1)
+        + look.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
+        + look.line(bands, aes(y="obs", linetype="line"), size=0.8)
+        + look.marks(bands, outside(bands))
+        + _frame(result, 1, min(0.9 + 1.3 * _grid(result, 1)[0], _TALLEST))
+        + linear_axes(sparse=True)[1]
+        + expand_limits(y=[0, 1])
+        + scale_fill_manual([look.OUTER_FILL])
+        + scale_linetype_manual([look.DASHED])
+        + labs(y=f"{limit.side.capitalize()} the {limit.name} (%)")
+        + look.flagged(look.simulation_flags(result.origin, result.n_replicates))
     )
 
 
-def flagged(flags: Sequence[str]) -> list[Any]:
-    """A red line under a figure: what must travel with it, even without its caption."""
-    style = element_text(size=8, color=RED, ha="center", linespacing=1.3)
-    return [labs(caption=textwrap.fill(" ".join(flags), 100) or None), theme(plot_caption=style)]
+def _checked(result: Vpc, limit: Limit | None, setting: str) -> Limit:
+    if limit is None or limit not in result.checked_limits:
+        raise DataError(
+            "The VPC has no samples past that limit of quantification.",
+            remedy=f"Keep them in the data set, and flag them or set `{setting}`.",
+        )
+    return limit
 
 
-def _layout(result: Vpc) -> tuple[int, int]:
-    columns = math.ceil(math.sqrt(len(result.panels)))
-    return math.ceil(len(result.panels) / columns), columns
+# A style gives the layers that go under the observations, and those that go over them.
+Layers = tuple[list[Any], list[Any]]
 
 
-def _x_axis(result: Vpc) -> list[Any]:
-    if result.is_crowded_at_start:
-        return [root_x_axis(), labs(x=f"{result.x_label}, square-root scale")]
-    return [linear_axes()[0], labs(x=result.x_label)]
-
-
-def _facets(result: Vpc) -> facet_wrap | None:
-    if not result.options.stratify:
-        return None
-    scales: Literal["fixed", "free_x"] = "fixed" if result.options.bins else "free_x"
-    return facet_wrap("panel", ncol=_layout(result)[1], scales=scales)
-
-
-def _theme(height: float) -> theme:
-    return report_theme(height) + theme(
-        legend_key_width=26,
-        legend_key_height=10,
-        legend_box="horizontal",
-        legend_box_spacing=0.005,
-        legend_text=element_text(size=8),
+def _ci(result: Vpc, bands: pd.DataFrame) -> Layers:
+    bands = bands.assign(band=_named(result, bands, f"Simulated {{}}, {plain(result.ci)}% band"))
+    drawn = bands.dropna(subset="sim_hi")
+    areas = (
+        geom_ribbon(aes(**_BAND), rows)
+        if result.is_binless
+        else geom_rect(aes(xmin="bin_lo", xmax="bin_hi", **_BAND), rows)
+        for rows in (drawn[drawn["stat"] != "p50"], drawn[drawn["stat"] == "p50"])
+        if len(rows)
     )
+    fills = dict(
+        zip(bands["band"].cat.categories, [look.MEDIAN_FILL, look.OUTER_FILL], strict=True)
+    )
+    over = [*_simulated(bands, size=0.4), *_observed(result, bands)]
+    over += [] if result.is_binless else look.marks(bands, outside(bands))
+    shown = [name for name in fills if name in set(drawn["band"])]
+    return [*areas, scale_fill_manual(fills, breaks=shown)], over
 
 
-def _in_panels(frame: pd.DataFrame, result: Vpc) -> pd.DataFrame:
-    titles = list(dict.fromkeys(result.panels.values()))
-    return frame.assign(panel=pd.Categorical(frame["stratum"].map(result.panels), titles))
+def _percentile(result: Vpc, bands: pd.DataFrame) -> Layers:
+    bands = bands.assign(simulated=_named(result, bands, "Simulated {}"))
+    lines = look.line(bands, aes(y="sim_mid", color="simulated"), size=0.9)
+    return [], [lines, scale_color_manual([RED, BLUE]), *_observed(result, bands)]
 
 
-def _line(bands: pd.DataFrame, mapping: aes, **style: Any) -> geom_line:
-    """Lines from bin to bin, or across the bin where there is only one."""
-    drawn = bands.dropna(subset=mapping["y"])
-    joined = drawn.duplicated(["stratum", "stat"], keep=False)
-    ends = (drawn[~joined].assign(x=drawn.loc[~joined, edge]) for edge in ("bin_lo", "bin_hi"))
-    return geom_line(mapping, pd.concat([drawn[joined], *ends]), **style)
+def _scatter(result: Vpc, bands: pd.DataFrame) -> Layers:
+    low, *_, high = (f"p{plain(percentile)}" for percentile in result.percentiles)
+    ends = bands[bands["stat"] == high].assign(
+        sim_lo=bands.loc[bands["stat"] == low, "sim_end"].to_numpy(),
+        sim_hi=lambda rows: rows["sim_end"],
+        band=f"Simulated {plain(result.options.pi)}% prediction interval",
+    )
+    joined = ends.duplicated("panel", keep=False)
+    lone = (ends[~joined].assign(x=ends.loc[~joined, edge]) for edge in ("bin_lo", "bin_hi"))
+    area = geom_ribbon(aes(**_BAND), pd.concat([ends[joined], *lone]).dropna(subset="sim_end"))
+    median = bands[bands["stat"] == "p50"].assign(line="Simulated median")
+    line = look.line(median, aes(y="sim_mid", linetype="line"), color=RED, size=0.9)
+    return [area, scale_fill_manual([look.OUTER_FILL])], [line]
+
+
+def _named(result: Vpc, bands: pd.DataFrame, form: str) -> pd.Categorical:
+    """Each row's entry in the legend: one for the median, and one for the other percentiles."""
+    others = [name for name in result.percentile_names if name != "50th"]
+    rest = f"{listed(others)} percentile{'s' * (len(others) > 1)}"
+    names = {True: "median", False: rest if len(others) < 3 else "other percentiles"}
+    entries = {kind: form.format(name) for kind, name in names.items()}
+    return pd.Categorical((bands["stat"] == "p50").map(entries), list(entries.values()))
+
+
+def _simulated(bands: pd.DataFrame, size: float) -> list[Any]:
+    is_median = bands["stat"] == "p50"
+    kinds = ((bands[is_median], RED), (bands[~is_median], BLUE))
+    return [look.line(rows, aes(y="sim_mid"), color=c, size=size) for rows, c in kinds if len(rows)]
+
+
+def _observed(result: Vpc, bands: pd.DataFrame) -> list[Any]:
+    bands = bands.assign(line=_named(result, bands, "Observed {}"))
+    return [
+        look.line(bands, aes(y="obs", linetype="line", size="line")),
+        scale_linetype_manual([look.DASHED, look.SHORT_DASHED]),
+        scale_size_manual([0.9, 0.55]),
+    ]
+
+
+def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A frame for each side that is drawn, as one with the title of each row's ``panel``."""
+    sides = [side.treatment for side in result.sides] if len(frames) > 1 else [""]
+    width = 84 // _grid(result, len(frames))[1]
+    titles = {
+        f"{n} {stratum}": textwrap.fill(", ".join(filter(None, [title, side])), width)
+        for stratum, title in result.panels.items()
+        for n, side in enumerate(sides)
+    }
+    parts = (
+        each.assign(stratum=f"{n} " + each["stratum"].astype(str)) for n, each in enumerate(frames)
+    )
+    return look.in_panels(pd.concat(parts, ignore_index=True), titles).dropna(subset="panel")
+
+
+def _grid(result: Vpc, n_sides: int) -> tuple[int, int]:
+    if n_sides == 1:
+        return look.grid(len(result.panels))
+    pairs = 1 if len(result.panels) <= 4 else 2
+    return -(-len(result.panels) // pairs), 2 * pairs
+
+
+def _frame(result: Vpc, n_sides: int, height: float) -> list[Any]:
+    """The panels, the x axis, the legend and the theme."""
+    n_columns = _grid(result, n_sides)[1]
+    scales: Literal["fixed", "free_x"] = "fixed" if result.shares_x_axis else "free_x"
+    has_panels = result.options.stratify or n_sides > 1
+    order = {"linetype": 1, "size": 1, "fill": 2, "color": 3}
+    return [
+        *([facet_wrap("panel", ncol=n_columns, scales=scales)] if has_panels else []),
+        *look.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_columns > 2),
+        guides(**{name: guide_legend(ncol=1, order=n) for name, n in order.items()}),
+        look.band_theme(height),
+    ]
 
 
 def _observations(points: pd.DataFrame) -> geom_point:
     """Points that fade as they grow in number, so that they never hide the bands."""
-    crowd = len(points) / max(points["panel"].nunique(), 1)
-    alpha, size = (0.55, 1.2) if crowd < 600 else (0.35, 0.9) if crowd < 4000 else (0.15, 0.6)
+    crowd = len(points) / max(points["panel"].nunique(), 1) ** 0.5
+    alpha, size = (0.5, 1.1) if crowd < 600 else (0.3, 0.8) if crowd < 4000 else (0.15, 0.6)
     style = {"color": "#333333", "alpha": alpha, "size": size, "stroke": 0}
     return geom_point(aes("x", "y"), points, inherit_aes=False, raster=crowd > 4000, **style)
 
 
-def _dose_marks(result: Vpc) -> geom_vline | geom_rug | None:
+def _limits(result: Vpc, views: Sequence[View]) -> geom_hline | None:
+    lines = _in_panels(result, [view.limits for view in views])
+    style = {"linetype": "dashdot", "color": GREY, "size": 0.5}
+    return geom_hline(aes(yintercept="y"), lines, **style) if len(lines) else None
+
+
+def _dose_marks(result: Vpc, n_sides: int) -> geom_vline | geom_rug | None:
     """Dotted lines at a few doses, or ticks at many."""
-    doses = _in_panels(result.doses, result)
+    doses = _in_panels(result, [result.doses] * n_sides)
     if doses.empty:
         return None
     if result.many_doses:
@@ -183,22 +243,13 @@ def _dose_marks(result: Vpc) -> geom_vline | geom_rug | None:
     return geom_vline(aes(xintercept="x"), doses, linetype="dotted", color=GREY, size=0.5)
 
 
-def _simulation_flags(result: Vpc) -> list[str]:
-    flags = [UNVERIFIED] if result.origin.unverified else []
-    if (share := result.origin.redraws.share) >= 0.01:
-        flags.append(f"{share:.0%} of simulated subjects were drawn again.")
-    if result.few_replicates:
-        flags.append(
-            f"Only {result.n_replicates} replicates: steady bands need {ENOUGH_REPLICATES} or more."
-        )
-    return flags
-
-
 def _flags(result: Vpc, view: View, points: bool) -> list[str]:
-    flags = _simulation_flags(result)
-    if result.measure.limit and not result.ranked:
-        flags.append(f"BLQ values (< {result.measure.limit.value}) left out of both sides.")
-    if result.measure.limit and not result.shows_blq:
+    flags = look.simulation_flags(result.origin, result.n_replicates)
+    if (limits := result.measure.limits) and not result.ranked:
+        past = listed(f"{each.mark} values ({each.sign} {each.value})" for each in limits)
+        where = " of the corrected VPC" if result.uncorrected and result.uncorrected.ranked else ""
+        flags.append(f"{past} left out of both sides{where}.")
+    if len(result.checked_limits) < len(limits):
         flags.append("Bands near the limit are approximate.")
     if n := sum(result.left_out.values()):
         flags.append(f"{counted(n, 'observation')} left out of both sides.")

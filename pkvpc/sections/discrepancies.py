@@ -12,7 +12,7 @@ from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.vpc import UNVERIFIED
 from pkvpc.evaluation.vpc.discrepancies import MOST_TRUNCATED, Checked, Discrepancies
 from pkvpc.formatting import counted, plain
-from pkvpc.plots.vpc import flagged
+from pkvpc.plots.bands import flagged
 from pkvpc.sections.parts import introduced, sentences
 from pkvpc.stats.npde import REPLICATES_PER_OBSERVATION
 from pkvpc.stats.vpc import outside

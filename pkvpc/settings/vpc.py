@@ -1,29 +1,140 @@
 """The options of a VPC, which the command, the API and the settings share."""
 
+import math
+import re
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
+from pkvpc.settings.conditions import Condition
 from pkvpc.settings.fields import Group, Names, Numbers, Percent
+
+Edges = tuple[float, ...]
+Style = Literal["ci", "percentile", "scatter"]
+MOST_BINS = 200
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return number if math.isfinite(number := float(value)) else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _rising(values: Edges) -> Edges:
+    if any(a >= b for a, b in pairwise(values)):
+        raise ValueError("give them in rising order")
+    return values
+
+
+def _edges(value: Any) -> Edges:
+    items = value.split(",") if isinstance(value, str) else value
+    given = [_number(item) for item in items] if hasattr(items, "__iter__") else []
+    edges = tuple(edge for edge in given if edge is not None)
+    if len(edges) < max(len(given), 2) or any(a >= b for a, b in pairwise(edges)):
+        raise ValueError(
+            "give at least two bin edges, in rising order, such as 0,3,5; `binning` names a method"
+        )
+    return edges
+
+
+def _bins(value: Any) -> Edges | dict[str, Edges] | None:
+    """Edges, or edges by stratum, also as ``1: 0,3,5; 2: 0,4,8``."""
+    if isinstance(value, str) and ":" in value:
+        value = dict(part.rpartition(":")[::2] for part in value.split(";") if part.strip())
+    if isinstance(value, Mapping):
+        return {str(stratum).strip(): _edges(edges) for stratum, edges in value.items()} or None
+    return None if value is None else _edges(value)
+
+
+def _number_or_column(value: Any) -> float | str | None:
+    if value is None or (number := _number(value)) is not None:
+        return None if value is None else number
+    if isinstance(value, str) and re.fullmatch(r"[^\W\d][\w.]*", value.strip()):
+        return value.strip()
+    raise ValueError("give a number, or the name of a column")
+
+
+def _reference(value: Any) -> dict[str, float | str] | None:
+    if isinstance(value, str):
+        value = dict(part.partition("=")[::2] for part in value.split(",") if part.strip())
+    if not value:
+        return None
+    found: dict[str, float | str] = {}
+    for name, given in value.items() if isinstance(value, Mapping) else [("", None)]:
+        number = _number(given)
+        if number is None and str(given).strip() != "median":
+            raise ValueError("give data items with a number or `median`, such as WT=70,AMT=100")
+        found[str(name).strip().upper()] = "median" if number is None else number
+    return found
+
+
+def _conditions(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(Condition.read(text)) for text in texts)
+
+
+def _percentiles(values: Edges) -> Edges:
+    if not 0 < len(values) < 20 or not all(0 < value < 100 for value in values):
+        raise ValueError("give a few numbers between 0 and 100, such as 5,50,95")
+    return tuple(sorted({*values, 50.0}))
+
+
+def _switched_off(value: Any) -> Any:
+    return () if isinstance(value, str) and value.strip().lower() == "none" else value
 
 
 class VpcOptions(Group):
     """How to make a VPC. What is left as None is chosen from the model and data."""
 
-    x: str | None = None
-    stratify: Names | None = None
-    bins: Numbers | None = None
-    closed: Literal["right", "left"] = "right"
-    pi: Percent | None = None
-    ci: Percent = 95
-    correction: Literal["pred", "pred-log", "pred-additive", "none"] = "pred"
-    lower_bound: float = 0
     endpoint: str | None = None
+    x: str | None = None
+    stratify: Annotated[Names, BeforeValidator(_switched_off)] | None = None
+    subset: Annotated[Names, AfterValidator(_conditions)] = ()
 
-    @field_validator("bins")
-    @classmethod
-    def _edges_rise(cls, edges: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        if edges is not None and (len(edges) < 2 or any(a >= b for a, b in pairwise(edges))):
-            raise ValueError("give at least two bin edges, in rising order, such as 0,3,5")
-        return edges
+    bins: Annotated[Edges | dict[str, Edges] | None, PlainValidator(_bins)] = None
+    binning: Literal["auto", "count", "width", "nominal", "cluster", "density", "binless"] = "auto"
+    n_bins: Annotated[int, Field(ge=1, le=MOST_BINS)] | None = None
+    bin_by: str | None = None
+    bins_by_stratum: bool | None = None
+    closed: Literal["right", "left"] = "right"
+    log_lambda: Annotated[Numbers, Field(min_length=1)] | None = None
+    span: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    pi: Percent | None = None
+    percentiles: Annotated[Numbers, AfterValidator(_percentiles)] | None = None
+    ci: Percent = 95
+    convention: Literal["pkvpc", "psn", "tidyvpc", "vpc"] = "pkvpc"
+
+    correction: Literal["pred", "pred-log", "pred-additive", "none"] = "pred"
+    lower_bound: Annotated[float | str, PlainValidator(lambda v: _number_or_column(v or 0))] = 0.0
+    variability: bool = False
+    reference: Annotated[dict[str, float | str] | None, PlainValidator(_reference)] = None
+    lloq: Annotated[float | str | None, PlainValidator(_number_or_column)] = None
+    uloq: Annotated[float | str | None, PlainValidator(_number_or_column)] = None
+
+    style: Style = "ci"
+    side_by_side: bool = False
+
+    kind: Literal["continuous", "categorical", "count", "markov", "tte", "rtte"] | None = None
+    statistic: (
+        Literal["proportions", "transitions", "mean", "kaplan-meier", "mean-events", "calibration"]
+        | None
+    ) = None
+    levels: Annotated[Numbers, AfterValidator(_rising)] | None = None
+    events: Annotated[int, Field(ge=1, le=12)] | None = None
+
+    @property
+    def method(self) -> str:
+        """How the bins are made: by a method of `binning`, or from the given ``edges``."""
+        if self.binning != "auto":
+            return self.binning
+        if self.bin_by or self.bins:
+            return "nominal" if self.bin_by else "edges"
+        return {"psn": "density", "vpc": "cluster"}.get(self.convention, "auto")
+
+    @property
+    def shared_edges(self) -> Edges | None:
+        """The edges that were given for all strata, if they are in force."""
+        return self.bins if self.method == "edges" and isinstance(self.bins, tuple) else None

@@ -25,13 +25,14 @@ def assign_bins(x: Floats, edges: Floats, *, closed: Literal["right", "left"]) -
     return np.where((x >= edges[0]) & (x <= edges[-1]), bins, -1)
 
 
-def automatic_edges(x: Floats) -> Floats:
+def automatic_edges(x: Floats, *, most: int | None = None) -> Floats:
     """Round edges that lie in the gaps between sampling times, with enough values in each bin.
 
     A cut is considered only at a gap that is the widest near it, so a cluster of samples around a
     protocol time keeps its stragglers. Among those cuts, dynamic programming finds the set that
     makes bins tightest on a log scale, which treats the dense start and the sparse end of a profile
-    alike. Each cut has a price, which is lower where the gap is clear.
+    alike. Each cut has a price, which is lower where the gap is clear, and which rises until there
+    are at `most` so many bins.
 
     >>> automatic_edges(np.repeat([1.0, 2, 4, 8, 24], 20)).tolist()
     [0.5, 1.5, 3.0, 6.0, 15.0, 24.5]
@@ -39,10 +40,15 @@ def automatic_edges(x: Floats) -> Floats:
     x = np.sort(x)
     least = max(min(len(x) // 6, ENOUGH), 5, len(x) // 100)
     cuts, clarity = _gaps(x, reach=max(least // 2, len(x) // 50))
-    price = len(x) / _USUAL_BINS
-    while len(chosen := _best_cuts(x, cuts, price * (1.6 - 1.3 * clarity), least)) >= _MOST_BINS:
+    price, most = len(x) / max(_USUAL_BINS, 2 * (most or 0)), most or _MOST_BINS
+    while len(chosen := _best_cuts(x, cuts, price * (1.6 - 1.3 * clarity), least)) >= most:
         price *= 1.25
-    inner = [_roundest(*np.quantile(x[cut - 1 : cut + 1], [0.4, 0.6])) for cut in chosen]
+    return round_edges(x, chosen)
+
+
+def round_edges(x: Floats, cuts: list[int]) -> Floats:
+    """Round numbers around the sorted `x`, and in the gap before each position in `cuts`."""
+    inner = [_roundest(*np.quantile(x[cut - 1 : cut + 1], [0.4, 0.6])) for cut in cuts]
     if x[0] == x[-1]:
         return x[0] + np.array([-0.5, 0.5])
     room = (x[-1] - x[0]) / 25

@@ -36,6 +36,13 @@ class Spool:
             parts.append(np.frombuffer(self._file.read(8 * n * (end - start))).reshape(-1, n))
         return np.hstack(parts)
 
+    def batches(self, n_observations: int) -> Iterator[Floats]:
+        """The batches again, as they were added."""
+        for offset, n in self._batches:
+            self._file.seek(offset)
+            values = np.frombuffer(self._file.read(8 * n * n_observations)).reshape(-1, n)
+            yield np.ascontiguousarray(values.T)
+
 
 @contextmanager
 def spool() -> Iterator[Spool]:

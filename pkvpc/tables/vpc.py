@@ -1,5 +1,6 @@
 """The numbers behind a VPC."""
 
+import numpy as np
 import pandas as pd
 
 from pkvpc.blocks import Table
@@ -7,50 +8,83 @@ from pkvpc.evaluation.vpc import Vpc, in_sentence
 from pkvpc.formatting import plain, significant
 from pkvpc.tables.cells import span
 
+_MOST_KNOTS = 15  # of a stratum's curves that are printed
+
 
 def vpc(result: Vpc) -> Table:
     """A row per bin: each observed percentile beside its simulated band."""
-    bands = result.measured.assign(outside=result.outside)
-    bins = bands[bands["stat"] == "p50"]
-    first = ~bins["stratum"].duplicated() & (bins["bin"] == 1)
-    last = bins["bin_hi"] == (result.options.bins or [None])[-1]
-    if result.options.bins is None:
-        last = ~bins["stratum"].duplicated(keep="last")
-    right = result.options.closed == "right"
-    cells = {
-        "Bin": [
-            f"{'[' if opens or not right else '('}{plain(low)}, {plain(high)}"
-            f"{']' if closes or right else ')'}"
-            for low, high, opens, closes in zip(
-                bins["bin_lo"], bins["bin_hi"], first, last, strict=True
-            )
-        ],
-        "n": [f"{n:,}" for n in bins["n"]],
-    }
-    low, _, high = result.percentile_names
-    for position, name in enumerate([low, "Median", high]):
-        rows = list(bands.iloc[position :: len(result.percentiles)].itertuples())
-        cells[name] = [significant(row.obs) + "*" * row.outside for row in rows]
-        cells[f"Band of {name.lower()}"] = [span(row.sim_lo, row.sim_hi) for row in rows]
-    notes = [
-        f"Bins are of {in_sentence(result.x_label)}, and values of {in_sentence(result.y_label)}. "
-        "Each observed percentile is "
-        f"followed by the central {plain(result.ci)}% of that percentile in "
-        f"{result.n_replicates:,} simulated replicates. n: observations in the bin. "
-        "*: outside its band.",
-    ]
-    if result.blq is not None:
-        notes.append(f"{result.blq_rule} n includes them; a blank is a value that they hide.")
-    if result.shows_blq:
-        notes.append("The CSV file also holds the fraction BLQ.")
-    if result.measure.log_base:
-        notes.append("The CSV file holds the values on the log scale of DV.")
+    rows = pd.concat([_rows(side, beside=len(result.sides) > 1) for side in result.sides])
+    groups = rows.pop("group")
     return Table(
         name=result.name,
-        cells=pd.DataFrame(cells),
+        cells=rows.reset_index(drop=True),
         caption=result.caption("in numbers"),
-        notes=notes,
-        align="lr" + "rc" * len(result.percentiles),
-        groups=list(bins["stratum"].map(result.panels)) if result.options.stratify else (),
-        data=result.table,
+        notes=_notes(result),
+        align="lr" + "rc" * (rows.shape[1] // 2 - 1),
+        groups=list(groups) if groups.any() else (),
+        data=result.exported,
     )
+
+
+def _rows(result: Vpc, *, beside: bool) -> pd.DataFrame:
+    bands, n = result.measured.assign(outside=result.outside), len(result.percentiles)
+    bins = bands[::n]
+    titles = bins["stratum"].map(result.panels)
+    cells = {
+        "group": [", ".join(filter(None, [result.treatment * beside, each])) for each in titles],
+        **_places(result, bins),
+        "n": [f"{count:,}" for count in bins["n"]],
+    }
+    for position in sorted({0, result.percentiles.index(50), n - 1}):
+        name = result.percentile_names[position].replace("50th", "Median")
+        rows = list(bands.iloc[position::n].itertuples())
+        cells[name] = [significant(row.obs) + "*" * row.outside for row in rows]
+        cells[f"Band of {name.lower()}"] = [span(row.sim_lo, row.sim_hi) for row in rows]
+    if not result.is_binless:
+        return pd.DataFrame(cells)
+    last = bins.groupby("stratum")["bin"].transform("max")
+    step = np.ceil(last / _MOST_KNOTS)
+    shown = ((bins["bin"] - 1) % step == 0) | (bins["bin"] == last)
+    return pd.DataFrame(cells)[shown.to_numpy()]
+
+
+def _places(result: Vpc, bins: pd.DataFrame) -> dict[str, list[str]]:
+    if result.is_binless:
+        return {"At": [_short(x) for x in bins["x"]]}
+    if "nominal" in bins:
+        return {str(result.options.bin_by): [plain(value) for value in bins["nominal"]]}
+    right, edges = result.options.closed == "right", result.options.shared_edges
+    last = bins["bin_hi"] == edges[-1] if edges else ~bins["stratum"].duplicated(keep="last")
+    ends = zip(bins["bin_lo"], bins["bin_hi"], bins["bin"] == 1, last, strict=True)
+    return {
+        "Bin": [
+            f"{'[' if opens or not right else '('}{_short(low)}, {_short(high)}"
+            f"{']' if closes or right else ')'}"
+            for low, high, opens, closes in ends
+        ]
+    }
+
+
+def _short(edge: float) -> str:
+    return plain(float(f"{edge:.6g}"))
+
+
+def _notes(result: Vpc) -> list[str]:
+    x, y = in_sentence(result.x_label), in_sentence(result.y_label)
+    places, n = f"Bins are of {x}", "in the bin"
+    if result.is_binless:
+        places, n = f"Rows are some of the curves' knots along {x}", "nearest to the knot"
+    notes = [
+        f"{places}, and values are of {y}. Each observed percentile is followed by the central "
+        f"{plain(result.ci)}% of that percentile in {result.n_replicates:,} simulated replicates. "
+        f"n: observations {n}. *: outside its band.",
+    ]
+    if result.measure.limits:
+        notes.append(f"{result.blq_rule} n includes them; a blank is a value that they hide.")
+    more = [f"the fraction {limit.mark}" for limit in result.checked_limits]
+    more += ["the other percentiles"] * (len(result.percentiles) > 3)
+    if more:
+        notes.append(f"The CSV file also holds {' and '.join(more)}.")
+    if result.measure.log_base:
+        notes.append("The CSV file holds the values on the log scale of DV.")
+    return notes

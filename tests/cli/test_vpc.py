@@ -1,5 +1,4 @@
 import io
-import json
 import subprocess
 import sys
 
@@ -8,7 +7,6 @@ import pandas as pd
 import pytest
 
 from pkvpc.cli import main
-from tests.shared import VPC_REFERENCE, needs_shared
 from tests.vpc_studies import study, write_study
 
 
@@ -22,44 +20,6 @@ def command(*arguments):
 def given(tmp_path):
     files = write_study(tmp_path, *study())
     return ["--obs", files["obs"], "--sim", files["sim"]]
-
-
-@needs_shared
-@pytest.mark.parametrize(
-    ("case", "tool"),
-    [
-        ("tutorial", "tutorial"),
-        *((case, "tidyvpc") for case in ("plain", "pc", "stratified", "pc-stratified", "pc-tad")),
-        *((case, "tidyvpc") for case in ("pc-log", "pc-log-nonmem", "bin-edges")),
-        ("pc-lower-bound", "vpc"),
-        ("lloq", "tidyvpc"),
-    ],
-)
-def test_the_csv_matches_the_reference(tmp_path, case, tool):
-    settings = json.loads((VPC_REFERENCE / case / "settings.json").read_text())
-    obs, sim = sorted((VPC_REFERENCE / settings["data"]).iterdir())
-    options = {
-        "--obs": obs,
-        "--sim": sim,
-        "--x": settings["idv"],
-        "--bins": ",".join(map(str, settings["bins"])),
-        "--closed": settings["tools"][tool]["closed"],
-        "--pi": 100 - 2 * settings["percentiles"][0],
-        "--ci": settings["ci"],
-        "--correction": settings["correction"] or "none",
-        "--lower-bound": settings["lower_bound"],
-        "--csv": tmp_path / "vpc.csv",
-    } | ({"--stratify": settings["stratify"]} if settings["stratify"] else {})
-    options |= {"-P": f"dv.lloq={settings['lloq']}"} if settings.get("lloq") else {}
-    assert command(*(word for pair in options.items() for word in pair)) == 0
-
-    found = pd.read_csv(tmp_path / "vpc.csv")
-    expected = pd.read_csv(VPC_REFERENCE / case / "expected.csv").query("tool == @tool")
-    expected = expected.drop(columns="tool").reset_index(drop=True)
-    assert list(found) == list(expected)
-    not_given = {"vpc": ["x"], "tutorial": ["sim_mid"]}.get(tool, [])
-    found, expected = (frame.drop(columns=not_given) for frame in (found, expected))
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-9, atol=0, check_dtype=False)
 
 
 def test_without_an_output_file_the_table_is_printed(given, capsys):

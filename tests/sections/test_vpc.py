@@ -1,6 +1,7 @@
 """The VPC's figure, table and report section."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pkvpc.blocks import Figure, Heading, Notice
@@ -27,13 +28,14 @@ def drawn(figure, geom):
 def test_the_figure_draws_the_result_and_flags_few_replicates(given):
     result = vpc(**given, stratify="DOSE")
     figure = plot(result)
-    assert sorted(drawn(figure, "geom_rect")[0]["sim_hi"]) == sorted(result.bands["sim_hi"])
+    bands = pd.concat(drawn(figure, "geom_rect"))
+    assert sorted(bands["sim_hi"]) == sorted(result.bands["sim_hi"])
     assert len(drawn(figure, "geom_point")[0]) == 48
     assert drawn(figure, "geom_vline")[0]["x"].tolist() == [0, 0]
     assert "Only 30 replicates" in figure.labels.caption
     assert len(figure.draw().axes) == 2
     assert figure.theme.T.is_blank("legend_title")
-    assert len(drawn(plot(result, points=False), "geom_point")) == 1
+    assert all("obs" in layer for layer in drawn(plot(result, points=False), "geom_point"))
 
 
 def test_a_label_is_never_read_as_mathematics(tmp_path):

@@ -8,7 +8,8 @@ from hypothesis.extra.numpy import arrays
 from pkvpc.errors import DataError
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.censoring import Censoring
-from pkvpc.stats.vpc import plan_vpc
+from pkvpc.stats.vpc import tally
+from pkvpc.stats.vpc_planning import plan_vpc
 from tests.shared import VPC_REFERENCE, needs_shared
 
 
@@ -20,11 +21,14 @@ def check(dv, simulated=None, *, x=None, pred=None, strata=None, censoring=None,
         dv,
         pred=None if pred is None else np.array(pred, dtype=float),
         strata=strata,
-        censoring=censoring,
+        censorings=[censoring] if censoring else [],
         options=VpcOptions(**defaults | options),
     )
     replicates = np.array([dv] if simulated is None else simulated, dtype=float)
-    return plan.summarise(plan.reduce(row[None, plan.used]) for row in replicates)
+    with tally(plan) as tallied:
+        for row in replicates:
+            tallied.add(row[None, plan.used])
+        return tallied.result()
 
 
 def test_percentiles_are_interpolated_on_both_sides():

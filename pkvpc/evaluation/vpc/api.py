@@ -9,16 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.vpc import design
-from pkvpc.evaluation.vpc.compute import Draft, Reader, draft, finish
+from pkvpc.evaluation.vpc.compute import UNCORRECTED, Draft, Reader, draft, finish
 from pkvpc.evaluation.vpc.files import study_from_files, with_time_after_dose
+from pkvpc.evaluation.vpc.limits import SETTINGS, find_limit, find_upper_limit
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import EngineError, Measure, Study
 from pkvpc.formatting import listed
 from pkvpc.settings.load import load_settings, validate
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.vpc import VpcOptions
+from pkvpc.stats.conventions import with_defaults
 from pkvpc.stats.spool import spool
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from pkvpc.run.run import Run
 
 T = TypeVar("T")
+_RIVALS = ({"bins", "binning", "bin_by"}, {"pi", "percentiles"})
 
 
 def vpc(
@@ -48,23 +53,33 @@ def vpc(
     settings
         Used in place of the run's settings, or of any ``pkvpc.yml`` beside the files.
     **options
-        ``x``, ``stratify``, ``bins``, ``closed``, ``pi``, ``ci``, ``correction``, ``lower_bound``
-        and ``endpoint``, which override the ``vpc`` settings.
+        Those of `VpcOptions`, such as ``x``, ``stratify``, ``subset``, ``bins``, ``correction`` and
+        ``convention``. They override the ``vpc`` settings.
     """
     validate(VpcOptions, given := {k: v for k, v in options.items() if v is not None})
-    return _on_study(partial(_one, given), run, obs, sim, settings)
+    return on_study(partial(_one, given), run, obs, sim, settings)
+
+
+def options_for(study: Study, given: dict[str, Any]) -> VpcOptions:
+    """The settings' options, then those `given`, then their convention's for the rest."""
+    settings = study.settings.vpc.model_dump(exclude_unset=True)
+    for rivals in _RIVALS:
+        if len(both := sorted(rivals & given.keys())) > 1 and both != ["bin_by", "binning"]:
+            raise SettingsError(f"`{both[0]}` and `{both[-1]}` are both given.", remedy="Give one.")
+        settings = {k: v for k, v in settings.items() if not (both and k in rivals)}
+    return with_defaults(validate(VpcOptions, settings | given))
 
 
 def _one(given: dict[str, Any], study: Study) -> Vpc:
-    merged = validate(VpcOptions, study.settings.vpc.model_dump(exclude_unset=True) | given)
-    measures = _measures(study, merged)
+    merged = options_for(study, given)
+    measures = measures_of(study, merged)
     if len(measures) > 1:
         raise SettingsError(
             f"DV holds {len(measures)} endpoints, which are never pooled: "
             f"{listed(measure.key for measure in measures)}.",
             remedy=f"Choose one, as with `--endpoint {measures[0].code}`.",
         )
-    if (merged.x or "").upper() == "TAD":
+    if "TAD" in str([merged.x, merged.subset, merged.stratify]).upper():
         study = with_time_after_dose(study)
     return finish(study, [draft(study, measures[0], merged)])[0]
 
@@ -82,7 +97,7 @@ def vpcs(
     dose group, where the design calls for them. Why an endpoint has none is in each result's
     `omitted`, or is raised if there is no VPC at all.
     """
-    return _on_study(_all, run, obs, sim, settings)
+    return on_study(_all, run, obs, sim, settings)
 
 
 def _all(study: Study) -> list[Vpc]:
@@ -97,13 +112,13 @@ def predictive_checks(
 
     One pass over the simulations serves them all.
     """
-    return _on_study(_with_discrepancies, run, None, sim, settings)
+    return on_study(_with_discrepancies, run, None, sim, settings)
 
 
 def _with_discrepancies(study: Study) -> tuple[list[Vpc], list[Checked]]:
     from pkvpc.evaluation.vpc.discrepancies import discrepancies, usable_rows
 
-    drafts, measures = _report_drafts(study), _measures(study, study.settings.vpc)
+    drafts, measures = _report_drafts(study), measures_of(study, options_for(study, {}))
     with ExitStack() as stack:
         kept = {each: stack.enter_context(spool()) for each in measures if not each.refusal}
         readers = [(each.rows[usable_rows(study, each)], kept[each].add) for each in kept]
@@ -121,9 +136,9 @@ def _finished(
 
 def _report_drafts(study: Study) -> tuple[list[Draft], tuple[str, ...]]:
     """The VPCs to make, and why others are missing."""
-    options = study.settings.vpc
+    options = options_for(study, {})
     drafts = [
-        item for measure in _measures(study, options) for item in _drafts(study, measure, options)
+        item for measure in measures_of(study, options) for item in _drafts(study, measure, options)
     ]
     ready = [item for item in drafts if isinstance(item, Draft)]
     refusals = [item for item in drafts if isinstance(item, PkvpcError)]
@@ -136,7 +151,7 @@ def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Dra
     main = attempt(lambda: draft(study, measure, options))
     why_uncorrected = ""
     if isinstance(main, DataError) and "correction" not in options.model_fields_set:
-        why_uncorrected, options = main.brief, options.model_copy(update={"correction": "none"})
+        why_uncorrected, options = main.brief, options.model_copy(update=UNCORRECTED)
         main = attempt(lambda: draft(study, measure, options))
     if isinstance(main, SettingsError):
         raise main
@@ -144,7 +159,7 @@ def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Dra
         yield main
         return
     others: list[dict[str, Any]] = []
-    if options.x is None and options.bins is None:
+    if options.x is None and options.method not in ("edges", "nominal"):
         others += [{"x": x} for x in design.x_axes(study, measure.rows)[1:]]
     if options.stratify is None and (names := design.default_strata(study, measure.rows)):
         others += [{"stratify": (name,)} for name in names]
@@ -163,7 +178,40 @@ def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Dra
             yield replace(item, finish=partial(item.finish, why_uncorrected=why_uncorrected))
 
 
-def _measures(study: Study, options: VpcOptions) -> list[Measure]:
+def measures_of(study: Study, options: VpcOptions) -> list[Measure]:
+    """The endpoints that `options` ask for, with the limits that they give."""
+    measures = _named(study, options)
+    if len(measures) > 1 and any(isinstance(v, float) for v in (options.lloq, options.uloq)):
+        raise SettingsError(
+            f"DV holds {len(measures)} endpoints, which do not share a limit of quantification.",
+            remedy="Choose an `endpoint`, or give each one's limit under `endpoints`.",
+        )
+    return [each if each.refusal else _with_limits(study, each, options) for each in measures]
+
+
+def _with_limits(study: Study, measure: Measure, options: VpcOptions) -> Measure:
+    rows, limits = measure.rows, {"lloq": measure.limit, "uloq": measure.upper}
+    for name, find in (("lloq", find_limit), ("uloq", find_upper_limit)):
+        if (value := getattr(options, name)) is None:
+            continue
+        old, source = limits[name], f"from {value}" if isinstance(value, str) else SETTINGS
+        new = find(
+            study.records.iloc[rows].assign(DV=study.numbers("DV", rows)),
+            flagged=old.flagged if old else np.zeros(len(rows), dtype=bool),
+            stated=(study.number_or_column(value, rows, setting=name), source),
+            log_base=measure.log_base or (np.e if options.correction == "pred-log" else None),
+            n_missing=old.n_missing if old else 0,
+        )
+        if new is None:
+            raise SettingsError(
+                f"`{name}` does not give every observation a limit on the scale of DV.",
+                remedy="Give it in the units of measurement, on every record.",
+            )
+        limits[name] = new.doubted(old.doubt) if old and old.doubt and old.flagged.any() else new
+    return replace(measure, limit=limits["lloq"], upper=limits["uloq"])
+
+
+def _named(study: Study, options: VpcOptions) -> list[Measure]:
     if options.endpoint is None:
         return list(study.measures)
     wanted = options.endpoint.upper().replace("=", " ").removesuffix(".0").split()
@@ -176,13 +224,14 @@ def _measures(study: Study, options: VpcOptions) -> list[Measure]:
     )
 
 
-def _on_study(
+def on_study(
     check: Callable[[Study], T],
     run: Run | Path | str | None,
     obs: Path | str | None,
     sim: Path | str | None,
     settings: Settings | None,
 ) -> T:
+    """The result of `check` on a run's study, or on that of two files."""
     obs, sim = (Path(path) if path else None for path in (obs, sim))
     if run is not None and obs is None:
         from pkvpc.evaluation.vpc.runs import study_from_run

@@ -3,49 +3,59 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from pkvpc.errors import DataError
+from pkvpc.errors import DataError, SettingsError
 from pkvpc.evaluation.vpc import design
+from pkvpc.evaluation.vpc.layout import lay_out
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import Measure, Study
-from pkvpc.formatting import listed
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import Floats, Indices
-from pkvpc.stats.vpc import VpcPlan, is_below_bound, plan_vpc
+from pkvpc.stats.correction import is_below_bound, spread_of
+from pkvpc.stats.spool import spool
+from pkvpc.stats.vpc import Tally, tally
+from pkvpc.stats.vpc_plan import VpcPlan
+from pkvpc.stats.vpc_planning import Reference, plan_vpc
 
 Reader = tuple[Indices, Callable[[Floats], None]]  # records, and what takes each batch of them
+UNCORRECTED = {"correction": "none", "variability": False, "reference": None, "side_by_side": False}
+_ASKING_FOR_CORRECTION = ("variability", "reference", "side_by_side")
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """A VPC that waits for its simulations: of these `records`, with the `columns` it relies on."""
+    """A VPC that waits for its simulations: of these `records`, with the `columns` it relies on.
+
+    The `uncorrected` one is to stand beside it.
+    """
 
     plan: VpcPlan
     records: Indices
     columns: tuple[str, ...]
     finish: Callable[..., Vpc]
+    uncorrected: "Draft | None" = None
 
 
-class _Tally:
-    """What a VPC keeps of each batch of replicates."""
+class _Reading:
+    """A draft's tally, and the share of its simulated values under the lowest observation."""
 
-    def __init__(self, plan: VpcPlan) -> None:
-        self._plan, self._lowest = plan, plan.dv.min()
+    def __init__(self, draft: Draft, tally: Tally) -> None:
+        self._draft, self._tally, self._lowest = draft, tally, float(np.nanmin(draft.plan.dv))
         self._n = self._n_lower = 0
-        self.reduced: list[Floats] = []
 
     def add(self, values: Floats) -> None:
-        self.reduced.append(self._plan.reduce(values))
+        self._tally.add(values)
         self._n += values.size
         self._n_lower += int(np.count_nonzero(values < self._lowest))
 
-    @property
-    def share_lower(self) -> float:
-        return self._n_lower / self._n
+    def result(self) -> Vpc:
+        lower = {"lowest": self._lowest, "share_lower": self._n_lower / self._n}
+        return self._draft.finish(**vars(self._tally.result()), **lower)
 
 
 def draft(
@@ -54,88 +64,136 @@ def draft(
     """Settle what `options` leave open, and bin the observations."""
     if measure.refusal:
         raise measure.refusal
-    chosen |= {name for name in ("x", "bins", "pi") if getattr(options, name) is None}
-    rows = measure.rows
-    # Edges are meant for an axis that the user has in mind, which a guess could miss.
-    usual = "TIME" if options.bins and "TIME" in study.records else None
-    x = study.name_of(options.x or usual or design.x_axes(study, rows)[0], setting="x")
-    names = [study.name_of(name, setting="stratify") for name in options.stratify or ()]
-    names = list(dict.fromkeys(names))
-    if options.correction == "pred" and measure.log_base:
-        options = options.model_copy(update={"correction": "pred-log"})
-    elif options.correction == "pred-log" and not measure.log_base:
-        measure = replace(measure, log_base=math.e)
-    corrected = options.correction != "none"
-    if corrected and study.is_mixture and not study.origin.by_engine:
+    left_open = {"x": not options.x, "bins": options.method == "auto"}
+    left_open["pi"] = not (options.pi or options.percentiles)
+    layout = lay_out(study, measure.rows, options)
+    own, settled = _settle_correction(study, measure.take(np.flatnonzero(layout.kept)), options)
+    left_open["correction"] = settled.correction == "pred-additive" != options.correction
+    rows, corrected = own.rows, settled.correction != "none"
+    bound = None
+    if settled.correction == "pred":
+        bound = study.number_or_column(settled.lower_bound, rows, setting="lower_bound")
+    reference, values = _reference(study, rows, settled, bound)
+    plan = plan_vpc(
+        layout.x,
+        study.numbers("DV", rows),
+        options=settled,
+        pred=study.numbers("PRED", rows) if corrected else None,
+        bound=bound,
+        reference=reference,
+        strata=layout.groups,
+        nominal=layout.nominal,
+        censorings=[limit.censoring for limit in own.limits],
+        present=own.present,
+        thinned=bool(study.thinning),
+    )
+    in_force = {"x": layout.x_name, "stratify": layout.names, "bin_by": layout.bin_by}
+    in_force |= {"pi": plan.percentiles[-1] - plan.percentiles[0], "reference": values}  # type: ignore[dict-item]
+    words = ["vpc", own.key if len(study.measures) > 1 else "", layout.x_name, *layout.names]
+    finish = partial(
+        Vpc,
+        name=re.sub("[^a-z0-9]+", "-", " ".join(words).lower()).strip("-"),
+        options=settled.model_copy(update=in_force),
+        chosen=chosen | {name for name, is_open in left_open.items() if is_open},
+        measure=own,
+        x_label=layout.x_label,
+        strata_label=layout.strata_label,
+        panels={key: layout.panels[key] for key in plan.bins["stratum"].unique()},
+        doses=design.dose_marks(study, rows, layout.groups, layout.x_name, plan.bins),
+        origin=study.origin,
+        is_mixture=study.is_mixture,
+        thinning=study.thinning,
+        run_title=study.run_title,
+        inputs=tuple(dict.fromkeys(study.inputs)),
+    )
+    beside = None
+    if options.side_by_side:
+        alike = UNCORRECTED | {"percentiles": plan.percentiles}
+        beside = draft(study, own, options.model_copy(update=alike))
+    columns = (*layout.columns, *(["PRED"] if corrected else []))
+    return Draft(plan, rows[plan.used], columns, finish, beside)
+
+
+def _settle_correction(
+    study: Study, measure: Measure, options: VpcOptions
+) -> tuple[Measure, VpcOptions]:
+    """The correction that suits the scale of DV, which a correction may also reveal."""
+    correction: str = options.correction
+    if correction == "none":
+        for name in filter(lambda name: getattr(options, name), _ASKING_FOR_CORRECTION):
+            raise SettingsError(
+                f"`{name}` needs a correction, but `correction` is none.",
+                remedy="Leave one of them out.",
+            )
+        return measure, options
+    if study.is_mixture and not study.origin.by_engine:
         raise DataError(
             "In a mixture model PRED changes with the subpopulation drawn, so there is no one PRED "
             "to correct by.",
             remedy="Use `correction: none`.",
         )
-    if corrected and "PRED" not in study.records:
+    if "PRED" not in study.records:
         raise DataError(
             "Prediction correction needs PRED, which neither the observations nor the simulations "
             "have.",
             remedy="Add PRED to a $TABLE (PsN's vpc needs -predcorr), or use `correction: none`.",
         )
-    pred = study.numbers("PRED", rows) if corrected else None
     by_default = not (study.file or {"correction", "lower_bound"} & options.model_fields_set)
-    if by_default and options.correction == "pred" and _reaches_below_zero(pred):
-        options = options.model_copy(update={"correction": "pred-additive"})
-        chosen |= {"correction"}
-    groups, panels = design.strata(study, rows, names)
-    plan = plan_vpc(
-        study.numbers(x, rows),
-        study.numbers("DV", rows),
-        pred=pred,
-        strata=groups,
-        censoring=measure.limit.censoring if measure.limit else None,
-        options=options,
-    )
-    interval = plan.percentiles[2] - plan.percentiles[0]
-    words = ["vpc", measure.key if len(study.measures) > 1 else "", x, *names]
-    finish = partial(
-        Vpc,
-        name=re.sub("[^a-z0-9]+", "-", " ".join(words).lower()).strip("-"),
-        options=options.model_copy(update={"x": x, "stratify": tuple(names), "pi": interval}),
-        chosen=chosen,
-        measure=measure,
-        lowest=float(plan.dv.min()),
-        x_label=study.settings.column_label(x),
-        strata_label=listed(study.settings.column(name).label or name for name in names),
-        panels={key: panels[key] for key in plan.bins["stratum"].unique()},
-        doses=design.dose_marks(study, rows, groups, x, plan.bins),
-        origin=study.origin,
-        is_mixture=study.is_mixture,
-        run_title=study.run_title,
-        inputs=tuple(dict.fromkeys(study.inputs)),
-    )
-    return Draft(plan, rows[plan.used], (x, *names, *(["PRED"] if corrected else [])), finish)
+    if correction == "pred" and measure.log_base:
+        correction = "pred-log"
+    elif correction == "pred-log" and not measure.log_base:
+        measure = replace(measure, log_base=math.e)
+    elif by_default and is_below_bound(study.numbers("PRED", measure.rows), 0).any():
+        correction = "pred-additive"
+    if correction != "pred" and options.lower_bound:
+        raise SettingsError(
+            f"`lower_bound` belongs to the correction by a ratio, but this one is {correction}.",
+            remedy="Leave it out.",
+        )
+    return measure, options.model_copy(update={"correction": correction})
 
 
-def _reaches_below_zero(pred: Floats | None) -> bool:
-    return pred is not None and bool(is_below_bound(pred, 0).any())
+def _reference(
+    study: Study, rows: Indices, options: VpcOptions, bound: Floats | None
+) -> tuple[Reference | None, dict[str, float] | None]:
+    if not options.reference:
+        return None, None
+    if study.reference is None:
+        raise SettingsError(
+            "Reference correction simulates the model anew, so it needs a run.",
+            remedy="Give the run in place of the observations.",
+        )
+    pred, simulations, values = study.reference(options.reference)
+    with spool() as kept:
+        for batch in simulations.values(rows):
+            kept.add(batch)
+        return Reference(pred[rows], spread_of(kept, len(rows), log_above=bound)), values
 
 
 def finish(study: Study, drafts: Sequence[Draft], also: Sequence[Reader] = ()) -> list[Vpc]:
     """Stream the simulations once, through every draft and to the other readers."""
-    tallies = [_Tally(draft.plan) for draft in drafts]
-    readers = [(d.records, tally.add) for d, tally in zip(drafts, tallies, strict=True)] + [*also]
-    records, places = readers[0][0], list[Indices | slice]([slice(None)])
-    if len(readers) > 1:
-        records = np.unique(np.concatenate([wanted for wanted, _ in readers]))
-        places = [np.searchsorted(records, wanted) for wanted, _ in readers]
-    columns = [name for draft in drafts for name in draft.columns]
-    for batch in study.simulations.values(records, same=columns):
-        for (_, read), place in zip(readers, places, strict=True):
-            read(batch[:, place])
-    results = [
-        draft.finish(**vars(draft.plan.summarise(tally.reduced)), share_lower=tally.share_lower)
-        for draft, tally in zip(drafts, tallies, strict=True)
-    ]
-    if any((result.bands["sim_lo"] == result.bands["sim_hi"]).all() for result in results):
+    every = [each for draft in drafts for each in (draft, draft.uncorrected) if each]
+    with ExitStack() as stack:
+        readings = {each: _Reading(each, stack.enter_context(tally(each.plan))) for each in every}
+        readers = [(each.records, readings[each].add) for each in every]
+        _stream(study, [*readers, *also], [name for each in every for name in each.columns])
+        results = {each: reading.result() for each, reading in readings.items()}
+    if any((result.bands["sim_lo"] == result.bands["sim_hi"]).all() for result in results.values()):
         raise DataError(
             f"The replicates {study.origin} are all the same, so they are not simulations.",
             remedy="Check that their DV column is simulated, with OMEGA and SIGMA above zero.",
         )
-    return results
+    return [
+        replace(results[each], uncorrected=results[each.uncorrected] if each.uncorrected else None)
+        for each in drafts
+    ]
+
+
+def _stream(study: Study, readers: Sequence[Reader], columns: Sequence[str]) -> None:
+    records, places = readers[0][0], list[Indices | slice]([slice(None)])
+    if len(readers) > 1:
+        records = np.unique(np.concatenate([wanted for wanted, _ in readers]))
+        places = [np.searchsorted(records, wanted) for wanted, _ in readers]
+    for batch in study.simulations.values(records, same=columns):
+        for (_, read), place in zip(readers, places, strict=True):
+            read(batch[:, place])

@@ -1,15 +1,18 @@
 """What the study's design suggests: the x axis, the strata and the doses to mark."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import DataError
 from pkvpc.evaluation.vpc.study import Study
-from pkvpc.formatting import listed, plain
 from pkvpc.run.doses import additional_doses, is_dose
 from pkvpc.stats.bins import ENOUGH, Indices
 
-MAX_STRATA = 24
+_NOMINAL = {
+    "TIME": re.compile("N(OM)?_?(TIME?|TAFD|TSFD)|NT|NFRLT|TNOM"),
+    "TAD": re.compile("N(OM)?_?(TAD|TALD|TSLD)|NPRLT|NRRLT"),
+}
 _MAX_DEFAULT_STRATA = 6
 _MAX_DOSE_MARKS = 60
 
@@ -64,23 +67,10 @@ def default_strata(study: Study, rows: Indices) -> tuple[str, ...]:
     return ()
 
 
-def strata(study: Study, rows: Indices, names: list[str]) -> tuple[pd.Categorical, dict[str, str]]:
-    """Each observation's stratum, named by its codes, and the title of each stratum."""
-    if not names:
-        return pd.Categorical.from_codes(np.zeros(len(rows), int), [""]), {"": ""}
-    table = study.records[names].iloc[rows].reset_index(drop=True)
-    grouped = table.groupby(names, observed=True)
-    if grouped.ngroups > MAX_STRATA:
-        raise DataError(
-            f"{listed(names)} would give {grouped.ngroups} strata, and the most is {MAX_STRATA}.",
-            remedy="Stratify by a column with a few values, such as a dose group.",
-        )
-    titles = {}
-    for values in grouped.size().index.to_frame().itertuples(index=False):
-        parts = (_title(study, name, value) for name, value in zip(names, values, strict=True))
-        titles[", ".join(map(plain, values))] = ", ".join(parts)
-    codes = grouped.ngroup().fillna(-1).astype(int)
-    return pd.Categorical.from_codes(codes, list(titles)), titles
+def nominal_time(study: Study, x: str) -> str:
+    """The column that holds the protocol's values of `x`, by its customary name; or else `x`."""
+    pattern = _NOMINAL.get(x)
+    return next(filter(pattern.fullmatch, study.records.columns), x) if pattern else x
 
 
 def dose_marks(
@@ -106,10 +96,3 @@ def dose_marks(
     found = pd.DataFrame(marks, columns=["stratum", "x"])
     low, high = (found["stratum"].map(edges[side]) for side in ("low", "high"))
     return found[found["x"].between(low - (high - low) / 5, high)].reset_index(drop=True)
-
-
-def _title(study: Study, name: str, value: object) -> str:
-    column = study.settings.column(name)
-    level = column.categories.get(value) if isinstance(value, float) else None
-    unit = f" {column.unit}" if column.unit else ""
-    return f"{column.label or name}: {level or plain(value) + unit}"

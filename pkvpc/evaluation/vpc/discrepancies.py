@@ -88,8 +88,8 @@ def discrepancies(study: Study, measure: Measure, simulated: Spool) -> Discrepan
             f"{counted(n, 'replicate')} cannot show an observation's own distribution.",
             remedy=f"Simulate {LEAST_REPLICATES} at the least, and better 1,000.",
         )
-    used = usable_rows(study, measure)
-    rows, censoring = measure.rows[used], measure.limit and measure.limit.censoring.take(used)
+    used = measure.take(usable_rows(study, measure))
+    rows = used.rows
     subjects, dv = study.records["subject"].to_numpy()[rows], study.numbers("DV", rows)
     errors, means, varying = (
         np.full(len(rows), np.nan),
@@ -102,8 +102,8 @@ def discrepancies(study: Study, measure: Measure, simulated: Spool) -> Discrepan
         values = np.column_stack([dv[block], simulated.read(block.start, block.stop)])
         _require_finite(values, rows[block])
         means[block], varying[block] = values[:, 1:].mean(axis=1), npde.varies(values)
-        if censoring:
-            n_below += _censor(values, censoring.take(block), random)
+        for limit in used.limits:
+            n_below += _censor(values, limit.censoring.take(block), random)
         free = np.flatnonzero(varying[block])
         counts += npc.count_outside(values[free])
         for own in np.split(free, np.flatnonzero(np.diff(subjects[block][free])) + 1):
@@ -116,7 +116,7 @@ def discrepancies(study: Study, measure: Measure, simulated: Spool) -> Discrepan
     axes |= {x: study.settings.column_label(x) for x in x_axes(study, rows) if x != "PRED"}
     frame = records.filter(["ID", *axes]).assign(
         EPRED=measure.log_base**means if measure.log_base else means,
-        BLQ=censoring.below if censoring else False,
+        BLQ=used.limit.censoring.past if used.limit else False,
         NPDE=errors,
     )
     sizes = np.unique(subjects[varying], return_counts=True)[1]
@@ -145,9 +145,9 @@ def _blocks(subjects: Indices, size: int) -> Iterator[slice]:
 
 def _censor(values: Floats, censoring: Censoring, random: np.random.Generator) -> int:
     """Impute the censored `values`, or else count those whose observed counterparts are missing."""
-    if censoring.below.any() or censoring.complete:
+    if censoring.past.any() or censoring.complete:
         impute(values, censoring, random)
-    return 0 if censoring.complete else int((values[:, 1:] < censoring.lloq[:, None]).sum())
+    return 0 if censoring.complete else int(censoring.censors(values[:, 1:].T).sum())
 
 
 def _require_finite(values: Floats, rows: Indices) -> None:
@@ -159,11 +159,13 @@ def _require_finite(values: Floats, rows: Indices) -> None:
 
 
 def _require_comparable(measure: Measure, truncated: float, errors: Floats) -> None:
-    if measure.limit and truncated > MOST_TRUNCATED:
+    if truncated > MOST_TRUNCATED:
+        limit = next(each for each in measure.limits if not each.censoring.complete)
         raise DataError(
-            f"{truncated:.1%} of the simulated values lie below the LLOQ of {measure.limit.value}. "
-            f"{measure.limit.gap} Even a sound model would look biased.",
-            remedy="Keep BLQ samples in the data set with a flag, and drop them by a filter.",
+            f"{truncated:.1%} of the simulated values lie {limit.side} the {limit.name} of "
+            f"{limit.value}. {limit.gap} Even a sound model would look biased.",
+            remedy=f"Keep {limit.mark} samples in the data set with a flag, and drop them by a "
+            "filter.",
         )
     if len(np.unique(errors[np.isfinite(errors)])) < _LEAST_VALUES:
         raise DataError(

@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import InputError, SettingsError, UnsupportedError, suggest
-from pkvpc.evaluation.vpc.limits import SETTINGS, find_limit
+from pkvpc.evaluation.vpc.limits import (
+    SETTINGS,
+    UPPER_ITEMS,
+    find_limit,
+    find_upper_limit,
+    flagged_above,
+)
 from pkvpc.evaluation.vpc.study import Measure, Origin, Study, with_simulated_columns
 from pkvpc.formatting import plain
-from pkvpc.nonmem.dataset.events import with_events
+from pkvpc.nonmem.dataset.events import LIMIT_ITEMS, with_events
 from pkvpc.nonmem.psn import read_vpc_folder
 from pkvpc.nonmem.tables import Source, numbers, read_rows
 from pkvpc.nonmem.tables.matching import is_observation, match_replicates
@@ -82,6 +88,7 @@ def _measures(
     codes = records[column].fillna(0) if column else pd.Series("", index=records.index)
     flags = records[blq_flags(records.columns)].apply(pd.to_numeric, errors="coerce")
     blq = (flags > 0).any(axis=1).to_numpy() & ~is_dose(records).to_numpy()
+    alq = flagged_above(records) & ~is_dose(records).to_numpy()
     measures = []
     for code in sorted(codes[observed].unique(), key=lambda code: (isinstance(code, str), code)):
         own = (codes == code).to_numpy()
@@ -89,19 +96,28 @@ def _measures(
         label = entry.label or (f"DV, {column} {plain(code)}" if column else "DV")
         rows = np.flatnonzero(observed & own)
         log_base = LOG_BASES[entry.scale or settings.dv.scale or "linear"]
-        n_missing, limit = int((blq & own & ~observed).sum()), None
-        if n_missing or entry.lloq is not None:
-            limit = find_limit(
-                records.iloc[rows].assign(DV=numbers(records["DV"].iloc[rows], file)),
-                flagged=blq[rows],
-                stated=None if entry.lloq is None else (entry.lloq, SETTINGS),
-                log_base=log_base,
-                n_missing=n_missing,
+        limits = []
+        for find, flagged, stated, items in (
+            (find_limit, blq, entry.lloq, LIMIT_ITEMS),
+            (find_upper_limit, alq, entry.uloq, UPPER_ITEMS),
+        ):
+            n_missing = int((flagged & own & ~observed).sum())
+            is_sought = n_missing or stated is not None or records.columns.isin(items).any()
+            limits.append(
+                find(
+                    records.iloc[rows].assign(DV=numbers(records["DV"].iloc[rows], file)),
+                    flagged=flagged[rows],
+                    stated=None if stated is None else (stated, SETTINGS),
+                    log_base=log_base,
+                    n_missing=n_missing,
+                )
+                if is_sought
+                else None
             )
         refusal = UnsupportedError(
-            f"Observations of {label} are flagged as below the limit of quantification, so their "
+            f"Observations of {label} are flagged as past a limit of quantification, so their "
             "PRED and simulated DV may be likelihoods (the M3 method).",
-            remedy="Give the run itself. If they are not, remove the flag and set `dv.lloq`.",
+            remedy="Give the run itself. If they are not, remove the flag and set the limit.",
             file=file.location,
         )
         measures.append(
@@ -112,8 +128,9 @@ def _measures(
                 column=column,
                 code=plain(code),
                 log_base=log_base,
-                limit=limit,
-                refusal=refusal if (blq & own & observed).any() else None,
+                limit=limits[0],
+                upper=limits[1],
+                refusal=refusal if ((blq | alq) & own & observed).any() else None,
             )
         )
     if not measures:

@@ -1,6 +1,7 @@
-"""An endpoint's limit of quantification, and which of its samples are below it."""
+"""An endpoint's limits of quantification, and which of its samples are past them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +10,16 @@ from numpy.typing import NDArray
 
 from pkvpc.formatting import counted, significant
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS
-from pkvpc.stats.bins import Floats
+from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.censoring import Censoring
 
 SETTINGS = "from the settings"
+UPPER_ITEMS = ("ULOQ", "ULQ")
+_UPPER_FLAG = re.compile("(IS)?(ALQ|AQL|ALOQ|AULOQ)_?(FL|FLG|FLAG|FN|N)?")
 _SAME = 1e-9  # of a value and a limit that has been through a logarithm
 _ROUNDED = 1e-3  # of a limit, and the limit as it was typed for a BLQ sample
 _LEAST_PILE = 5
+_PILED = "; values that equal it repeat as if imputed, and count as {} it"
 _LEAST_CUT_SHORT = 3
 _CUT_SHORT = (
     "Profiles end early at their first BLQ sample, so later ones seem to have been removed (M6)."
@@ -26,18 +30,51 @@ _CUT_SHORT = (
 class Limit:
     """The `censoring` of an endpoint's samples. `source` says where its limit comes from.
 
-    `levels` are the limits in the units of measurement. `n_missing` BLQ samples are known of, but
-    are not among the samples. `doubt` is any other reason not to trust the share of BLQ samples.
+    `levels` are the limits in the units of measurement. The data or the code have `flagged` some
+    samples as censored. `n_missing` more are known of, but are not among the samples. `doubt` is
+    any other reason not to trust the share of censored samples.
     """
 
     censoring: Censoring
     levels: tuple[float, ...]
     source: str
+    flagged: NDArray[np.bool_]
     n_missing: int
     doubt: str = ""
 
+    @property
+    def name(self) -> str:
+        return "ULOQ" if self.censoring.upper else "LLOQ"
+
+    @property
+    def mark(self) -> str:
+        """What a sample past the limit is called."""
+        return "ALQ" if self.censoring.upper else "BLQ"
+
+    @property
+    def side(self) -> str:
+        return "above" if self.censoring.upper else "below"
+
+    @property
+    def sign(self) -> str:
+        return ">" if self.censoring.upper else "<"
+
+    def sentence(self, unit: str | None) -> str:
+        """The limit and its source."""
+        kind, value = "upper" if self.censoring.upper else "lower", f"{self.value} {unit or ''}"
+        return (
+            f"The {kind} limit of quantification ({self.name}) is {value.strip()}, {self.source}."
+        )
+
+    def take(self, positions: Indices) -> "Limit":
+        """The same of some of the samples."""
+        censoring = self.censoring.take(positions)
+        kept = np.isin(np.unique(self.censoring.limit), censoring.limit)
+        levels = tuple(np.array(self.levels)[kept].tolist())
+        return replace(self, censoring=censoring, levels=levels, flagged=self.flagged[positions])
+
     def doubted(self, why: str) -> "Limit":
-        """The same limit, where only the values above it can be compared."""
+        """The same limit, where only the values within it can be compared."""
         return replace(self, censoring=replace(self.censoring, complete=False), doubt=why)
 
     @property
@@ -48,11 +85,13 @@ class Limit:
 
     @property
     def gap(self) -> str:
-        """A sentence on the BLQ samples that are lacking, if any are."""
+        """A sentence on the censored samples that are lacking, if any are."""
         if self.doubt:
             return self.doubt
         if self.n_missing:
-            return f"{counted(self.n_missing, 'dropped BLQ sample')} could not be simulated."
+            return (
+                f"{counted(self.n_missing, f'dropped {self.mark} sample')} could not be simulated."
+            )
         if not self.censoring.complete:
             return "The data hold no sample below it; any may have been removed beforehand."
         return ""
@@ -78,7 +117,7 @@ def find_limit(
     lloq: Floats | float
     if stated:
         lloq, source = _on_scale(stated[0], log_base), stated[1]
-    elif column := next(_columns(samples, quantified, log_base), None):
+    elif column := next(_columns(samples, LIMIT_ITEMS, quantified, log_base), None):
         lloq, source = column
     elif (pile := _pile(samples, dv, quantified)) is not None:
         lloq = dv[quantified & (dv > pile)].min()
@@ -94,15 +133,69 @@ def find_limit(
     limits = np.broadcast_to(lloq, dv.shape)
     if not np.isfinite(limits).all():
         return None
-    below = flagged | (dv < limits - _SAME * np.abs(limits))
-    at_limit = np.abs(dv - limits) <= _ROUNDED * (1 if log_base else np.abs(limits))
-    if _pile(samples, np.where(at_limit, 0, dv - limits), quantified & (at_limit | ~below)) == 0:
-        below = below | at_limit
-        source += "; values that equal it repeat as if imputed, and count as below it"
-    levels = np.unique(log_base**limits if log_base else limits)
+    below, piled = _under(samples, dv, limits, flagged, log_base)
+    source += _PILED.format("below") * piled
+    levels = _levels(limits, log_base)
     censoring = Censoring(limits, below, complete=bool(below.any()) and not n_missing)
-    limit = Limit(censoring, tuple(levels.tolist()), source, n_missing)
+    limit = Limit(censoring, levels, source, flagged, n_missing)
     return limit.doubted(_CUT_SHORT) if censoring.complete and _cut_short(samples, below) else limit
+
+
+def find_upper_limit(
+    samples: pd.DataFrame,
+    *,
+    flagged: NDArray[np.bool_],
+    stated: tuple[Floats | float, str] | None,
+    log_base: float | None,
+    n_missing: int = 0,
+) -> Limit | None:
+    """As `find_limit`, where samples are `flagged` as above a limit. Only they imply one."""
+    dv = samples["DV"].to_numpy(dtype=float)
+    if not (quantified := ~flagged & np.isfinite(dv)).any():
+        return None
+    uloq: Floats | float
+    if stated:
+        uloq, source = _on_scale(stated[0], log_base), stated[1]
+    elif column := next(_columns(samples, UPPER_ITEMS, quantified, log_base), None):
+        uloq, source = column
+    elif flagged.any() or n_missing:
+        uloq, source = dv[quantified].max(), "inferred as the highest quantified value"
+    else:
+        return None
+    limits = np.broadcast_to(uloq, dv.shape)
+    if not np.isfinite(limits).all():
+        return None
+    above, piled = _under(samples, -dv, -limits, flagged, log_base)
+    censoring = Censoring(limits, above, complete=not n_missing, upper=True)
+    source += _PILED.format("above") * piled
+    return Limit(censoring, _levels(limits, log_base), source, flagged, n_missing)
+
+
+def flagged_above(records: pd.DataFrame) -> NDArray[np.bool_]:
+    """The records that a data item such as ``ALQ`` flags as above the upper limit."""
+    flags = records[list(filter(_UPPER_FLAG.fullmatch, records.columns))]
+    flags = flags.apply(pd.to_numeric, errors="coerce").fillna(0)
+    return (flags.loc[:, flags.isin([0, 1]).all() & (flags == 0).any()] > 0).any(axis=1).to_numpy()
+
+
+def _under(
+    samples: pd.DataFrame,
+    dv: Floats,
+    limits: Floats,
+    flagged: NDArray[np.bool_],
+    log_base: float | None,
+) -> tuple[NDArray[np.bool_], bool]:
+    """The samples under their limit, and whether that includes a pile of values at it."""
+    under = flagged | (dv < limits - _SAME * np.abs(limits))
+    at_limit = np.abs(dv - limits) <= _ROUNDED * (1 if log_base else np.abs(limits))
+    rest = ~flagged & np.isfinite(dv) & (at_limit | ~under)
+    piled = _pile(samples, np.where(at_limit, 0, dv - limits), rest) == 0
+    return under | (at_limit & piled), piled
+
+
+def _levels(limits: Floats, log_base: float | None) -> tuple[float, ...]:
+    distinct = np.unique(limits)
+    return tuple((log_base**distinct if log_base else distinct).tolist())
 
 
 def _cut_short(samples: pd.DataFrame, below: NDArray[np.bool_]) -> bool:
@@ -124,17 +217,21 @@ def _on_scale(measured: Floats | float, log_base: float | None) -> Floats | floa
 
 
 def _columns(
-    samples: pd.DataFrame, quantified: NDArray[np.bool_], log_base: float | None
+    samples: pd.DataFrame,
+    names: Sequence[str],
+    quantified: NDArray[np.bool_],
+    log_base: float | None,
 ) -> Iterator[tuple[Floats, str]]:
-    """The data items that hold a limit which most values exceed, on the scale of DV."""
+    """The data items that hold a limit which most values lie within, on the scale of DV."""
     dv = samples["DV"].to_numpy(dtype=float)[quantified]
-    for name in samples.select_dtypes("number").columns.intersection(LIMIT_ITEMS):
+    for name in samples.select_dtypes("number").columns.intersection(names):
         given = samples[name].to_numpy(dtype=float)
         # Beside a logarithm, the limit may be in measured units or on the log scale itself.
         readings = [given] if log_base and (given < 0).any() else []
         readings += [np.asarray(_on_scale(given, log_base))] if (given > 0).all() else []
         for limits in readings:
-            if (dv >= limits[quantified]).mean() > 0.5:
+            within = dv <= limits[quantified] if name in UPPER_ITEMS else dv >= limits[quantified]
+            if within.mean() > 0.5:
                 yield limits, f"from the data item {name}"
 
 

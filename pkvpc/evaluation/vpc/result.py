@@ -7,38 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from pkvpc.evaluation.vpc import wording
+from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.evaluation.vpc.study import Measure, Origin
+from pkvpc.evaluation.vpc.view import View, view_of
 from pkvpc.formatting import counted, listed, plain
 from pkvpc.settings.schema import with_unit
 from pkvpc.settings.vpc import VpcOptions
-from pkvpc.stats.vpc import VpcStatistics
-
-ENOUGH_REPLICATES = 500
-UNVERIFIED = "Unverified: no NONMEM table has predictions by which to check the engine."
-_TELLING_SHARE, _TELLING_COUNT = 0.02, 10  # of simulated values under the lowest observed one
-_UNFAIR = (
-    "The share of BLQ samples cannot be checked, and where many are lacking even a true model's "
-    "bands can lie too high."
-)
-LEVELS = ["obs", "sim_lo", "sim_mid", "sim_hi"]
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """What one y axis can show, in the units of measurement.
-
-    `n_not_positive` points have no place on a log axis, and `n_far` lie so far from the bands that
-    they would flatten them. On a log axis, a band that reaches zero is drawn down to `floor`.
-    """
-
-    bands: pd.DataFrame
-    points: pd.DataFrame
-    n_not_positive: int
-    n_far: int
-    floor: float | None
+from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +25,9 @@ class Vpc(VpcStatistics):
 
     `options` are those in force, of which pkvpc itself settled the ones named in `chosen`. `panels`
     gives each stratum's title, and `doses` the ``stratum`` and ``x`` of the doses to mark.
-    `share_lower` of the simulated values lie under the `lowest` observed one.
-    In a report's set, `omitted` says why other VPCs are missing.
+    `share_lower` of the simulated values lie under the `lowest` observed one. With
+    ``side_by_side``, the same check is there `uncorrected` too. In a report's set, `omitted` says
+    why other VPCs are missing.
     """
 
     name: str
@@ -61,10 +40,12 @@ class Vpc(VpcStatistics):
     doses: pd.DataFrame
     origin: Origin
     is_mixture: bool
+    thinning: str
     lowest: float
     share_lower: float
     run_title: str
     inputs: tuple[Path, ...]
+    uncorrected: "Vpc | None" = None
     why_uncorrected: str = ""
     omitted: tuple[str, ...] = ()
 
@@ -73,13 +54,34 @@ class Vpc(VpcStatistics):
         return self.options.correction != "none"
 
     @property
+    def is_binless(self) -> bool:
+        return self.options.method == "binless"
+
+    @property
+    def treatment(self) -> str:
+        """What the values are, as an adjective."""
+        if not self.corrected:
+            return "Uncorrected"
+        if self.options.reference:
+            return "Reference-corrected"
+        return f"Prediction{'- and variability' * self.options.variability}-corrected"
+
+    @property
+    def sides(self) -> list["Vpc"]:
+        """This check, after the uncorrected one if that stands beside it."""
+        return [self.uncorrected, self] if self.uncorrected else [self]
+
+    @property
     def title(self) -> str:
-        return self._title("Prediction-corrected VPC" if self.corrected else "VPC")
+        kinds = [each.treatment.lower() for each in self.sides if self.corrected]
+        words = " ".join(filter(None, [listed(kinds), "binless" * self.is_binless, "VPC"]))
+        return self._title(words[0].upper() + words[1:])
 
     def _title(self, kind: str) -> str:
         by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
+        where = f", where {listed(self.options.subset)}" if self.options.subset else ""
         x = in_sentence(self.x_label.partition(" (")[0])
-        return f"{kind} of {in_sentence(self.measure.label)} against {x}{by}"
+        return f"{kind} of {in_sentence(self.measure.label)} against {x}{by}{where}"
 
     def caption(self, detail: str = "", *, kind: str = "") -> str:
         """The title, or that of another `kind` of figure, with a `detail` and the run."""
@@ -89,7 +91,8 @@ class Vpc(VpcStatistics):
     @property
     def y_label(self) -> str:
         label = self.measure.label
-        text = f"Prediction-corrected {in_sentence(label)}" if self.corrected else label
+        text = f"{self.treatment} {in_sentence(label)}" if self.corrected else label
+        text = label if self.uncorrected else text
         return with_unit(text, self.measure.unit)
 
     @property
@@ -101,87 +104,59 @@ class Vpc(VpcStatistics):
         return self.doses["stratum"].value_counts().max() > 4
 
     @property
-    def few_replicates(self) -> bool:
-        return self.n_replicates < ENOUGH_REPLICATES
-
-    @property
     def notes(self) -> tuple[str, ...]:
         """What a reader must know beyond the method: a sentence each."""
-        notes = []
-        if self.why_uncorrected:
-            notes.append(f"The values are not corrected. {self.why_uncorrected}")
-        if self.left_out:
-            parts = (f"{counted(n, 'observation')} {why}" for why, n in self.left_out.items())
-            notes.append(f"Left out of the observed and the simulated data: {listed(parts)}.")
-        notes += filter(None, [self.blq_rule or self._hint_of_a_limit])
-        if (redraws := self.origin.redraws).rejected:
-            notes.append(
-                f"The engine rejected {redraws.rejected:,} of {redraws.rejected + redraws.kept:,} "
-                f"simulated subjects ({100 * redraws.share:.3g}%) after EXIT or an impossible "
-                "parameter, and drew them again, which truncates the distribution of the ETAs."
-            )
-        if self.origin.unverified:
-            notes.append(UNVERIFIED)
-        if self.few_replicates:
-            notes.append(
-                f"With fewer than {ENOUGH_REPLICATES} replicates ({self.n_replicates}), the edges "
-                "of the bands are imprecise."
-            )
-        if self.n_thin_bins:
-            notes.append(
-                f"The outer percentiles are uncertain in {counted(self.n_thin_bins, 'bin')} of "
-                f"fewer than {self.enough_in_a_bin} observations."
-            )
-        return tuple(notes)
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """`bands`, with each bin's fraction BLQ before its percentiles if that `shows_blq`."""
-        if self.blq is None or not self.shows_blq:
-            return self.bands
-        rows = pd.concat([self.blq.set_axis(self.bands.index[::3]), self.bands])
-        return rows.sort_index(kind="stable", ignore_index=True)
-
-    @property
-    def shows_blq(self) -> bool:
-        """Whether there is a limit, and all the samples below it are at hand."""
-        return self.measure.limit is not None and self.measure.limit.censoring.complete
-
-    @property
-    def lloq(self) -> float | None:
-        """The lowest limit in measured units, where the values have not been moved from it."""
-        return self.measure.limit.levels[0] if self.measure.limit and not self.corrected else None
+        return wording.notes(self)
 
     @property
     def blq_rule(self) -> str:
-        """The limit, and what is done with the values below it."""
-        if (limit := self.measure.limit) is None or self.blq is None:
-            return ""
-        n = round((self.blq["obs"] * self.blq["n"]).sum())
-        which = f"Observed values ({n:,}) and simulated values" if n else "Simulated values"
-        rule = "are left out"
-        if self.ranked:
-            rule = "keep their rank, and a percentile that falls among them is not drawn"
-        before = " before correction" if self.corrected else ""
-        treated = f"{which} that are below the limit (BLQ){before} {rule}."
-        unfair = "" if self.shows_blq else _UNFAIR
-        return " ".join(filter(None, [self.measure.limit_sentence, limit.gap, treated, unfair]))
+        """The limits, and what is done with the values past them."""
+        return wording.censoring_rule(self)
 
     @property
-    def _hint_of_a_limit(self) -> str:
-        if not is_telling(self.share_lower, len(self.points)):
-            return ""
-        lowest = self._unlogged(pd.Series([self.lowest])).iloc[0]
-        return (
-            f"{self.share_lower:.1%} of the simulated values lie under the lowest observation, "
-            f"{lowest:.4g}. If samples below a limit were removed before the data set was made, "
-            "the setting lloq leaves them out of the simulations too."
-        )
+    def checked_limits(self) -> list[Limit]:
+        """The limits whose share of samples can be checked, since all those samples are at hand."""
+        anyway = self.options.convention != "pkvpc"
+        return [limit for limit in self.measure.limits if anyway or limit.censoring.complete]
+
+    @property
+    def shows_blq(self) -> bool:
+        return self.measure.limit in self.checked_limits
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """The `fractions` past the `checked_limits`."""
+        stats = [limit.censoring.stat for limit in self.checked_limits]
+        return self.fractions[self.fractions["stat"].isin(stats)].reset_index(drop=True)
+
+    def shares_past(self, limit: Limit) -> pd.DataFrame:
+        """The `fractions` past one limit."""
+        return self.fractions[self.fractions["stat"] == limit.censoring.stat]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`bands`, with each bin's `shares` first. Two checks side by side have ``correction``."""
+        tables = [each._own_table.assign(correction=each.options.correction) for each in self.sides]
+        return pd.concat(tables, ignore_index=True) if self.uncorrected else self._own_table
+
+    @property
+    def _own_table(self) -> pd.DataFrame:
+        if not self.checked_limits:
+            return self.bands
+        rows = pd.concat([self.shares, self.bands], ignore_index=True)
+        stratum = rows["stratum"].map({key: n for n, key in enumerate(self.panels)})
+        keys = rows.assign(stratum=stratum, bin=0 if self.is_binless else rows["bin"])
+        return rows.loc[keys.sort_values(["stratum", "bin"]).index].reset_index(drop=True)
+
+    @property
+    def exported(self) -> pd.DataFrame:
+        """`table`, with ``outside``: ``above`` or ``below`` where ``obs`` leaves its band."""
+        return with_outside(self.table)
 
     @property
     def measured(self) -> pd.DataFrame:
         """`bands` in the units of measurement, where DV is a logarithm."""
-        return self.bands.assign(**{name: self._unlogged(self.bands[name]) for name in LEVELS})
+        return self.bands.assign(**{name: self.unlogged(self.bands[name]) for name in LEVELS})
 
     @property
     def suits_log_axis(self) -> bool:
@@ -200,35 +175,30 @@ class Vpc(VpcStatistics):
 
     @property
     def is_crowded_at_start(self) -> bool:
-        """Whether half the automatic bins would lie in the first twentieth of a linear x axis."""
+        """Whether half the observations would lie in the first twentieth of a linear x axis."""
         bands = self.bands
-        from_zero = self.options.bins is None and bands["bin_lo"].min() >= 0
-        return bool(from_zero and bands["x"].median() < bands["bin_hi"].max() / 20)
+        from_zero = self.options.method not in ("edges", "width") and bands["bin_lo"].min() >= 0
+        x = self.points["x"] if self.is_binless else bands["x"]
+        return bool(from_zero and x.median() < bands["bin_hi"].max() / 20)
+
+    @property
+    def shares_x_axis(self) -> bool:
+        """Whether each stratum would fill at least half of an x axis that they all share."""
+        ends = self.bands.groupby("stratum").agg(low=("bin_lo", "min"), high=("bin_hi", "max"))
+        whole = ends["high"].max() - ends["low"].min()
+        return bool((ends["high"] - ends["low"]).min() >= whole / 2)
 
     def view(self, *, log_y: bool) -> View:
-        """The bands and points that a linear or a log axis shows."""
-        bands, y = self.measured, self._unlogged(self.points["y"])
-        if self.lloq is not None:
-            bands[LEVELS[2:]] = bands[LEVELS[2:]].where(bands[LEVELS[2:]] >= self.lloq)
-            bands["sim_lo"] = bands["sim_lo"].clip(lower=self.lloq)
-        levels = bands[LEVELS].to_numpy().ravel()
-        levels = levels[np.isfinite(levels)]
-        if log_y and (levels > 0).any():
-            low, high = levels[levels > 0].min() / 100, levels.max() * 100
-        else:
-            low, high = levels.min() - np.ptp(levels), levels.max() + np.ptp(levels)
-        not_positive = (y <= 0) & log_y
-        shown = y.between(low, high) & ~not_positive
-        floor = None
-        if log_y and (levels <= 0).any():
-            floor = float(np.min([*levels[levels > 0], *y[shown]], initial=1e300) / 1.5)
-            bands[LEVELS] = bands[LEVELS].where(bands[LEVELS] > 0)
-            bands["sim_lo"] = bands["sim_lo"].fillna(floor)
-        points = self.points.assign(y=y)[shown]
-        far = ~shown & ~not_positive
-        return View(bands, points, int(not_positive.sum()), int(far.sum()), floor)
+        """The bands, points and limits that a linear or a log axis shows."""
+        low, high = (
+            limit.levels[end] if limit and not self.corrected else None
+            for limit, end in ((self.measure.limit, 0), (self.measure.upper, -1))
+        )
+        points = self.points.assign(y=self.unlogged(self.points["y"]))
+        return view_of(self.measured, points, lloq=low, uloq=high, log_y=log_y)
 
-    def _unlogged(self, values: pd.Series) -> pd.Series:
+    def unlogged(self, values: pd.Series) -> pd.Series:
+        """Values on the scale of DV, in the units of measurement."""
         return self.measure.log_base**values if self.measure.log_base else values
 
     @property
@@ -237,7 +207,7 @@ class Vpc(VpcStatistics):
 
     def as_dict(self) -> dict[str, Any]:
         """The entry of ``results.json``."""
-        limit = self.measure.limit
+        lower, upper = self.measure.limit, self.measure.upper
         return {
             "name": self.name,
             "replicates": self.n_replicates,
@@ -245,8 +215,11 @@ class Vpc(VpcStatistics):
             "unverified": self.origin.unverified,
             "redrawn_subjects": self.origin.redraws.rejected,
             "correction": self.options.correction,
-            "lloq": list(limit.levels) if limit else [],
-            "bands": self.table,
+            "options": self.options.model_dump(exclude_defaults=True),
+            "smoothing": self.smoothing,
+            "lloq": list(lower.levels) if lower else [],
+            "uloq": list(upper.levels) if upper else [],
+            "bands": self.exported,
         }
 
     def __repr__(self) -> str:
@@ -257,11 +230,6 @@ class Vpc(VpcStatistics):
         heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *self.notes))
         table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
         return "".join([heading, table, *notes])
-
-
-def is_telling(share: float, n: int) -> bool:
-    """Whether a `share` of simulated values under the lowest of `n` observations is not chance."""
-    return share >= max(_TELLING_SHARE, _TELLING_COUNT / n)
 
 
 def _ordinal(number: float) -> str:

@@ -1,5 +1,6 @@
 """A study from a run: its endpoints with their BLQ samples, and their simulations."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,15 +10,22 @@ import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.groups import groups
-from pkvpc.evaluation.vpc.limits import SETTINGS, Limit, find_limit
-from pkvpc.evaluation.vpc.result import is_telling
+from pkvpc.evaluation.vpc.limits import (
+    SETTINGS,
+    Limit,
+    find_limit,
+    find_upper_limit,
+    flagged_above,
+)
 from pkvpc.evaluation.vpc.source import Source, choose_source, is_mixture, simulates_flags
-from pkvpc.evaluation.vpc.study import EngineError, Measure, Study
+from pkvpc.evaluation.vpc.study import EngineError, Measure, Simulations, Study
+from pkvpc.evaluation.vpc.wording import is_telling
 from pkvpc.formatting import counted
 from pkvpc.model.endpoints import observation_kinds
 from pkvpc.nonmem.dataset import uses_predpp
 from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.frem import holds_covariate
 from pkvpc.run.restored import dropped_blq
 from pkvpc.run.run import Run, load
 from pkvpc.run.samples import filtered_limit, samples
@@ -26,6 +34,7 @@ from pkvpc.settings.schema import Settings
 from pkvpc.stats.bins import Floats, Indices
 
 _NO_OBSERVATIONS = "Make the VPC of a run whose data set holds the observations."
+_CODE = "from the model's code"
 _PILOT = 20  # replicates that show whether values are missing from the low end
 _LEAST_LOWER = 3  # values per replicate under the lowest observation, where chance gives one
 _FLAGS_KNOWN = (
@@ -55,6 +64,7 @@ def study_from_run(
     measures = tuple(
         _measure(run, endpoint, source, dropped.index[dropped["endpoint"] == n], has_data=has_data)
         for n, endpoint in enumerate(run.endpoints)
+        if not holds_covariate(run.records.loc[endpoint.rows]).all()
     )
     # A group's column goes by its label, which must not hide one of the data's columns.
     named = groups(run).rename(
@@ -71,7 +81,16 @@ def study_from_run(
         run_title=run.title,
         is_mixture=is_mixture(run),
         predictors=_predictors(run),
+        reference=partial(_reference, run, source.records),
     )
+
+
+def _reference(
+    run: Run, records: pd.DataFrame, wanted: Mapping[str, float | str]
+) -> tuple[Floats, Simulations, dict[str, float]]:
+    from pkvpc.evaluation.vpc.reference import simulate_reference
+
+    return simulate_reference(run, records, wanted)
 
 
 def _require_observations(run: Run) -> None:
@@ -94,11 +113,12 @@ def _refusal(run: Run, endpoint: Endpoint) -> PkvpcError | None:
             "pkvpc makes VPCs of continuous endpoints only.",
             remedy="Use PsN's vpc with a simulation model for this endpoint.",
         )
-    if above := len(endpoint.censored.difference(endpoint.blq)):
+    others = endpoint.censored.difference(endpoint.blq)
+    if len(others) and endpoint.uloq is None and _coded(run, endpoint, "uloq")[others].isna().any():
         return UnsupportedError(
-            f"{endpoint.title} has {counted(above, 'censored record')} that the code does not put "
-            "below a lower limit, the only kind of censoring that pkvpc's VPC has.",
-            remedy="Use PsN's vpc with a simulation model for this endpoint.",
+            f"{endpoint.title} has {counted(len(others), 'censored record')} for which the code "
+            "shows neither a lower nor an upper limit.",
+            remedy="If they lie above an upper limit, give it as `uloq` under `dv` or `endpoints`.",
         )
     if run.records.loc[endpoint.rows, "DV"].nunique() < 2:
         return DataError(
@@ -134,8 +154,17 @@ def _measure(
         flagged = flagged | line.isin(found.frame.index[found.frame["blq"]]).to_numpy()
         n_missing = found.blq_left_out - int(restored.sum())
         unexplained = found.unexplained
-    limit = None
+    limit = upper = None
     if not refusal:
+        above = line.isin(own[endpoint.censored.difference(endpoint.blq)]).to_numpy()
+        above = above | flagged_above(records)
+        flagged = flagged & ~above  # as where BLQ is 1 below the lower limit and 2 above the upper
+        upper = find_upper_limit(
+            records.iloc[rows],
+            flagged=above[rows],
+            stated=_stated_upper_limit(run, endpoint, line.iloc[rows], own),
+            log_base=endpoint.log_base,
+        )
         find = partial(
             find_limit,
             records.iloc[rows],
@@ -157,18 +186,19 @@ def _measure(
         code=endpoint.code,
         log_base=endpoint.log_base,
         limit=limit,
+        upper=upper,
         refusal=refusal,
     )
 
 
 def _borne_out(limit: Limit, source: Source, rows: Indices, dropped: pd.Series) -> Limit | None:
     """The suspected `limit`, if samples `dropped` with no flag can be the low values that lack."""
-    below = limit.censoring.below
+    below = limit.censoring.past
     if source.records["DV"].iloc[rows[below]].any():  # negative values are no concentrations
         return None
     counts: list[int] = []
     for batch in source.simulations.values(rows[~below]):
-        counts += (batch < limit.censoring.lloq[~below]).sum(axis=1).tolist()
+        counts += (batch < limit.censoring.limit[~below]).sum(axis=1).tolist()
         if len(counts) >= _PILOT:
             break
     lower, n = float(np.mean(counts[:_PILOT])), int((~below).sum())
@@ -189,15 +219,32 @@ def _stated_limit(
     entries = (run.settings.dv, *run.settings.endpoints.values())
     if endpoint.lloq is not None:
         given = any(entry.lloq == endpoint.lloq for entry in entries)
-        return endpoint.lloq, SETTINGS if given else "from the model's code"
-    if len(endpoint.blq):
-        kinds = observation_kinds(run.model, run.records[run.records["MDV"] == 0], run.thetas)
-        coded = kinds.records.loc[endpoint.rows, "lloq"]
-        if coded.notna().any():
-            limits = endpoint.measured(coded).set_axis(own[endpoint.rows]).reindex(lines)
-            return limits.ffill().bfill().to_numpy(), "from the model's code"
+        return endpoint.lloq, SETTINGS if given else _CODE
+    if len(endpoint.blq) and (coded := _coded(run, endpoint, "lloq")).notna().any():
+        return _on_lines(coded, own, lines), _CODE
     limit = filtered_limit(run.dataset, endpoint) if has_data else None
     return None if limit is None else (limit, "from the filter in $DATA")
+
+
+def _stated_upper_limit(
+    run: Run, endpoint: Endpoint, lines: pd.Series, own: pd.Series
+) -> tuple[Floats | float, str] | None:
+    if endpoint.uloq is not None:
+        return endpoint.uloq, SETTINGS
+    if len(endpoint.censored) > len(endpoint.blq):
+        return _on_lines(_coded(run, endpoint, "uloq"), own, lines), _CODE
+    return None
+
+
+def _coded(run: Run, endpoint: Endpoint, name: str) -> pd.Series:
+    """The ``lloq`` or ``uloq`` of an endpoint's rows in measured units, where the code shows it."""
+    kinds = observation_kinds(run.model, run.records[run.records["MDV"] == 0], run.thetas)
+    return endpoint.measured(kinds.records.loc[endpoint.rows, name])
+
+
+def _on_lines(limits: pd.Series, own: pd.Series, lines: pd.Series) -> Floats:
+    """A sample without a limit takes that of the one before it, or else after it."""
+    return limits.set_axis(own[limits.index]).reindex(lines).ffill().bfill().to_numpy()
 
 
 def _predictors(run: Run) -> tuple[str, ...]:

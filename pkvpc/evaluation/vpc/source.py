@@ -7,8 +7,8 @@ import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.verify import verify
-from pkvpc.evaluation.vpc.result import ENOUGH_REPLICATES
 from pkvpc.evaluation.vpc.study import EngineError, Origin, Simulations, with_simulated_columns
+from pkvpc.evaluation.vpc.wording import ENOUGH_REPLICATES
 from pkvpc.run import simulations as nonmem
 from pkvpc.run.restored import flags_read, unflagged
 from pkvpc.run.run import Run

@@ -1,7 +1,7 @@
 """What a VPC is made from, whether that came from a run or from files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -63,8 +63,9 @@ class Measure:
     """One endpoint: its observations' positions among the records, and what they measure.
 
     `code` is its value in the `column` that tells endpoints apart. DV is the logarithm to
-    `log_base` of the measured value, if there is a base. `limit` is its limit of
-    quantification, if it has one, and `refusal` says why there can be no VPC at all.
+    `log_base` of the measured value, if there is a base. `limit` and `upper` are its limits of
+    quantification, if it has any, and `refusal` says why there can be no VPC at all. A row that is
+    not `present` is simulated, but was not observed.
     """
 
     rows: Indices
@@ -74,18 +75,31 @@ class Measure:
     code: str = ""
     log_base: float | None = None
     limit: Limit | None = None
+    upper: Limit | None = None
     refusal: PkvpcError | None = None
+    present: NDArray[np.bool_] | None = None
 
     @property
     def key(self) -> str:
         return f"{self.column} {self.code}".strip()
 
     @property
+    def limits(self) -> tuple[Limit, ...]:
+        return tuple(filter(None, [self.limit, self.upper]))
+
+    @property
     def limit_sentence(self) -> str:
-        if self.limit is None:
-            return ""
-        value = f"{self.limit.value} {self.unit or ''}".strip()
-        return f"The lower limit of quantification (LLOQ) is {value}, {self.limit.source}."
+        return " ".join(limit.sentence(self.unit) for limit in self.limits)
+
+    def take(self, positions: Indices) -> "Measure":
+        """The same endpoint, with some of its rows."""
+        return replace(
+            self,
+            rows=self.rows[positions],
+            limit=self.limit and self.limit.take(positions),
+            upper=self.upper and self.upper.take(positions),
+            present=None if self.present is None else self.present[positions],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +108,9 @@ class Study:
 
     `groups` names the columns by which a report stratifies, if the design calls for it. `file` is
     where the records are, if their index holds its line numbers. `inputs` are the files read,
-    beyond a run's own. `predictors` are what a model without time depends on.
+    beyond a run's own. `predictors` are what a model without time depends on. If a replicate can
+    lack records, which are then NaN, `thinning` says why. Given values of data items, `reference`
+    simulates the records with them, and gives PRED, the replicates and the values used.
     """
 
     records: pd.DataFrame
@@ -108,6 +124,10 @@ class Study:
     is_mixture: bool = False
     run_title: str = ""
     predictors: tuple[str, ...] = ()
+    thinning: str = ""
+    reference: (
+        Callable[[Mapping[str, float | str]], tuple[Floats, Simulations, dict[str, float]]] | None
+    ) = None
 
     def name_of(self, column: str, *, setting: str) -> str:
         """The records' own spelling of a column that a setting names."""
@@ -127,6 +147,12 @@ class Study:
     def numbers(self, name: str, rows: Indices) -> Floats:
         column = self.records[name].iloc[rows]
         return numbers(column, self.file) if self.file else column.to_numpy(dtype=float)
+
+    def number_or_column(self, value: float | str, rows: Indices, *, setting: str) -> Floats:
+        """A value for each of `rows`, from a setting that is a number or names a column."""
+        if isinstance(value, str):
+            return self.numbers(self.name_of(value, setting=setting), rows)
+        return np.full(len(rows), value)
 
 
 def with_simulated_columns(records: pd.DataFrame, replicates: Replicates) -> pd.DataFrame:

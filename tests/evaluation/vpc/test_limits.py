@@ -21,12 +21,12 @@ def test_nothing_is_inferred_without_a_sign_of_a_limit():
 
 def test_flagged_samples_give_the_lowest_quantified_value():
     limit = found(np.append([0, 30], DV), flagged=[0, 1])
-    assert (limit.value, limit.censoring.below.sum(), limit.gap) == ("1.1", 2, "")
+    assert (limit.value, limit.censoring.past.sum(), limit.gap) == ("1.1", 2, "")
 
 
 def test_a_pile_of_imputed_values_is_censored():
     limit = found(np.append(np.full(6, 0.5), DV))
-    assert (limit.value, limit.censoring.below.sum()) == ("1.1", 6)
+    assert (limit.value, limit.censoring.past.sum()) == ("1.1", 6)
     assert "above 0.5" in limit.source
 
 
@@ -35,7 +35,7 @@ def test_a_pile_of_imputed_values_is_censored():
 def test_a_pile_at_a_stated_limit_is_below_it(n, n_below, log_base):
     dv = np.append(np.full(n, 0.4), DV)
     limit = found(np.log(dv).round(3) if log_base else dv, stated=(0.4, ""), log_base=log_base)
-    assert limit.censoring.below.sum() == n_below
+    assert limit.censoring.past.sum() == n_below
 
 
 def test_a_stated_limit_with_nothing_below_it_leaves_the_data_incomplete():
@@ -49,7 +49,7 @@ def test_a_stated_limit_with_nothing_below_it_leaves_the_data_incomplete():
 )
 def test_a_data_item_gives_each_samples_limit(dv, column, log_base):
     limit = found(dv, log_base=log_base, LLOQ=np.resize(column, 60))
-    assert (limit.value, np.flatnonzero(limit.censoring.below).tolist()) == ("0.5 to 2", [1])
+    assert (limit.value, np.flatnonzero(limit.censoring.past).tolist()) == ("0.5 to 2", [1])
 
 
 def test_a_flag_named_loq_is_no_limit():

@@ -1,0 +1,63 @@
+"""What one y axis can show of a VPC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.stats.vpc import LEVELS
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Bands, points and each stratum's `limits` to draw, in the units of measurement.
+
+    The bands' ``sim_end`` is ``sim_mid`` as the end of an area, which stops where the axis does.
+    `n_not_positive` points have no place on a log axis, and `n_far` lie so far from the bands that
+    they would flatten them. On a log axis, a band that reaches zero is drawn down to `floor`.
+    """
+
+    bands: pd.DataFrame
+    points: pd.DataFrame
+    limits: pd.DataFrame
+    n_not_positive: int
+    n_far: int
+    floor: float | None
+
+
+def view_of(
+    bands: pd.DataFrame,
+    points: pd.DataFrame,
+    *,
+    lloq: float | None,
+    uloq: float | None,
+    log_y: bool,
+) -> View:
+    """The bands stop at the limits, if there are any."""
+    least, most = -np.inf if lloq is None else lloq, np.inf if uloq is None else uloq
+    within = (bands["sim_hi"] >= least) & (bands["sim_lo"] <= most)
+    bands = bands.assign(
+        sim_lo=bands["sim_lo"].clip(lower=least).where(within),
+        sim_end=bands["sim_mid"].clip(least, most),
+        sim_mid=bands["sim_mid"].where(bands["sim_mid"].between(least, most)),
+        sim_hi=bands["sim_hi"].clip(upper=most).where(within),
+    )
+    y, levels = points["y"], bands[LEVELS].to_numpy().ravel()
+    levels = levels[np.isfinite(levels)] if np.isfinite(levels).any() else y.to_numpy()
+    if log_y and (levels > 0).any():
+        low, high = levels[levels > 0].min() / 100, levels.max() * 100
+    else:
+        low, high = levels.min() - np.ptp(levels), levels.max() + np.ptp(levels)
+    not_positive = (y <= 0) & log_y
+    shown = y.between(low, high) & ~not_positive
+    floor = None
+    if log_y and (levels <= 0).any():
+        floor = float(np.min([*levels[levels > 0], *y[shown]], initial=1e300) / 1.5)
+        bands[LEVELS] = bands[LEVELS].where(bands[LEVELS] > 0)
+        bands["sim_lo"] = bands["sim_lo"].fillna(floor)
+        bands["sim_end"] = bands["sim_end"].clip(lower=floor)
+    lines = [(name, at) for name, at in (("LLOQ", least), ("ULOQ", most)) if low <= at <= high]
+    rows = [(stratum, *line) for stratum in bands["stratum"].unique() for line in lines]
+    limits = pd.DataFrame(rows, columns=["stratum", "name", "y"]).astype({"y": float})
+    far = ~shown & ~not_positive
+    return View(bands, points[shown], limits, int(not_positive.sum()), int(far.sum()), floor)

@@ -1,0 +1,82 @@
+"""The look that all predictive checks share: observed lines over simulated bands."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from plotnine import aes, element_text, geom_line, geom_point, labs, scale_color_manual, theme
+
+from pkvpc.evaluation.vpc import ENOUGH_REPLICATES, UNVERIFIED
+from pkvpc.evaluation.vpc.study import Origin
+from pkvpc.plots.scales import linear_axes, root_x_axis
+from pkvpc.plots.theme import RED, report_theme
+
+# The median's band is the darker one, so that the two kinds differ in greyscale too.
+MEDIAN_FILL, OUTER_FILL = "#d6604d99", "#4393c347"
+DASHED, SHORT_DASHED = (0, (4, 1.6)), (0, (3, 2))
+
+
+def in_panels(frame: pd.DataFrame, panels: Mapping[str, str]) -> pd.DataFrame:
+    """`frame` with ``panel``, the title of its ``stratum``."""
+    titles = list(dict.fromkeys(panels.values()))
+    return frame.assign(panel=pd.Categorical(frame["stratum"].map(panels), titles))
+
+
+def grid(n: int) -> tuple[int, int]:
+    """The rows and columns for `n` panels."""
+    columns = n if n <= 3 else min(math.ceil(math.sqrt(n)), 4)
+    return math.ceil(n / columns), columns
+
+
+def line(bands: pd.DataFrame, mapping: aes, **style: Any) -> geom_line:
+    """Lines from bin to bin, or across the bin where there is only one."""
+    drawn = bands.dropna(subset=mapping["y"])
+    joined = drawn.duplicated(["panel", "stat"], keep=False)
+    ends = (drawn[~joined].assign(x=drawn.loc[~joined, edge]) for edge in ("bin_lo", "bin_hi"))
+    return geom_line(mapping, pd.concat([drawn[joined], *ends]), **style)
+
+
+def marks(bands: pd.DataFrame, outside: pd.Series, size: float = 1.6) -> list[Any]:
+    """A point at each observed value, and a red diamond at those `outside` their bands."""
+    points = geom_point(aes(y="obs"), bands.dropna(subset="obs"), size=size, stroke=0)
+    beyond = bands[outside].dropna(subset="obs").assign(where="Outside its band")
+    diamonds = geom_point(aes(y="obs", color="where"), beyond, size=size + 0.5, stroke=0, shape="D")
+    return [points, diamonds, scale_color_manual([RED])] if len(beyond) else [points]
+
+
+def x_axis(label: str, *, root: bool, sparse: bool = False) -> list[Any]:
+    """A linear axis, or one that spreads a crowded start; a `sparse` one suits small panels."""
+    if root:
+        return [root_x_axis(), labs(x=f"{label}, square-root scale")]
+    return [linear_axes(sparse=sparse)[0], labs(x=label)]
+
+
+def band_theme(height: float) -> theme:
+    """The report's theme, with a legend that takes little room."""
+    return report_theme(height) + theme(
+        legend_key_width=22,
+        legend_key_height=10,
+        legend_box="horizontal",
+        legend_box_spacing=0.005,
+        legend_text=element_text(size=7.5),
+    )
+
+
+def flagged(flags: Sequence[str]) -> list[Any]:
+    """A red line under a figure: what must travel with it, even without its caption."""
+    style = element_text(size=8, color=RED, ha="center", linespacing=1.3)
+    return [labs(caption=textwrap.fill(" ".join(flags), 100) or None), theme(plot_caption=style)]
+
+
+def simulation_flags(origin: Origin, n_replicates: int) -> list[str]:
+    """What makes the simulations less than sure."""
+    flags = [UNVERIFIED] if origin.unverified else []
+    if (share := origin.redraws.share) >= 0.01:
+        flags.append(f"{share:.0%} of simulated subjects were drawn again.")
+    if n_replicates < ENOUGH_REPLICATES:
+        flags.append(
+            f"Only {n_replicates} replicates: steady bands need {ENOUGH_REPLICATES} or more."
+        )
+    return flags

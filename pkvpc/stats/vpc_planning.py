@@ -1,0 +1,176 @@
+"""From observations and options to the plan of a VPC."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pkvpc.errors import DataError
+from pkvpc.formatting import listed, plain
+from pkvpc.settings.vpc import VpcOptions
+from pkvpc.stats.binning import sort_into_bins
+from pkvpc.stats.bins import ENOUGH, Floats
+from pkvpc.stats.censoring import Censoring
+from pkvpc.stats.conventions import CONVENTIONS
+from pkvpc.stats.correction import Correction, is_at_bound
+from pkvpc.stats.vpc_plan import VpcPlan
+
+INCOMPLETE = "with no value of DV, x or a stratifier"
+OUTSIDE = "outside the bins"
+NO_PREDICTION = "with no finite prediction"
+AT_BOUND = "with a prediction of {}, which cannot be corrected"
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Each record's prediction in a reference design, and its `correction.spread_of` there."""
+
+    pred: Floats
+    spread: Floats
+
+
+@dataclass
+class _Sieve:
+    """The records to `keep`, and the counts of those `present` that were left out."""
+
+    keep: NDArray[np.bool_]
+    present: NDArray[np.bool_]
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    def leave_out(self, reason: str, which: NDArray[np.bool_]) -> None:
+        if count := int((which & self.keep & self.present).sum()):
+            self.left_out[reason] = self.left_out.get(reason, 0) + count
+        self.keep &= ~which
+        if not (self.keep & self.present).any():
+            reasons = listed(f"{count:,} {why}" for why, count in self.left_out.items())
+            raise DataError(
+                f"No observation is left for a VPC: {reasons or 'there are none'}.",
+                remedy="Check the bins and the columns used.",
+            )
+
+
+def plan_vpc(
+    x: Floats,
+    dv: Floats,
+    *,
+    options: VpcOptions,
+    pred: Floats | None = None,
+    bound: Floats | None = None,
+    reference: Reference | None = None,
+    strata: pd.Categorical | None = None,
+    nominal: Floats | None = None,
+    censorings: Sequence[Censoring] = (),
+    present: NDArray[np.bool_] | None = None,
+    thinned: bool = False,
+) -> VpcPlan:
+    """Bin the observations and work out their correction, which needs `pred`.
+
+    Observations that cannot be used are left out of both sides, and counted. Censored values keep
+    their rank without correction, if none is missing; otherwise they are left out too.
+
+    Parameters
+    ----------
+    bound, nominal
+        Each record's lower bound and nominal time, where the options name a column.
+    present
+        False for a record that is simulated but has no observation.
+    thinned
+        Whether a simulated NaN is a record that its replicate lacks, and no fault.
+    """
+    if strata is None:
+        strata = pd.Categorical.from_codes(np.zeros(len(x), int), [""])
+    present = np.ones(len(x), bool) if present is None else present
+    sieve = _Sieve(np.ones(len(x), bool), present)
+    known = np.isfinite(x) & (np.isfinite(dv) | ~present) & (strata.codes >= 0)
+    sieve.leave_out(INCOMPLETE, ~known if nominal is None else ~known | np.isnan(nominal))
+    if options.shared_edges:
+        sieve.leave_out(OUTSIDE, (x < options.shared_edges[0]) | (x > options.shared_edges[-1]))
+    corrected = options.correction != "none"
+    if options.correction != "pred":
+        bound = None
+    elif bound is None:
+        bound = np.full(len(x), float(options.lower_bound))
+    if corrected:
+        if pred is None:
+            raise ValueError("Prediction correction needs `pred`.")
+        for each in [pred, reference.pred] if reference else [pred]:
+            _sift_predictions(sieve, each, bound, options)
+
+    members, bins = sort_into_bins(x, strata, sieve.keep, present, options, nominal)
+    used = np.concatenate([np.zeros(0, np.intp), *members])
+    sieve.leave_out(OUTSIDE, np.bincount(used, minlength=len(x)) == 0)
+    censorings = [each.take(used) for each in censorings]
+    whole = options.convention != "pkvpc" or all(each.complete for each in censorings)
+    plan = VpcPlan(
+        options=options,
+        used=used,
+        bins=bins,
+        bounds=np.cumsum([0, *map(len, members)]),
+        x=x[used],
+        dv=np.where(present, dv, np.nan)[used],
+        censorings=censorings,
+        ranked=not censorings or options.convention == "tidyvpc" or (whole and not corrected),
+        percentiles=(),
+        thinned=thinned,
+        left_out=sieve.left_out,
+    )
+    if not plan.quantified.any():
+        raise DataError(
+            f"Every observation is {listed((_past(each) for each in censorings), 'or')} on the "
+            "scale of DV.",
+            remedy="Check the settings `lloq` and `uloq`, which are in the units of measurement.",
+        )
+    plan = replace(plan, percentiles=_percentiles(plan))
+    if not corrected or pred is None:
+        return plan
+    bound = None if bound is None else bound[used]
+    if reference:
+        correction = Correction.towards(reference.pred[used], pred[used], bound)
+        return replace(plan, correction=correction, reference_spread=reference.spread[used])
+    return _corrected(plan, pred[used], bound)
+
+
+def _past(censoring: Censoring) -> str:
+    side = "above" if censoring.upper else "below"
+    return f"{side} the limit of quantification, {censoring.outermost:g}"
+
+
+def _sift_predictions(
+    sieve: _Sieve, pred: Floats, bound: Floats | None, options: VpcOptions
+) -> None:
+    sieve.leave_out(NO_PREDICTION, ~np.isfinite(pred))
+    if bound is None:
+        return
+    sieve.leave_out("with no lower bound", ~np.isfinite(bound))
+    at_bound = is_at_bound(np.where(sieve.keep, pred, np.nan), bound)
+    if CONVENTIONS[options.convention].at_bound == "left out" or options.reference:
+        sieve.leave_out(AT_BOUND.format(plain(options.lower_bound)), at_bound)
+
+
+def _percentiles(plan: VpcPlan) -> tuple[float, ...]:
+    sizes = plan.bins["n"] if plan.ranked else plan.count(plan.quantified[None])[0]
+    tail = (100 - (plan.options.pi or (90 if np.median(sizes) >= ENOUGH else 80))) / 2
+    return plan.options.percentiles or (tail, 50.0, 100 - tail)
+
+
+def _corrected(plan: VpcPlan, pred: Floats, bound: Floats | None) -> VpcPlan:
+    """The plan with each value taken to the typical prediction of its bin, or at its x."""
+    is_smooth = plan.options.method == "binless" and plan.options.convention != "tidyvpc"
+    if bound is not None and is_smooth:  # where a LOESS of PRED itself can dip under the bound
+        height, spans = plan.typical(pred - bound, log=True)
+        centre = bound + height
+    else:
+        centre, spans = plan.typical(pred, log=False)
+    if bound is not None and np.ptp(bound) and (centre <= bound).any():
+        raise DataError(
+            f"The lower bound of observation {plan.used[(centre <= bound).argmax()] + 1} is not "
+            "below the median PRED of its bin, so the correction would turn it over.",
+            remedy="Stratify by the bound, or use `correction: pred-additive`.",
+        )
+    correction = Correction.towards(centre, pred, bound)
+    if bound is not None and plan.convention.at_bound == "bound":
+        scale = np.where(is_at_bound(pred, bound), 0, correction.scale)
+        correction = replace(correction, scale=scale, shift=bound * (1 - scale))
+    return replace(plan, correction=correction, spans=spans)
