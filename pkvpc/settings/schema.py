@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pkvpc.settings.document import DocumentSettings
 from pkvpc.settings.fields import Group, Limit, Names, Numbers
 from pkvpc.settings.vpc import VpcOptions
 
@@ -75,7 +76,7 @@ class Thresholds(Group):
     bootstrap_used: Limit = 80
 
 
-class Settings(Group):
+class Settings(DocumentSettings):
     """All the settings of one run's report."""
 
     version: Annotated[int, Field(ge=1, le=1)] = 1
