@@ -1,7 +1,7 @@
 """A control stream as a model."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,7 +16,6 @@ from pkvpc.model.residual import IndividualResidual, find_predictions, find_resi
 from pkvpc.model.roles import find_roles
 from pkvpc.nonmem.code import Code, read_code, tree
 from pkvpc.nonmem.code.abbreviations import read_replacements
-from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.control import ControlStream, Problem
 from pkvpc.nonmem.inputs import RESERVED, read_inputs
 from pkvpc.nonmem.parameters import Declared, DeclaredParameters, read_parameters
@@ -47,12 +46,6 @@ class Model:
     #: ``$ESTIMATION`` makes every Y a likelihood, or -2 times its logarithm.
     is_likelihood: bool
     graph: Graph = field(repr=False)
-
-    @property
-    def equations(self) -> Mapping[str, str]:
-        """The code as tidy text, by record: ``{"PK": ..., "ERROR": ...}``."""
-        blocks = (block for block in self.code.blocks if block.statements)
-        return {block.record: format_statements(block.statements) for block in blocks}
 
 
 def build_model(control: ControlStream, problem_number: int = 1) -> Model:

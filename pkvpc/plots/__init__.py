@@ -1,5 +1,6 @@
 """A result in, a ggplot out. Plots never compute, show or save; restyle them with ``+``."""
 
+from pkvpc.plots.diagram import diagram
 from pkvpc.plots.distributions import boxes, histograms, quantiles
 from pkvpc.plots.estimation import correlations, trace
 from pkvpc.plots.over_time import individuals, profiles
@@ -10,6 +11,7 @@ __all__ = [
     "agreement",
     "boxes",
     "correlations",
+    "diagram",
     "effects",
     "fraction_blq",
     "histograms",

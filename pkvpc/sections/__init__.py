@@ -4,7 +4,7 @@ from pkvpc.sections.checks import npc, npde, vpc_figures, vpc_methods, vpc_table
 from pkvpc.sections.data import covariates, disposition, profiles
 from pkvpc.sections.engine import engine_check
 from pkvpc.sections.estimates import parameters, raw_estimates
-from pkvpc.sections.estimation import convergence, correlations, flags, model, status
+from pkvpc.sections.estimation import convergence, correlations, flags, status
 from pkvpc.sections.fit import (
     individual_examples,
     individual_fits,
@@ -13,6 +13,8 @@ from pkvpc.sections.fit import (
     residuals,
 )
 from pkvpc.sections.front import mismatches, summary, title_page
+from pkvpc.sections.methods import data_methods, estimation_methods, evaluation_methods
+from pkvpc.sections.model import equations, model
 from pkvpc.sections.quality import control_stream, messages, origins, provenance
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
 from pkvpc.sections.screen import covariate_screen
@@ -23,10 +25,14 @@ __all__ = [
     "correlations",
     "covariate_screen",
     "covariates",
+    "data_methods",
     "disposition",
     "engine_check",
+    "equations",
+    "estimation_methods",
     "eta_covariates",
     "eta_distributions",
+    "evaluation_methods",
     "flags",
     "individual_examples",
     "individual_fits",

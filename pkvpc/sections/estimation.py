@@ -3,35 +3,14 @@
 from collections.abc import Iterator
 
 from pkvpc import plots
-from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table, Verbatim
+from pkvpc.blocks import Block, Figure, Paragraph, Table, Verbatim
 from pkvpc.evaluation import estimation as results
 from pkvpc.evaluation.flags import checks, status_sentence
 from pkvpc.evaluation.verify import verify
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import section, sentences
 from pkvpc.tables import estimation as cells
-
-
-@section("structure of the model")
-def model(run: Run) -> Iterator[Block]:
-    """The structure in words, and the model's equations as they are coded."""
-    structure = run.model.structure
-    names = [f"{c.number} {c.name}" for c in structure.compartments]
-    yield Paragraph(
-        [
-            sentences(
-                f"The model of {run.title} is a {structure.description}.",
-                f"Its compartments are {listed(names)}." if names[1:] else "",
-                "These are its equations, without comments; the whole control stream is in ",
-            ),
-            Ref("sec-control-stream"),
-            ".",
-        ]
-    )
-    yield Verbatim(
-        "\n\n".join(f"${name}\n{text}" for name, text in run.model.equations.items()), "nonmem"
-    )
 
 
 @section("run status")

@@ -31,10 +31,8 @@ def test_covariates_are_the_items_that_bear_on_the_model():
     assert model(pk, inputs="ID HRS=TIME DV AGE SEX BW").covariates == ("SEX", "BW")
 
 
-def test_equations_are_tidy_and_the_structure_sees_the_code():
+def test_the_structure_sees_the_code():
     built = model("cl=theta(1)*(wt/70)**.75 ; allometry | if(sex.eq.1)alag1=2")
-    lines = built.equations["PK"].split("\n")
-    assert lines[2:4] == ["CL = THETA(1)*(WT/70)**0.75", "IF (SEX == 1) ALAG1 = 2"]
     assert "a lag time" in built.structure.description
 
 

@@ -21,14 +21,19 @@ def format_expression(node: tree.Expression) -> str:
         case tree.Selection(name, item, numbers):
             return f"{name}{{{item}: {', '.join(map(str, numbers))}}}"
         case tree.Unary(operator, operand):
-            return operator + _operand(operand, _precedence(node) if operator == "-" else None)
-    level = _precedence(node)
-    parts = [_operand(node.operands[0], level)]
-    for operator, operand in zip(node.operators, node.operands[1:], strict=True):
-        signed = isinstance(operand, tree.Unary) and level >= _PRECEDENCE["+"]
-        parts.append(operator if operator in _TIGHT else f" {operator} ")
-        parts.append(_operand(operand, None if signed else level))
-    return "".join(parts)
+            return operator + _operand(node, 0, operand)
+    signs = ("", *(each if each in _TIGHT else f" {each} " for each in node.operators))
+    return "".join(signs[i] + _operand(node, i, each) for i, each in enumerate(node.operands))
+
+
+def is_bracketed(parent: tree.Operation | tree.Unary, place: int) -> bool:
+    """Whether the operand at `place`, from 0, is written in parentheses."""
+    level = _precedence(parent)
+    if isinstance(parent, tree.Unary):
+        return parent.operator != "-" or _precedence(parent.operand) <= level
+    operand = parent.operands[place]
+    follows_a_sign = place > 0 and isinstance(operand, tree.Unary) and level >= _PRECEDENCE["+"]
+    return follows_a_sign or _precedence(operand) <= level
 
 
 def format_statements(statements: Iterable[tree.Statement]) -> str:
@@ -42,10 +47,9 @@ def _precedence(node: tree.Expression) -> int:
     return _PRECEDENCE[node.operators[0] if isinstance(node, tree.Operation) else "atom"]
 
 
-def _operand(node: tree.Expression, level: int | None) -> str:
-    """`node`, in parentheses unless it binds tighter than `level`; always in them for None."""
+def _operand(parent: tree.Operation | tree.Unary, place: int, node: tree.Expression) -> str:
     text = format_expression(node)
-    return text if level is not None and _precedence(node) > level else f"({text})"
+    return f"({text})" if is_bracketed(parent, place) else text
 
 
 def _lines(statement: tree.Statement) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""A model explained from its code: its equations, and the flows between its compartments."""

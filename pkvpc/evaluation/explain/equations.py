@@ -1,0 +1,141 @@
+"""The part of a model's code that bears on its predictions, in the groups that a reader expects."""
+
+import re
+from dataclasses import dataclass
+
+from pkvpc.engine.compiler.kinetics import kinetics
+from pkvpc.engine.compiler.statements import assigned, mentioned, rewritten
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.model.definitions import Definition, Statements, bearing_on, definitions, for_analysis
+from pkvpc.model.expressions import Variable, binary, choice, product
+from pkvpc.model.model import Model
+from pkvpc.nonmem.code import tree
+from pkvpc.nonmem.dataset.events import item
+from pkvpc.run.doses import is_dose
+from pkvpc.run.run import Run
+
+Line = Definition | tree.Statement
+
+_OF_PREDPP = re.compile(r"(F|R|D|ALAG)\d+|FO|A_0|A_INITIAL|MTIME")
+_RECORDS = ("MIX", "PK", "DES", "PRED", "ERROR")
+
+
+@dataclass(frozen=True)
+class Explained:
+    """`code` has, by record, the statements that matter, with those that PREDPP implies.
+
+    `doses` has the ways in which each compartment is dosed, and `sampled` those that F reads.
+    """
+
+    code: dict[str, Statements]
+    doses: dict[int, set[str]]
+    sampled: tuple[int, ...]
+    model: Model
+
+    @property
+    def groups(self) -> dict[str, list[Line]]:
+        """The lines under each heading."""
+        lines = {record: definitions(self.code[record]) for record in _RECORDS}
+        groups = {
+            "Subpopulations": lines["MIX"],
+            **self._by_input(lines["PK"]),
+            "Differential equations": lines["DES"],
+            "Model": lines["PRED"],
+            "Likelihood" if self.model.is_likelihood else "Observations": lines["ERROR"],
+        }
+        return {title: own for title, own in groups.items() if own}
+
+    def _by_input(self, lines: list[Line]) -> dict[str, list[Line]]:
+        """The parameters by what they depend on, if their order does not matter."""
+        titles = ("Typical parameters", "Covariate effects", "Individual parameters")
+        groups: dict[str, list[Line]] = {title: [] for title in titles}
+        ranks: dict[Variable, int] = {tree.Name(name): 1 for name in self.model.covariates}
+        seen: set[Variable] = set()
+        for line in lines:
+            if not isinstance(line, Definition) or line.target in (seen := seen | line.inputs):
+                return {"Parameters": lines}
+            seen.add(line.target)
+            own = (2 if each.name == "ETA" else ranks.get(each, 0) for each in line.inputs)
+            ranks[line.target] = max(own, default=0)
+            groups[titles[ranks[line.target]]].append(line)
+        return groups
+
+
+def explain(run: Run) -> Explained:
+    """Without a data set, doses and samples are taken to be in the default compartments."""
+    model = run.model
+    code = {record: for_analysis(model.code.statements(record)) for record in _RECORDS}
+    doses, sampled = _compartments_in_use(run)
+    defined = assigned(code["PK"])
+    if model.structure.compartments:
+        code["DES"] = _implied_equations(model, defined) or code["DES"]
+        if "Y" not in assigned(code["ERROR"]):
+            code["ERROR"] += (tree.Assignment(tree.Name("Y"), tree.Name("F")),)
+        code["ERROR"] = (_scaled_amount(model, sampled, set(defined)), *code["ERROR"])
+    needed = {"Y", "F_FLAG", "DADT", "YLO", "YUP", *filter(_OF_PREDPP.fullmatch, defined)}
+    bearing_on(tuple(each for record in _RECORDS[1:] for each in code[record]), needed)
+    code = {r: bearing_on(code[r], {"P"} if r == "MIX" else needed) for r in _RECORDS}
+    return Explained(code, doses, sampled if "F" in mentioned(code["ERROR"]) else (), model)
+
+
+def amount(number: int, array: str = "A") -> tree.Subscripted:
+    """``A(number)``."""
+    return tree.Subscripted(array, (tree.Number(float(number)),))
+
+
+def _compartments_in_use(run: Run) -> tuple[dict[int, set[str]], tuple[int, ...]]:
+    structure, records = run.model.structure, attempt(lambda: run.dataset.records)
+    if isinstance(records, PkvpcError):
+        return {structure.default_dose: {"dose"}}, (structure.default_observation,)
+    events = item(records, ["CMT", "RATE"])
+    doses: dict[int, set[str]] = {}
+    for number, rate in events[is_dose(records)].drop_duplicates().to_numpy():
+        way = "zero-order" if rate else "bolus"
+        doses.setdefault(int(number) or structure.default_dose, set()).add(way)
+    output = len(structure.compartments) + 1
+    numbers = events["CMT"][records["MDV"] == 0].abs().unique()
+    sampled = {min(int(n), output) or structure.default_observation for n in numbers}
+    return doses, tuple(sorted(sampled)) or (structure.default_observation,)
+
+
+def _scaled_amount(model: Model, sampled: tuple[int, ...], defined: set[str]) -> tree.Statement:
+    """What PREDPP gives ``$ERROR`` in F."""
+    others = {each.number: "SC" * (each.name == "CENTRAL") for each in model.structure.compartments}
+    cases: list[tuple[tree.Expression | None, tree.Expression]] = []
+    for number in sampled:
+        scales = [name for name in (f"S{number}", others.get(number, "S0")) if name in defined]
+        test = None if number == sampled[-1] else binary(tree.Name("CMT"), "==", number)
+        cases.append((test, product(amount(number), over=[*map(tree.Name, scales[:1])])))
+    return choice(tree.Name("F"), *cases)
+
+
+def _implied_equations(model: Model, defined: dict[str, int]) -> Statements:
+    """The differential equations that one of PREDPP's library models solves."""
+    flows = kinetics(model, defined, 0)
+    plain: dict[tree.Expression, tree.Expression] = {}
+    lines: list[tree.Statement] = []
+    for each in flows.after_pk:
+        assert isinstance(each, tree.Assignment)
+        is_simple = not any(name.startswith("#") for name in mentioned([each.value]))
+        is_once = sum(each.target == other.target for other in flows.after_pk) == 1  # type: ignore[attr-defined]
+        if is_simple and is_once and sum(1 for _ in tree.walk([each.value])) <= 5:
+            plain[each.target] = each.value
+        else:
+            lines.append(each)
+    for number in range(len(model.structure.compartments) if flows.transfers else 0):
+        terms = [
+            (sign, product(tree.Name(name), amount(ends[0] + 1)))
+            for sign, side in (("+", 1), ("-", 0))
+            for name, ends in flows.transfers.items()
+            if ends[side] == number
+        ]
+        lines.append(tree.Assignment(amount(number + 1, "DADT"), _signed_sum(terms)))
+    return flows.equations or rewritten(lines, lambda node: plain.get(node, node))
+
+
+def _signed_sum(terms: list[tuple[str, tree.Expression]]) -> tree.Expression:
+    if not terms:
+        return tree.Number(0.0)
+    signs, parts = zip(*terms, strict=True)
+    first = tree.Unary("-", parts[0]) if signs[0] == "-" else parts[0]
+    return tree.Operation((first, *parts[1:]), signs[1:]) if parts[1:] else first

@@ -1,0 +1,174 @@
+"""What moves between compartments, read from the terms of the differential equations.
+
+A term that one equation loses and another gains is a flow. Any other way in which an equation
+depends on another compartment is an influence.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+from pkvpc.engine.compiler.statements import assigned
+from pkvpc.evaluation.explain.equations import Explained, amount
+from pkvpc.model.definitions import Statements
+from pkvpc.model.expressions import factors_of, read
+from pkvpc.nonmem.code import tree
+from pkvpc.nonmem.code.printer import format_expression
+
+_MOST_TERMS = 64  # into which one product is multiplied out
+_LONGEST_LABEL = 16
+_MOST_LABELLED = 24  # arrows; with more, the flows' labels would hide each other
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """From `source` to `target`, where 0 is outside the model."""
+
+    source: int
+    target: int
+    kind: str  # flow, influence or dose
+    label: str
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The compartments' names by number, the arrows, and the compartments that Y reads."""
+
+    names: dict[int, str]
+    arrows: tuple[Arrow, ...]
+    observed: frozenset[int]
+
+
+@dataclass(frozen=True)
+class _Term:
+    sign: int
+    above: tuple[tree.Expression, ...]
+    below: tuple[tree.Expression, ...] = ()
+
+    @property
+    def size(self) -> frozenset:
+        """What it is but for its sign and the order of its factors."""
+        powers = Counter(each for each in self.above if each != tree.Number(1))
+        powers.subtract(self.below)
+        return frozenset(pair for pair in powers.items() if pair[1])
+
+
+def scheme(explained: Explained) -> Scheme:
+    """The diagram's content."""
+    names = {each.number: each.name for each in explained.model.structure.compartments}
+    reader = _Reader(explained.code["DES"], explained.code["ERROR"])
+    terms = [(i, term) for i in names for term in dict.fromkeys(reader.equation(i))]
+    edges: dict[tuple[int, int, str], list[_Term]] = {}
+    for i, term in terms:
+        partners = [j for j, t in terms if j != i and t.sign != term.sign and t.size == term.size]
+        states = reader.states([*term.above, *term.below]) & names.keys()
+        if term.sign > 0:
+            partners = [j for j in partners if j in states or not states]
+        elif states and i not in states:
+            partners = []
+        keys = [
+            (j, i, "influence") for j in states - {i, *partners} if not (partners and term.sign > 0)
+        ]
+        if term.sign > 0 and partners:
+            keys += [(j, i, "flow") for j in partners]
+        elif not partners and (not states or i in states):
+            keys.append((0, i, "flow") if term.sign > 0 else (i, 0, "flow"))
+        for key in keys:
+            edges.setdefault(key, []).append(term)
+    shown = [key for key in edges if key[2] == "flow" or (*key[:2], "flow") not in edges]
+    labelled = "flow" if len(shown) <= _MOST_LABELLED else None
+    arrows = [
+        Arrow(*key, reader.label(edges[key], key[0]) if key[2] == labelled else "") for key in shown
+    ]
+    defined = assigned(explained.code["PK"])
+    for i, ways in explained.doses.items():
+        acting = [name for name in (f"F{i}", f"ALAG{i}", f"D{i}", f"R{i}") if name in defined]
+        label = "\n".join(filter(None, [", ".join(sorted(ways)).capitalize(), ", ".join(acting)]))
+        arrows += [Arrow(0, i, "dose", label)] if i in names else []
+    observed = reader.states([tree.Name("Y")]) & names.keys()
+    return Scheme(names, tuple(arrows), frozenset(observed))
+
+
+class _Reader:
+    def __init__(self, equations: Statements, error: Statements) -> None:
+        lines = [n for n in tree.walk(equations + error) if isinstance(n, tree.Assignment)]
+        self._values: dict[tree.Expression, list[tree.Expression]] = {}
+        for line in lines:
+            self._values.setdefault(line.target, []).append(line.value)
+        self._plain: dict[tree.Expression, tree.Expression] = {
+            each.target: each.value
+            for each in equations
+            if isinstance(each, tree.Assignment) and len(self._values[each.target]) == 1
+        }
+
+    def states(self, nodes: list[tree.Expression]) -> set[int]:
+        """The compartments on whose amounts the values of `nodes` depend."""
+        reached, pending = set(), set(read(nodes))
+        while pending:
+            reached |= pending
+            pending = set(read(v for p in pending for v in self._values.get(p, []))) - reached
+        places = (each.arguments[0] for each in reached if each.name == "A" and tree.children(each))  # type: ignore[union-attr]
+        return {int(place.value) for place in places if isinstance(place, tree.Number)}
+
+    def equation(self, number: int) -> list[_Term]:
+        values = self._values.get(amount(number, "DADT"), [])
+        terms = (term for value in values for term in self._terms(value, frozenset()))
+        return [term for term in terms if tree.Number(0) not in term.above]
+
+    def _terms(self, node: tree.Expression, open_: frozenset) -> list[_Term]:
+        """`node` multiplied out, as far as it holds amounts."""
+        match node:
+            case tree.Unary("-", operand):
+                return [_Term(-t.sign, t.above, t.below) for t in self._terms(operand, open_)]
+            case tree.Operation(operands, operators) if operators[0] in "+-":
+                if any(self._is_root(each) for each in operands):
+                    return [_Term(1, (node,))]  # a quadratic's solution, whose terms mean nothing
+                signs = zip(("+", *operators), operands, strict=True)
+                parts = (each if sign == "+" else tree.Unary("-", each) for sign, each in signs)
+                return [term for part in parts for term in self._terms(part, open_)]
+            case tree.Operation(_, operators) if operators[0] in ("*", "/"):
+                above, below = factors_of(node)
+                factors = [self._terms(each, open_) for each in above]
+                if prod(map(len, factors)) <= _MOST_TERMS:
+                    return [
+                        _Term(
+                            prod(t.sign for t in chosen),
+                            tuple(x for t in chosen for x in t.above),
+                            (*(x for t in chosen for x in t.below), *below),
+                        )
+                        for chosen in product(*factors)
+                    ]
+        if node in self._plain and node not in open_ and self.states([node]):
+            return self._terms(self._plain[node], open_ | {node})
+        return [_Term(1, (node,))]
+
+    def _is_root(self, node: tree.Expression) -> bool:
+        match self._plain.get(node, node):
+            case tree.Subscripted("SQRT") | tree.Operation((_, tree.Number(0.5)), ("**",)):
+                return True
+        return False
+
+    def label(self, terms: list[_Term], source: int) -> str:
+        """The rate constant, if it is short, or else the first parameters of the flow."""
+        parts = []
+        for term in terms:
+            above = list(term.above)
+            if amount(source) in above:
+                above.remove(amount(source))
+            top, *bottom = (
+                "·".join(_factor(each) for each in side if each != tree.Number(1))
+                for side in (above, *([each] for each in term.below))
+            )
+            parts.append("/".join([top or "1", *bottom]))
+        if len(text := " + ".join(parts)) <= _LONGEST_LABEL and "A(" not in text:
+            return text
+        nodes = [node for term in terms for node in tree.walk([*term.above, *term.below])]
+        named = (node for node in nodes if isinstance(node, tree.Name) and node.name != "T")
+        names = list(dict.fromkeys(n.name for n in named if not self.states([n])))
+        return f"f({', '.join(names[:2])}{', …' * (len(names) > 2)})" if names else ""
+
+
+def _factor(node: tree.Expression) -> str:
+    text = format_expression(node).replace("#K", "k")
+    return f"({text})" if isinstance(node, tree.Operation) else text

@@ -1,0 +1,203 @@
+"""Definitions as TeX, broken into lines that fit a page."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pkvpc.blocks import tex_text
+from pkvpc.model.definitions import Definition
+from pkvpc.nonmem.code import tree
+from pkvpc.nonmem.code.printer import format_expression, is_bracketed
+
+_LINE, _MOST_ROWS = 78, 20  # glyphs across the page, and rows that should stay on one page
+_GREEK = {"THETA": "theta", "ETA": "eta", "EPS": "varepsilon", "OMEGA": "Omega", "SIGMA": "Sigma"}
+_FUNCTIONS = {
+    "EXP": r"\exp",
+    "LOG": r"\ln",
+    "LOG10": r"\log_{10}",
+    "SIN": r"\sin",
+    "COS": r"\cos",
+    "TAN": r"\tan",
+    "MIN": r"\min",
+    "MAX": r"\max",
+    "PHI": r"\Phi",
+    "GAMLN": r"\ln\Gamma",
+}
+_SIGNS = {
+    "*": r"\cdot",
+    "==": "=",
+    "/=": r"\neq",
+    "<=": r"\leq",
+    ">=": r"\geq",
+    ".AND.": r"\text{ and }",
+    ".OR.": r"\text{ or }",
+}
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """TeX, and about how many glyphs wide it is set."""
+
+    tex: str
+    width: float
+
+
+def typeset(definition: Definition) -> str | None:
+    """One equation, or None if it cannot be made to fit a page."""
+    left = _piece(definition.target)
+    room = _LINE - left.width - 3
+    (first_test, first_value), *others = definition.cases
+    if first_test is None and not others:
+        rows = _broken(first_value, room)
+        between = r" \\ &\quad "
+        body = f"&= {between.join(row.tex for row in rows)}"
+        tex = rf"\begin{{aligned}}{left.tex} {body}\end{{aligned}}"
+        tex = tex if rows[1:] else f"{left.tex} = {rows[0].tex}"
+    else:
+        rows, body = _cases(definition, room - 4)
+        tex = rf"{left.tex} = \begin{{cases}}{body}\end{{cases}}"
+    return tex if len(rows) <= _MOST_ROWS and max(row.width for row in rows) <= room else None
+
+
+def _cases(definition: Definition, room: float) -> tuple[list[_Piece], str]:
+    tests = [
+        _joined([_word("if "), _piece(test)]) if test else _word("otherwise")
+        for test, _ in definition.cases
+    ]
+    taken = max(test.width for test in tests)
+    rows = []
+    for (_, value), test in zip(definition.cases, tests, strict=True):
+        *early, last = _broken(value, room - taken)
+        rows += [_Piece(f"{row.tex} &", row.width + taken + 4) for row in early]
+        rows.append(_Piece(f"{last.tex} & {test.tex}", last.width + taken + 4))
+    return rows, r" \\ ".join(row.tex for row in rows)
+
+
+def _broken(node: tree.Expression, room: float) -> list[_Piece]:
+    """`node` in rows, broken before the operators of its outermost sum or product."""
+    whole = _piece(node)
+    is_chain = isinstance(node, tree.Operation) and node.operators[0] in ("+", "-", "*", "/")
+    if whole.width <= room or not isinstance(node, tree.Operation) or not is_chain:
+        return [whole]
+    rows: list[_Piece] = []
+    for part in _chain(node):
+        if rows and rows[-1].width + part.width <= room - 2:
+            rows[-1] = _joined([rows[-1], part])
+        else:
+            rows.append(_joined([_Piece("{}", 2), part]) if rows else part)
+    return rows
+
+
+def _piece(node: tree.Expression, *, flat: bool = False) -> _Piece:
+    """`flat` keeps a quotient on one line, as an exponent needs."""
+    match node:
+        case tree.Number():
+            return _number(format_expression(node))
+        case tree.Name(name):
+            return _name(name)
+        case tree.Selection(name, item, _):
+            return _indexed(f"\\{_GREEK[name]}", _word(item))
+        case tree.Subscripted():
+            return _applied(node, flat)
+        case tree.Unary(operator, _):
+            sign = _Piece("-", 1) if operator == "-" else _word("not ")
+            return _joined([sign, _operand(node, 0, flat)])
+        case tree.Operation((_, exponent), ("**",)):
+            base, raised = _operand(node, 0, flat), _piece(exponent, flat=True)
+            return _Piece(f"{{{base.tex}}}^{{{raised.tex}}}", base.width + 0.7 * raised.width)
+        case tree.Operation(_, operators) if "/" in operators and not flat:
+            return _quotient(node)
+    return _joined(_chain(node, flat))
+
+
+def _chain(node: tree.Operation, flat: bool = False) -> list[_Piece]:
+    """The operands, each but the first after its operator."""
+    parts = [_operand(node, 0, flat)]
+    for place, operator in enumerate(node.operators, 1):
+        sign = _Piece(_SIGNS.get(operator, operator), len(operator) + (operator not in "*/"))
+        parts.append(_joined([sign, _operand(node, place, flat)]))
+    return parts
+
+
+def _operand(parent: tree.Operation | tree.Unary, place: int, flat: bool) -> _Piece:
+    inner = _piece(tree.children(parent)[place], flat=flat)  # type: ignore[arg-type]
+    is_power = isinstance(parent, tree.Operation) and parent.operators == ("**",)
+    if is_power:
+        needed = is_bracketed(parent, place) or "^" in inner.tex[-8:] or r"\times" in inner.tex
+    elif isinstance(parent, tree.Unary) and isinstance(parent.operand, tree.Operation):
+        needed = parent.operand.operators[0] not in ("*", "/", "**")
+    else:
+        needed = is_bracketed(parent, place) and not _is_fraction(parent, place, flat)
+    return _bracketed(inner) if needed else inner
+
+
+def _is_fraction(parent: tree.Node, place: int, flat: bool) -> bool:
+    """Whether the operand is one fraction, whose bar does the work of brackets."""
+    node = tree.children(parent)[place]
+    is_quotient = isinstance(node, tree.Operation) and node.operators[-1] == "/"
+    return is_quotient and not flat
+
+
+def _quotient(node: tree.Operation) -> _Piece:
+    """A fraction up to the last divisor, and then the factors that follow it."""
+    end = len(node.operators) - node.operators[::-1].index("/") + 1
+    sides = []
+    for wanted in "*/":
+        places = [i for i, sign in enumerate(("*", *node.operators[: end - 1])) if sign == wanted]
+        factors = [_operand(node, i, False) for i in places]
+        sides.append(_joined(factors, "*") if places[1:] else _piece(node.operands[places[0]]))
+    top, bottom = sides
+    fraction = _Piece(rf"\frac{{{top.tex}}}{{{bottom.tex}}}", max(top.width, bottom.width) + 1)
+    return _joined([fraction, *_chain(node)[end:]])
+
+
+def _applied(node: tree.Subscripted, flat: bool) -> _Piece:
+    name, inside = node.name, _joined([_piece(each, flat=flat) for each in node.arguments], ",")
+    if name in _GREEK:
+        return _indexed(f"\\{_GREEK[name]}", inside)
+    amount = _indexed("A", inside)
+    match name:
+        case "A":
+            return amount
+        case "A_0" | "A_INITIAL":
+            return _Piece(f"{amount.tex}(0)", amount.width + 3)
+        case "DADT":
+            return _Piece(rf"\frac{{d{amount.tex}}}{{dt}}", amount.width + 2)
+        case "SQRT":
+            return _Piece(rf"\sqrt{{{inside.tex}}}", inside.width + 2)
+        case "ABS":
+            return _Piece(rf"\left|{inside.tex}\right|", inside.width + 2)
+    return _joined([_Piece(_FUNCTIONS.get(name, tex_text(name)), len(name)), _bracketed(inside)])
+
+
+def _name(name: str) -> _Piece:
+    if rate := re.fullmatch(r"#K(\w+)", name):  # a rate constant that PREDPP works out
+        return _indexed("k", _word(rate[1].lower()))
+    return _word(name.removeprefix("#"))
+
+
+def _number(text: str) -> _Piece:
+    digits, _, power = text.partition("E")
+    if not power:
+        return _Piece(text, len(text))
+    factor = "" if digits == "1" else rf"{digits} \times "
+    return _Piece(f"{factor}10^{{{int(power)}}}", len(text) + 2)
+
+
+def _word(text: str) -> _Piece:
+    spaced = r"\ " if text.endswith(" ") else ""
+    return _Piece(tex_text(text) + spaced, len(text) * (1.4 if text.isupper() else 1))
+
+
+def _indexed(letter: str, index: _Piece) -> _Piece:
+    return _Piece(f"{letter}_{{{index.tex}}}", 1.3 + 0.7 * index.width)
+
+
+def _bracketed(inner: _Piece) -> _Piece:
+    return _Piece(rf"\left({inner.tex}\right)", inner.width + 2)
+
+
+def _joined(pieces: Sequence[_Piece], sign: str = "") -> _Piece:
+    between = f" {_SIGNS.get(sign, sign)} " if sign else " "
+    width = sum(each.width for each in pieces) + len(sign) * (len(pieces) - 1)
+    return _Piece(between.join(each.tex for each in pieces), width)

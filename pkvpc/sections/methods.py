@@ -1,0 +1,131 @@
+"""The methods, written from what the run's files show was done."""
+
+from collections.abc import Iterator
+
+from pkvpc.blocks import Block, Paragraph, Ref, Text
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.formatting import counted, listed, plain
+from pkvpc.nonmem.listing import Step
+from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.run import Run
+from pkvpc.run.samples import samples
+from pkvpc.sections.parts import section, sentences
+from pkvpc.version import __version__
+
+_METHODS = {
+    "FO": "the first-order method",
+    "FOCE": "first-order conditional estimation",
+    "FOCEI": "first-order conditional estimation with interaction",
+    "LAPLACE": "the Laplacian method",
+    "ITS": "the iterative two-stage method",
+    "IMP": "importance sampling",
+    "IMPMAP": "importance sampling assisted by the posterior mode",
+    "SAEM": "stochastic approximation expectation-maximisation",
+    "BAYES": "Markov chain Monte Carlo sampling",
+    "NUTS": "the no-U-turn sampler",
+}
+
+
+@section("handling of the data")
+def data_methods(run: Run) -> Iterator[Block]:
+    """Exclusions, transformations, and what became of samples below the limit."""
+    dataset = run.dataset
+    n_removed = int((dataset.rows["rule"] >= 0).sum())
+    removed = f"The control stream's filters removed {counted(n_removed, 'record')} of the data set"
+    yield Paragraph(
+        [
+            f"{removed} (" if n_removed else "The control stream removed no record (",
+            Ref("tbl-disposition"),
+            "). Exclusions and imputations made before the data set was written are not known to "
+            "this report.",
+        ]
+    )
+    for endpoint in run.endpoints:
+        if text := _handling(run, endpoint):
+            yield Paragraph(f"{endpoint.title}: {text}" if run.endpoints[1:] else text)
+
+
+@section("methods of estimation")
+def estimation_methods(run: Run) -> Iterator[Block]:
+    """The software, each step, and where the precision comes from."""
+    fit = run.fit
+    if fit.step is None:
+        yield Paragraph(f"There are no final estimates from {run.title}.")
+        return
+    version = f" {run.listing.version}" if run.listing and run.listing.version else ""
+    steps = dict.fromkeys(_step(step) for step in fit.steps if step.problem == fit.problem)
+    yield Paragraph(
+        sentences(
+            f"{run.made_by}{version} {', then '.join(steps)}.",
+            "The objective function includes a prior ($PRIOR)."
+            if run.streams.ran and run.problem.first("PRIOR")
+            else "",
+            _precision(fit.step),
+        )
+    )
+
+
+def evaluation_methods(run: Run) -> list[Block]:
+    """The diagnostics that the report shows, and the limits at which it raises a flag."""
+    limits, endpoints = run.settings.thresholds, attempt(lambda: run.endpoints)
+    kinds = set() if isinstance(endpoints, PkvpcError) else {e.likelihood for e in endpoints}
+    text: Text = [
+        sentences(
+            f"The evaluation was made with pkvpc {__version__}.",
+            "The fit of continuous observations is shown against population and individual "
+            "predictions, and by weighted residuals."
+            if False in kinds
+            else "",
+            "Endpoints that are fitted as a likelihood have no residuals." if True in kinds else "",
+            f"Shrinkage on the SD scale is flagged above {plain(limits.shrinkage)}%, and the "
+            f"condition number above {plain(limits.condition_number)}; all limits are in ",
+        ),
+        Ref("tbl-flags"),
+        ". What pkvpc's own engine computes is first held against the run's output (",
+        Ref("sec-engine"),
+        ").",
+    ]
+    return [Paragraph(text)]
+
+
+def _handling(run: Run, endpoint: Endpoint) -> str:
+    if endpoint.likelihood:
+        return "The observations are fitted through their likelihood, as the code gives it."
+    found = samples(run.dataset, endpoint)
+    blq = found.frame[found.frame["blq"]]
+    n_censored = len(endpoint.blq)
+    counts = {
+        "fitted by the probability of being below it (the M3 method)": n_censored,
+        "fitted at the value in the data set": int(blq["analysed"].sum()) - n_censored,
+        "left out": found.blq_left_out,
+    }
+    fates = [f"{n:,} {'was' if n == 1 else 'were'} {fate}" for fate, n in counts.items() if n > 0]
+    above = len(endpoint.censored) - n_censored
+    return sentences(
+        "The observations are fitted on a logarithmic scale." if endpoint.log_base else "",
+        f"Of the samples below the limit of quantification, {listed(fates)}."
+        if fates
+        else "No sample is below the limit of quantification."
+        if found.blq_rule
+        else "Nothing in the data marks samples as below a limit of quantification.",
+        f"Fitted by the probability of being above the upper limit: {counted(above, 'sample')}."
+        if above
+        else "",
+    )
+
+
+def _step(step: Step) -> str:
+    method = step.method
+    if method.code not in _METHODS:
+        return f"ran the step “{method.name}”"
+    did = "evaluated the objective function" if method.evaluation else "estimated the parameters"
+    return f"{did} by {_METHODS[method.code]} ({method.code})"
+
+
+def _precision(step: Step) -> str:
+    if step.method.samples:
+        return "Estimates and standard errors are the means and SDs of the samples."
+    if step.covariance != "ok":
+        asked = "failed" if step.covariance == "failed" else "was not run"
+        return f"The covariance step {asked}, so it gives no standard errors."
+    return "Standard errors come from the covariance step."

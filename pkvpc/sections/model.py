@@ -1,0 +1,90 @@
+"""The model, explained from its code: in words, as a diagram and as equations."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from pkvpc import plots
+from pkvpc.blocks import Block, Equation, Figure, Inline, Math, Paragraph, Ref, Strong, Verbatim
+from pkvpc.evaluation.explain.description import described
+from pkvpc.evaluation.explain.equations import Line, explain
+from pkvpc.evaluation.explain.flows import Scheme, scheme
+from pkvpc.evaluation.explain.layout import places
+from pkvpc.evaluation.explain.typeset import typeset
+from pkvpc.model.definitions import Definition
+from pkvpc.nonmem.code.printer import format_statements
+from pkvpc.run.run import Run
+from pkvpc.sections.parts import introduced, section, sentences
+
+MAX_DRAWN = 40  # compartments
+_AMOUNTS: tuple[Inline, ...] = (", and ", Math("A_i"), " is the amount in compartment ", Math("i"))
+
+
+@section("structure of the model")
+def model(run: Run) -> Iterator[Block]:
+    """The model in words, and its compartments as a diagram."""
+    structure = run.model.structure
+    words = sentences(f"The model of {run.title} is a {structure.description}.", *described(run))
+    yield Paragraph(words)
+    if 0 < len(structure.compartments) <= MAX_DRAWN:
+        found = scheme(explain(run))
+        if any(arrow.kind != "dose" for arrow in found.arrows):
+            yield from introduced("the compartments", [_diagram(run, found)])
+
+
+@section("equations of the model")
+def equations(run: Run) -> Iterator[Block]:
+    """The code that bears on the predictions, typeset under the model's own names."""
+    explained = explain(run)
+    yield Paragraph(
+        [
+            "These are the parts of the code that bear on the predictions, under its own names. ",
+            Math(r"\theta"),
+            ", ",
+            Math(r"\eta"),
+            " and ",
+            Math(r"\varepsilon"),
+            " are its THETAs, ETAs and EPSs",
+            *(_AMOUNTS if run.model.structure.compartments else ()),
+            ". Of several cases, the first that holds applies. The whole control stream is in ",
+            Ref("sec-control-stream"),
+            ".",
+        ]
+    )
+    for title, lines in explained.groups.items():
+        yield Paragraph(Strong(title))
+        yield from _typeset(lines)
+
+
+def _diagram(run: Run, found: Scheme) -> Figure:
+    kinds = {arrow.kind for arrow in found.arrows}
+    labels = [arrow.label for arrow in found.arrows if arrow.kind == "flow"]
+    return Figure(
+        "model",
+        plots.diagram(found, places(found)),
+        f"Compartments and flows, {run.title}.",
+        sentences(
+            "Drawn from the code.",
+            f"Black arrows: flows{', with their rates' if any(labels) else ''}." if labels else "",
+            "f(…): a rate that depends on these parameters."
+            if any(label.startswith("f(") for label in labels)
+            else "",
+            "Dashed arrows: one amount enters another's equation, with no equal loss in its own."
+            if "influence" in kinds
+            else "",
+            "Red arrows: doses, with the parameters that act on them." if "dose" in kinds else "",
+            "Shaded: compartments on which the observations depend." if found.observed else "",
+        ),
+    )
+
+
+def _typeset(lines: list[Line]) -> Iterator[Block]:
+    """What is too long for a page, or depends on the order of its lines, stays as code."""
+    pairs = [(typeset(line) if isinstance(line, Definition) else None, line) for line in lines]
+    for is_typeset, run_of_lines in groupby(pairs, key=lambda pair: pair[0] is not None):
+        if is_typeset:
+            yield Equation([tex for tex, _ in run_of_lines if tex])
+        else:
+            code = (
+                line.as_code() if isinstance(line, Definition) else line for _, line in run_of_lines
+            )
+            yield Verbatim(format_statements(code), "nonmem")
