@@ -74,7 +74,7 @@ def _spec(record: Record, n_etas: int, variables: frozenset[str]) -> TableSpec |
     options = iter(record.options)
     for option in options:
         key = option.key.upper()
-        is_variable = key in variables and option.value is None
+        is_variable = (key in variables or key in _APPENDED) and option.value is None
         if not is_variable and (switch := _switch(option)):
             switches.add(switch)
             listing = switch if switch in lists else listing

@@ -1,0 +1,47 @@
+"""``pkvpc fit``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pkvpc.cli.options import Data
+from pkvpc.cli.summary import summary
+
+
+def fit(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A control stream.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The run folder to write.")
+    ],
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="fo, foce, focei, laplace or laplacei, in place of every $ESTIMATION.",
+        ),
+    ] = None,
+    covariance: Annotated[
+        bool | None, typer.Option(help="Run the covariance step or not, whatever the stream says.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads to use.")] = None,
+    nonmem: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Run this nmfe script of NONMEM instead.")
+    ] = None,
+    data: Data = None,
+) -> None:
+    """Estimate a model, write a run folder in NONMEM's formats, and print its summary."""
+    from pkvpc.errors import require
+    from pkvpc.estimation.fitting.api import fit as make
+    from pkvpc.jobs.progress import announce
+
+    run = make(
+        model, output, data=data, method=method, covariance=covariance, jobs=jobs, nonmem=nonmem
+    )
+    announce(f"Wrote {output}, made by {run.made_by}.")
+    assert run.files.listing
+    try:
+        summary([run.files.listing])
+    finally:
+        if run.fit.status != "simulation":
+            require(run.why_no_estimates)

@@ -1,0 +1,101 @@
+"""`fit`: from a control stream to a run folder."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from pkvpc.errors import InputError
+from pkvpc.estimation.fitting.external import find_nonmem, run_nonmem
+from pkvpc.estimation.fitting.names import contained, own_names
+from pkvpc.estimation.fitting.plan import as_asked
+from pkvpc.jobs.output import check_folder, publish_folder
+from pkvpc.jobs.progress import announce, progress
+from pkvpc.nonmem.control import ControlStream, parse_control, read_control
+from pkvpc.nonmem.listing import read_listing
+from pkvpc.run.files import RunFiles, find_run
+from pkvpc.run.run import Run, load
+
+#: What NONMEM writes under the run's name, beyond the files that pkvpc would.
+_FROM_NONMEM = (".xml", ".grd", ".shm", ".cpu", ".ets", ".smt", ".rmt", ".npd", ".npe", ".npi")
+
+
+def fit(
+    model: Path | str,
+    output: Path | str,
+    *,
+    data: Path | str | None = None,
+    method: str | None = None,
+    covariance: bool | None = None,
+    jobs: int | None = None,
+    nonmem: Path | str | None = None,
+) -> Run:
+    """Do what the control stream `model` says, write the run folder `output`, and load it.
+
+    A search that does not converge is written too: see ``run.fit.minimization``.
+
+    Parameters
+    ----------
+    data
+        The data set, if it is not where ``$DATA`` says.
+    method
+        fo, foce, focei, laplace or laplacei: one step by it, in place of every ``$ESTIMATION``.
+    covariance
+        Whether to run the covariance step; by default, as the control stream says.
+    jobs
+        The number of threads, which does not change the numbers; by default, one for each core.
+    nonmem
+        NONMEM's ``nmfe`` script, to run in place of pkvpc's own estimation.
+    """
+    files, output = find_run(model), Path(output)
+    if data and not Path(data).is_file():
+        raise InputError(
+            "There is no such file.", remedy="Check the path of --data.", file=Path(data)
+        )
+    program = find_nonmem(nonmem) if nonmem else None
+    stem = re.sub(r"^\W|[^\w.+-]", "_", files.name)
+    control = as_asked(_control(files), method, covariance)
+    own = contained(control, files, stem, Path(data).absolute() if data else None)
+    names = [*own_names(stem), *own.inputs, *own.outputs]
+    names += [stem + suffix for suffix in _FROM_NONMEM if program]
+    check_folder(output, names)
+    if method and any(problem.first("PRIOR") for problem in control.problems):
+        announce("Warning: with --method, the model is fitted without its prior.")
+
+    with tempfile.TemporaryDirectory(prefix="pkvpc-fit-") as scratch:
+        folder = Path(scratch)
+        (folder / f"{stem}.mod").write_text(own.control.text, encoding="utf-8")
+        for name, source in own.inputs.items():
+            _copy(source, folder / name)
+        if program:
+            run_nonmem(program, folder, stem)
+        else:
+            from pkvpc.estimation.fitting.problems import execute
+
+            with progress("Fitting") as update:
+
+                def watch(iteration: int, ofv: float) -> None:
+                    update(f"Iteration {iteration}, OFV {ofv:.3f}", iteration / (iteration + 15))
+
+                execute(own, folder, stem, jobs=jobs, watch=watch)
+        publish_folder(output, {name: folder / name for name in names if (folder / name).is_file()})
+    return load(output / f"{stem}.lst")
+
+
+def _control(files: RunFiles) -> ControlStream:
+    """The file as it is now, whatever ran before; or else the listing's copy."""
+    if files.control:
+        return read_control(files.control)
+    assert files.listing
+    return parse_control(read_listing(files.listing).control_text or "", file=Path(files.name))
+
+
+def _copy(source: Path, target: Path) -> None:
+    try:
+        shutil.copyfile(source, target)
+    except OSError as error:
+        raise InputError(
+            f"The file cannot be copied ({error.strerror}).",
+            remedy="Check its permissions, and the free space for temporary files.",
+            file=source,
+        ) from error

@@ -1,0 +1,129 @@
+"""The values of a fit's table columns, on every record."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.derivatives import Slopes, slopes
+from pkvpc.estimation.objective import Evaluation, Objective
+from pkvpc.estimation.residuals import residuals
+from pkvpc.nonmem.table_spec import TableSpec, eta_number
+
+#: NONMEM's labels, and the columns of `residuals` that they are.
+_RESIDUALS = {
+    **dict.fromkeys(("PRED", "NPRED", "PREDI", "IPRD", "NIPRED", "IPREDI"), "PRED"),
+    **dict.fromkeys(("RES", "NRES", "RESI", "IRS", "NIRES", "IRESI"), "RES"),
+    **dict.fromkeys(("CPRED", "CPREDI"), "CPRED"),
+    **dict.fromkeys(("CRES", "CRESI"), "CRES"),
+    **dict.fromkeys(("CIPRED", "CIPREDI"), "IPRED"),
+    **dict.fromkeys(("CIRES", "CIRESI"), "IRES"),
+    **{name: name for name in ("WRES", "CWRES", "CWRESI")},
+    "CIWRESI": "IWRES",
+}
+#: Those that are such a column only with INTERACTION, or only without.
+_BY_INTERACTION = {True: {"WRESI": "WRES", "CIWRES": "IWRES"}, False: {"NWRES": "WRES"}}
+_SAMPLED = ("EPRED", "ERES", "NPDE", "NPD")
+_OTHERS = re.compile(
+    r"OBJI|N?WRESI?|(CI|NI|I|E|EI|EC)WRESI?|IWRS|EIPRED|EIRES|[GH]\d+1|MIXEST|MIXNUM|COM\(\d+\)"
+)
+_SAMPLES, _SEED = 300, 11456  # NONMEM's defaults
+
+
+def is_reserved(label: str) -> bool:
+    """Whether NONMEM has a column of this name that the code need not define."""
+    return label in (*_RESIDUALS, *_SAMPLED) or (
+        label != "IWRES" and _OTHERS.fullmatch(label) is not None
+    )
+
+
+def eta_column(name: str, etas: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    """An ETA on each record of its subject; 0 for the residual ETAs of one subject's data."""
+    number = eta_number(name)
+    assert number
+    return etas[subject, number - 1] if number <= etas.shape[1] else np.zeros(len(subject))
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The values of a fit. As in NONMEM, a residual is 0 where there is no observation."""
+
+    objective: Objective
+    evaluation: Evaluation
+    #: The first ``$TABLE``, whose ESAMPLE, SEED and WRESCHOL hold for all.
+    spec: TableSpec
+
+    def values(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """Those of `names` that pkvpc computes."""
+        engine, fit = self.objective.engine, self.evaluation
+        records, subject = engine.records, engine.records["subject"].to_numpy() - 1
+        in_data = {*engine.run.data_items, "EVID", "MDV"}
+        variables = [name for name in names if name in engine.variables and name not in in_data]
+        if variables:
+            own = engine.predict(fit.values, etas=fit.etas, mixture=fit.mixest, variables=variables)
+        weighted = _RESIDUALS | _BY_INTERACTION[self.objective.method.interaction]
+        by_subject = {"OBJI": fit.subject_ofv, "MIXEST": fit.mixest, "MIXNUM": fit.mixest}
+        found = {}
+        for name in names:
+            if name in in_data:
+                found[name] = records[name].to_numpy(dtype=float)
+            elif name in variables:
+                found[name] = own["SD_" if name == "SD" else name].to_numpy()
+            elif name in by_subject:
+                found[name] = by_subject[name][subject]
+            elif name in weighted and not ("WRES" in name and "WRESCHOL" in self.spec.switches):
+                found[name] = self._residuals[weighted[name]].to_numpy()
+            elif name in _SAMPLED:
+                found[name] = self._sampled[name]
+            elif eta_number(name):
+                found[name] = eta_column(name, fit.etas, subject)
+            elif slope := re.fullmatch(r"([GH])(\d+)1", name):
+                matrix = self._slopes.d_y if slope[1] == "G" else self._slopes.h
+                if 0 < int(slope[2]) <= matrix.shape[1]:
+                    found[name] = np.full(len(records), np.nan)
+                    found[name][self.objective.observations.rows] = matrix[:, int(slope[2]) - 1]
+        return found
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        engine, fit = self.objective.engine, self.evaluation
+        by = [f"ETA{i + 1}" for i in range(engine.n_etas)]
+        return slopes(engine, fit.values, by, etas=fit.etas, mixture=fit.mixest)
+
+    @cached_property
+    def _unfilled(self) -> pd.DataFrame:
+        return residuals(self.objective, self.evaluation)
+
+    @cached_property
+    def _residuals(self) -> pd.DataFrame:
+        frame = self._unfilled
+        frame = frame.assign(CRES=frame["RES"] + frame["PRED"] - frame["CPRED"])
+        return frame.fillna({name: 0.0 for name in frame if name not in ("PRED", "IPRED")})
+
+    @cached_property
+    def _sampled(self) -> dict[str, np.ndarray]:
+        engine = self.objective.engine
+        rows = np.flatnonzero(self._unfilled["RES"].notna())
+        found = {name: np.zeros(len(engine.records)) for name in _SAMPLED}
+        if not rows.size:
+            return found
+
+        from scipy import special
+
+        from pkvpc.stats import npde
+
+        given = {name: int(text) for name, text in self.spec.options.items() if text.isdecimal()}
+        n, seed = max(given.get("ESAMPLE", _SAMPLES), 10), given.get("SEED", _SEED)
+        batches = engine.simulate(self.evaluation.values, n=n, seed=seed, rows=rows)
+        dv, subjects = engine.records[["DV", "subject"]].to_numpy()[rows].T
+        values = np.vstack([dv, *(batch.values["DV"] for batch in batches)]).T
+        found["EPRED"][rows] = values[:, 1:].mean(axis=1)
+        found["ERES"][rows] = dv - found["EPRED"][rows]
+        found["NPD"][rows] = special.ndtri(npde.discrepancies(values))
+        free = np.flatnonzero(npde.varies(values))
+        for own in filter(len, np.split(free, np.flatnonzero(np.diff(subjects[free])) + 1)):
+            found["NPDE"][rows[own]] = np.nan_to_num(npde.npde(values[own]))
+        return found

@@ -1,0 +1,52 @@
+"""Running the user's own NONMEM."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from pkvpc.errors import ToolError
+
+_LAST_LINES = 8
+
+
+def find_nonmem(given: Path | str) -> Path:
+    """The ``nmfe`` script at a path, or on the search path."""
+    if found := shutil.which(given):
+        return Path(found).absolute()
+    raise ToolError(
+        "This is not a program that can be run.",
+        remedy="Give --nonmem the path of NONMEM's nmfe script, such as run/nmfe75.",
+        file=Path(given),
+    )
+
+
+def run_nonmem(program: Path, folder: Path, stem: str) -> None:
+    """Run ``nmfe STEM.mod STEM.lst`` in `folder`, passing what it prints to standard error."""
+    said: list[str] = []
+    try:
+        with subprocess.Popen(
+            [program, f"{stem}.mod", f"{stem}.lst"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as process:
+            for line in process.stdout or ():
+                print(line, end="", file=sys.stderr, flush=True)
+                said = [*said, *filter(None, [line.strip()])][-_LAST_LINES:]
+    except OSError as error:
+        raise ToolError(
+            f"The program does not start ({error.strerror}).",
+            remedy="Check that it runs from a terminal.",
+            file=program,
+        ) from error
+    if not (folder / f"{stem}.lst").is_file():
+        raise ToolError(
+            f"NONMEM ended with status {process.returncode} and wrote no listing. "
+            + (f"Its last words: {' '.join(said)}" if said else "It printed nothing."),
+            remedy="Check its installation and licence.",
+            file=program,
+        )

@@ -1,0 +1,90 @@
+"""The files that a control stream names, brought into one folder."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from pkvpc.errors import InputError
+from pkvpc.nonmem.control import ControlStream, Option, Record
+from pkvpc.nonmem.editing import Edits
+from pkvpc.nonmem.written.raw import SUFFIXES
+from pkvpc.run.files import RunFiles, find_data
+
+_PLAIN = re.compile(r"(?!(?i:CON|PRN|AUX|NUL|COM\d|LPT\d)(\.|$))\w[\w.+#@~ -]{0,120}(?<![. ])")
+_WRITING = ("TABLE", "ESTIMATION", "COVARIANCE", "NONPARAMETRIC", "DESIGN")
+_READING = ("DATA", "MSFI", "INCLUDE")
+_WRITTEN = ("FILE", "MSFOUTFILE")
+_SETTINGS = "pkvpc.yml"
+
+
+@dataclass(frozen=True)
+class Contained:
+    """A control stream that names only files in its own folder, which is to hold the `inputs`."""
+
+    control: ControlStream
+    inputs: dict[str, Path]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Mention:
+    record: Record
+    option: Option
+    name: str
+    is_input: bool
+
+    def error(self, cause: str) -> InputError:
+        return self.record.error(cause, remedy="Give it another name.", line=self.option.line)
+
+
+def own_names(stem: str) -> list[str]:
+    """The files that are named after the run."""
+    return [stem + suffix for suffix in (".mod", ".lst", *SUFFIXES)]
+
+
+def contained(control: ControlStream, files: RunFiles, stem: str, data: Path | None) -> Contained:
+    """`control` without the folders in its file names. `data` stands for the first data set."""
+    mentions = list(_mentions(control))
+    written = {each.name for each in mentions if not each.is_input}
+    moved = next((each.name for each in mentions if each.record.name == "DATA"), None)
+    taken: dict[str, object] = dict.fromkeys(map(str.casefold, [*own_names(stem), _SETTINGS]), "")
+    inputs, outputs, edits = {}, [], Edits(control)
+    for position in reversed(range(len(mentions))):
+        each = mentions[position]
+        name = PureWindowsPath(each.name).name
+        source: Path | PureWindowsPath = PureWindowsPath(each.name)
+        found = None
+        if each.is_input and not (each.record.name == "MSFI" and each.name in written):
+            found = data if data and each.name == moved else find_data(each.name, files)
+        if found is None and each.record.name == "DATA":
+            cause = f"The data set {name} is not where $DATA says."
+            raise each.record.error(cause, remedy="Give its path with --data.")
+        if found:
+            name = name if _PLAIN.fullmatch(name) else f"input{position + 1}.txt"
+            inputs[name], source = found, found.resolve()
+        elif not _PLAIN.fullmatch(name) or name.lower().endswith(".lst"):
+            raise each.error(f"`{each.name}` cannot be the name of a file in the run folder.")
+        else:
+            outputs.append(name)
+        is_raw = each.record.name != "TABLE" and name.casefold() == f"{stem}.ext".casefold()
+        if taken.setdefault(name.casefold(), source) != source and not is_raw:
+            raise each.error(f"Another file in the run folder is called {name}.")
+        if name != each.name:
+            edits.rename(each.option, each.name, name)
+    return Contained(edits.control, inputs, tuple(dict.fromkeys(outputs)))
+
+
+def _mentions(control: ControlStream) -> Iterator[_Mention]:
+    for record in (record for problem in control.problems for record in problem.records):
+        if record.name in _READING and record.options and record.options[0].key != "*":
+            yield _Mention(record, record.options[0], record.options[0].key, True)
+        elif record.name == "SUBROUTINES":
+            routines = (option for option in record.options if "." in (option.value or ""))
+            yield from (_Mention(record, each, each.value or "", True) for each in routines)
+        elif record.name in (*_WRITING, "ETAS", "PHIS", "CHAIN"):
+            chains = any((option.value or "").upper() == "CHAIN" for option in record.options)
+            for option in record.options_taking(*_WRITTEN):
+                if option.means(*_WRITTEN) and option.value:
+                    is_input = chains or record.name not in _WRITING
+                    yield _Mention(record, option, option.value, is_input)

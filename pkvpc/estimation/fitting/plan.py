@@ -1,0 +1,186 @@
+"""What a problem asks to have done, and the refusal of what pkvpc does not do."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pkvpc.errors import SettingsError, UnsupportedError, suggest
+from pkvpc.estimation.method import estimation_options
+from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand
+from pkvpc.nonmem.editing import Edits
+
+METHODS = {
+    "fo": "METHOD=0 POSTHOC",
+    "foce": "METHOD=1",
+    "focei": "METHOD=1 INTERACTION",
+    "laplace": "METHOD=1 LAPLACIAN",
+    "laplacei": "METHOD=1 LAPLACIAN INTERACTION",
+}
+MAX_EVALUATIONS = 9999
+
+_CLASSICAL = ("0", "1", "ZERO", "CONDITIONAL")
+_LIKELIHOODS = ("LIKELIHOOD", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
+_UNSUPPORTED = (
+    *("NONPARAMETRIC", "DESIGN", "CHAIN", "SUPER", "ANNEAL", "ETAS", "PHIS", "OMIT", "RCOV"),
+    *("RCOVI", "INCLUDE"),
+)
+_OWN_METHOD = f"Choose a method with --method ({', '.join(METHODS)}), or run NONMEM with --nonmem."
+_MARK = "; set by pkvpc"
+_REMOVE = "Remove it, or run NONMEM with --nonmem."
+
+
+@dataclass(frozen=True)
+class Step:
+    """One ``$ESTIMATION`` record, by its position. 0 evaluations ask for no search."""
+
+    position: int
+    max_evaluations: int
+    #: THETA, OMEGA or SIGMA, if an estimate of that kind at its boundary stops the covariance step.
+    tested: frozenset[str]
+
+
+@dataclass(frozen=True)
+class CovarianceStep:
+    matrix: Literal["sandwich", "R", "S"] = "sandwich"
+    unconditional: bool = False
+
+
+@dataclass(frozen=True)
+class SimulationStep:
+    seed: int
+    n: int
+    #: From the estimates of the problem that ``$MSFI`` names, not from its initial values.
+    from_final: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    simulation: SimulationStep | None
+    steps: tuple[Step, ...]
+    covariance: CovarianceStep | None
+
+
+def read_plan(problem: Problem, method: str | None = None) -> Plan:
+    """The steps of a problem. With `method`, its estimation is one step by that method."""
+    for record in problem.all(*_UNSUPPORTED):
+        raise _refusal(f"${record.name}", record, _REMOVE)
+    steps = [Step(0, MAX_EVALUATIONS, frozenset())] if method else [*_steps(problem)]
+    return Plan(_simulation(problem), tuple(steps), _covariance(problem) if steps else None)
+
+
+def as_asked(control: ControlStream, method: str | None, covariance: bool | None) -> ControlStream:
+    """The control stream that says what `method` and `covariance` ask for."""
+    if method and method.lower() not in METHODS:
+        raise SettingsError(f"There is no method `{method}`.", remedy=suggest(method, METHODS))
+    edits = Edits(control)
+    for problem in control.problems:
+        estimations, end = problem.all("ESTIMATION"), problem.records[-1]
+        estimates = bool(estimations or (method and not problem.first("SIMULATION")))
+        is_changed = covariance is False or (covariance and not _covariance(problem))
+        if is_changed:
+            edits.retire(problem.all("COVARIANCE"))
+        if method and estimations:
+            new = _estimation_record(problem, method)
+            edits.retire(estimations, f"{new} {_MARK}, in place of")
+        elif method and estimates:
+            edits.add(end, [f"{_estimation_record(problem, method)} {_MARK}"])
+        if is_changed and covariance and estimates:
+            edits.add(end, [f"$COVARIANCE {_MARK}"])
+    return edits.control
+
+
+def last(options: Iterable[Option], *names: str) -> Option | None:
+    """The last of `options` that means one of `names`."""
+    return next((option for option in reversed([*options]) if option.means(*names)), None)
+
+
+def whole_number(record: Record, option: Option | None, default: int) -> int:
+    """An option's value, which counts something."""
+    if option is None:
+        return default
+    if not re.fullmatch(r"\d{1,12}", option.value or ""):
+        raise record.error(
+            f"{option.key.upper()} needs a whole number.",
+            remedy=f"Write it as {option.key.upper()}={default}.",
+            line=option.line,
+        )
+    return int(option.value or "")
+
+
+def _estimation_record(problem: Problem, method: str) -> str:
+    """It keeps what says how to read Y, and the name by which a later problem finds the fit."""
+    options = estimation_options(problem) if problem.first("ESTIMATION") else ()
+    words = ["$ESTIMATION", METHODS[method.lower()], f"MAXEVAL={MAX_EVALUATIONS}"]
+    if kind := last(options, *_LIKELIHOODS, "PREDICTION"):
+        words.append(kind.key)
+    if (saved := last(options, "MSFOUTFILE")) and saved.value:
+        words.append(f'MSFO="{saved.value}"')
+    return " ".join(words + ["NOPRIOR=1"] * bool(problem.first("PRIOR")))
+
+
+def _steps(problem: Problem) -> Iterator[Step]:
+    for position, record in enumerate(problem.all("ESTIMATION")):
+        if record.option("OMITTED"):
+            continue
+        options = estimation_options(problem, position)
+        method = last(options, "METHOD")
+        if method and not expand(method.value or "", _CLASSICAL):
+            raise _refusal(f"METHOD={(method.value or '').upper()}", record, _OWN_METHOD)
+        off = next((o.value for o in reversed(options) if o.key.upper() == "NOPRIOR"), "0")
+        if (prior := problem.first("PRIOR")) and off != "1":
+            remedy = "--method fits the model without its prior; --nonmem runs NONMEM."
+            raise _refusal("priors ($PRIOR)", prior, remedy)
+        limit = whole_number(record, last(options, "MAXEVALS"), MAX_EVALUATIONS)
+        tested = (kind for kind in ("THETA", "OMEGA", "SIGMA") if _is_tested(kind, options))
+        yield Step(position, limit, frozenset(tested))
+
+
+def _is_tested(kind: str, options: Iterable[Option]) -> bool:
+    names = (f"{kind}BOUNDTEST", f"{kind[0]}BOUNDTEST", f"{kind[0]}BT")
+    said = [o.key.upper() for o in options if expand(o.key.upper().removeprefix("NO"), names)]
+    return not (said and said[-1].startswith("NO"))
+
+
+def _covariance(problem: Problem) -> CovarianceStep | None:
+    record = problem.first("COVARIANCE")
+    if record is None or record.option("OMITTED", "NOFCOV"):
+        return None
+    if (sir := record.option("SIRSAMPLE")) and sir.value not in ("0", "-1"):
+        raise _refusal("importance resampling (SIRSAMPLE)", record, _REMOVE)
+    unconditional = record.option("UNCONDITIONAL") is not None
+    given = last(record.options_taking("MATRIX"), "MATRIX")
+    match given and (given.value or "").upper():
+        case None:
+            return CovarianceStep("sandwich", unconditional)
+        case "R" | "S" as matrix:
+            return CovarianceStep(matrix, unconditional)
+    raise record.error("MATRIX is neither R nor S.", remedy="Leave it out for the sandwich.")
+
+
+def _simulation(problem: Problem) -> SimulationStep | None:
+    record = problem.first("SIMULATION")
+    if record is None or record.option("OMITTED"):
+        return None
+    true = (given.value or "").upper() if (given := record.option("TRUE")) else "INITIAL"
+    for what, is_used in {
+        "BOOTSTRAP in $SIMULATION": record.option("BOOTSTRAP"),
+        "TRUE=PRIOR": true.startswith("PRI"),
+        "nonparametric ETAs": re.search(r"(?i)\bNONP", record.code),
+    }.items():
+        if is_used:
+            raise _refusal(what, record, _REMOVE)
+    seed = re.search(r"\(\s*(-?\d{1,18})", record.code)
+    if not seed:
+        raise record.error("$SIMULATION has no seed.", remedy="Write one, as in (12345).")
+    counts = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
+    n = whole_number(record, last(record.options_taking(*counts), *counts), 1) or 1
+    # -1 goes on with the problem before, so it must not repeat that one's numbers.
+    own = int(seed[1]) if int(seed[1]) >= 0 else -problem.number
+    return SimulationStep(own, n, from_final=true.startswith("FIN") or n > 1)
+
+
+def _refusal(what: str, record: Record, remedy: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"pkvpc fit does not implement {what}.", remedy=remedy, file=record.file, line=record.line
+    )

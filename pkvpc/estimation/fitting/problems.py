@@ -1,0 +1,177 @@
+"""Doing what a control stream says, problem by problem, with the output going into a folder."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pkvpc.engine.engine import Engine, engine_for
+from pkvpc.errors import UnsupportedError
+from pkvpc.estimation.fitting.columns import Fitted
+from pkvpc.estimation.fitting.estimate import unfitted
+from pkvpc.estimation.fitting.names import Contained
+from pkvpc.estimation.fitting.plan import Plan, last, read_plan
+from pkvpc.estimation.fitting.results import conditional, written_step
+from pkvpc.estimation.fitting.search import Watcher
+from pkvpc.estimation.fitting.simulated import subproblems
+from pkvpc.estimation.fitting.space import Space
+from pkvpc.estimation.fitting.steps import run_steps
+from pkvpc.estimation.fitting.tables import Table, needed, read_tables
+from pkvpc.estimation.method import read_method
+from pkvpc.formatting import listed
+from pkvpc.jobs.progress import announce
+from pkvpc.nonmem.control import Problem
+from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.written.listing import listing_text
+from pkvpc.nonmem.written.raw import raw_files
+from pkvpc.nonmem.written.tables import TableLayout, table_layouts
+from pkvpc.nonmem.written.values import WrittenProblem
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """A problem that has passed every check. `source` numbers the one that ``$MSFI`` continues."""
+
+    engine: Engine
+    plan: Plan
+    tables: tuple[Table, ...]
+    layouts: tuple[TableLayout, ...]
+    source: int | None
+
+
+@dataclass
+class _Session:
+    folder: Path
+    jobs: int | None
+    watch: Watcher | None
+    #: The estimates of each problem so far.
+    finals: dict[int, Mapping[str, float]] = field(default_factory=dict)
+
+    def solve(self, task: _Task) -> WrittenProblem:
+        engine, plan, run = task.engine, task.plan, task.engine.run
+        written = WrittenProblem(
+            number=run.problem.number,
+            n_records=len(engine.records),
+            n_observations=int(engine.records["MDV"].eq(0).sum()),
+            n_subjects=engine.n_subjects,
+            n_subproblems=plan.simulation.n if plan.simulation else 0,
+            covariance_requested=plan.covariance is not None,
+            notes=list(_notes(run.problem)),
+        )
+        start, names = self.finals[task.source] if task.source else {}, needed(task.tables)
+        if plan.simulation is None:
+            self._tabulate(task, self._estimate(task, engine, start, written, 0), written, 0)
+            return written
+        space = Space(run.model.parameters, run.control.file)
+        truth = space.values(space.free(start if plan.simulation.from_final else {}))
+        replicates = subproblems(engine, truth, plan.simulation, names, self.jobs)
+        for number, values in enumerate(replicates, start=1):
+            if plan.steps:
+                drawn = engine.records.assign(**{name: values[name] for name in run.data_items})
+                own = engine_for(run, drawn, run.dataset.file)
+                values = self._estimate(task, own, start, written, number)
+            self._tabulate(task, values, written, number)
+        return written
+
+    def _estimate(
+        self,
+        task: _Task,
+        engine: Engine,
+        start: Mapping[str, float],
+        written: WrittenProblem,
+        subproblem: int,
+    ) -> dict[str, np.ndarray]:
+        """Add the steps to `written`, and give the tables' values after the last."""
+        for outcome in run_steps(engine, task.plan, start=start, jobs=self.jobs, watch=self.watch):
+            final = conditional(outcome)
+            written.steps.append(written_step(outcome, final, subproblem))
+        self.finals[written.number] = outcome.values
+        if not task.tables:
+            return {}
+        fitted = Fitted(outcome.surface.objective, final, task.tables[0].spec)
+        return fitted.values(needed(task.tables))
+
+    def _tabulate(
+        self, task: _Task, values: dict[str, np.ndarray], written: WrittenProblem, subproblem: int
+    ) -> None:
+        lacking = [name for name in needed(task.tables) if name not in values]
+        if lacking and subproblem <= 1:
+            announce(f"Warning: pkvpc does not compute {listed(lacking)}; the tables hold NaN.")
+            written.notes.append(f"NOT COMPUTED, AND NaN IN THE TABLES: {' '.join(lacking)}")
+        values |= dict.fromkeys(lacking, np.full(len(task.engine.records), np.nan))
+        final = {table.spec.file: table for table in task.tables}  # the others would be replaced
+        for table, layout in zip(task.tables, task.layouts, strict=True):
+            path, goes_on = self.folder / table.spec.file, "FORWARD" in table.spec.switches
+            if table is final[table.spec.file] or "FORWARD" in final[table.spec.file].spec.switches:
+                mode = "a" if goes_on or subproblem > 1 else "w"
+                with path.open(mode, encoding="utf-8", newline="\n") as file:
+                    rows = table.rows(task.engine.records, values)
+                    file.writelines(layout.lines(table.labels, rows, first=not file.tell()))
+
+
+def execute(
+    model: Contained, folder: Path, stem: str, *, jobs: int | None, watch: Watcher | None
+) -> None:
+    """Write the listing, the raw files and the tables. Every refusal comes before any search."""
+    started = time.process_time()
+    tasks = [_task(model, problem) for problem in model.control.problems]
+    problems = list(map(_Session(folder, jobs, watch).solve, tasks))
+    files = raw_files([step for problem in problems for step in problem.steps])
+    files[".lst"] = listing_text(model.control.text, problems, time.process_time() - started)
+    for suffix, text in files.items():
+        (folder / (stem + suffix)).write_text(text, encoding="utf-8", newline="\n")
+
+
+def _task(model: Contained, problem: Problem) -> _Task:
+    plan, earlier = read_plan(problem), model.control.problems[: problem.number]
+    if not (plan.steps or plan.simulation):
+        raise problem.records[0].error(
+            "This problem has nothing to estimate or to simulate.",
+            remedy="Add $ESTIMATION or $SIMULATION, or give --method.",
+        )
+    source = _source(problem, earlier[:-1])
+    name = next(filter(None, map(data_name, reversed(earlier))), "")
+    run = unfitted(model.control, problem.number, model.inputs.get(name))
+    engine = engine_for(run)
+    for step in plan.steps:
+        read_method(run, step=step.position)
+    Space(run.model.parameters, run.control.file)
+    tables = read_tables(engine)
+    layouts = table_layouts([table.spec for table in tables], model.control)
+    return _Task(engine, plan, tables, tuple(layouts), source)
+
+
+def _source(problem: Problem, earlier: tuple[Problem, ...]) -> int | None:
+    if not (record := problem.first("MSFI")):
+        return None
+    for other in reversed(earlier):
+        options = (o for each in other.all("ESTIMATION") for o in each.options_taking("MSFOUTFILE"))
+        saved = last(options, "MSFOUTFILE")
+        if (
+            saved
+            and record.options
+            and saved.value == record.options[0].key
+            and read_plan(other).steps
+        ):
+            return other.number
+    raise UnsupportedError(
+        "pkvpc reads no $MSFI file, but for the MSFO of an earlier problem in the same stream.",
+        remedy="Write the values in $THETA, $OMEGA and $SIGMA, or run NONMEM with --nonmem.",
+        file=record.file,
+        line=record.line,
+    )
+
+
+def _notes(problem: Problem) -> Iterator[str]:
+    if problem.first("PRIOR") and problem.first("ESTIMATION"):
+        yield "THE PRIOR IS NOT USED (NOPRIOR=1)."
+    if problem.first("SIMULATION"):
+        yield "THE RANDOM NUMBERS ARE PKVPC'S. NONMEM WOULD DRAW OTHERS FROM THE SAME SEED."
+    if problem.first("SCATTERPLOT"):
+        yield "NO SCATTERPLOT IS DRAWN."
+    if any(each.option("VARCALC") for each in problem.all("TABLE")):
+        yield "VARCALC IS NOT USED: THE TABLES HAVE NO STANDARD ERRORS."
+    if any(not any(o.means("FILE") for o in each.options) for each in problem.all("TABLE")):
+        yield "A TABLE WITHOUT FILE= IS NOT PRINTED."

@@ -1,0 +1,126 @@
+"""A problem's estimation steps, one after the other, and the covariance step after the last."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pkvpc.engine.engine import Engine
+from pkvpc.errors import DataError
+from pkvpc.estimation.fitting.covariance import Covariance, covariance, not_run
+from pkvpc.estimation.fitting.plan import CovarianceStep, Plan, Step
+from pkvpc.estimation.fitting.search import Search, Watcher, search
+from pkvpc.estimation.fitting.space import Space
+from pkvpc.estimation.fitting.surface import Point, Surface
+from pkvpc.estimation.method import read_method
+from pkvpc.estimation.objective import Objective
+
+_ENDINGS = {
+    "converged": "MINIMIZATION SUCCESSFUL",
+    "evaluations": "MINIMIZATION TERMINATED\nDUE TO MAX. NO. OF FUNCTION EVALUATIONS EXCEEDED",
+    "stalled": "MINIMIZATION TERMINATED\nDUE TO ROUNDING ERRORS: NO STEP LOWERS THE OBJ. FUNC., "
+    "BUT ITS GRADIENT IS NOT 0",
+    "infinite": "MINIMIZATION TERMINATED\nDUE TO PROXIMITY OF LAST ITERATION EST. TO A VALUE\n"
+    "AT WHICH THE OBJ. FUNC. IS INFINITE",
+}
+
+
+@dataclass(eq=False)
+class Outcome:
+    """What one step found. `search` is None where it only evaluates."""
+
+    surface: Surface
+    final: Point
+    search: Search | None
+    evaluations: int
+    seconds: float
+    #: The parameters at a boundary, and how, in words.
+    boundary: Mapping[str, str] = field(default_factory=dict)
+    covariance: Covariance | None = None
+    covariance_seconds: float | None = None
+
+    @property
+    def values(self) -> dict[str, float]:
+        return self.final.evaluation.values.by_name()
+
+    @property
+    def successful(self) -> bool:
+        return self.search is None or self.search.ending == "converged"
+
+    @property
+    def messages(self) -> tuple[str, ...]:
+        """How the search ended, in NONMEM's words where it has them."""
+        if self.search is None:
+            return ()
+        lines = [_ENDINGS[self.search.ending]]
+        if unsettled := int((~self.final.evaluation.converged).sum()):
+            lines += [
+                "HOWEVER, PROBLEMS OCCURRED WITH THE MINIMIZATION.",
+                f"NO. OF INDIVIDUALS WHOSE ETA SEARCH DID NOT CONVERGE: {unsettled}",
+            ]
+        lines.append(f"NO. OF FUNCTION EVALUATIONS USED: {self.evaluations}")
+        if np.isfinite(self.search.gain):
+            lines.append(f"FURTHER DECREASE OF THE OBJ. FUNC. EXPECTED: {self.search.gain:.1E}")
+        if self.boundary:
+            lines.append("PARAMETER ESTIMATE IS NEAR ITS BOUNDARY")
+            lines += [f"{name} {how}" for name, how in self.boundary.items()]
+        return ("\n".join(lines),)
+
+
+def run_steps(
+    engine: Engine,
+    plan: Plan,
+    *,
+    start: Mapping[str, float],
+    jobs: int | None,
+    watch: Watcher | None = None,
+) -> Iterator[Outcome]:
+    """Each step starts where the one before ended, and the first from `start` or the stream."""
+    run = engine.run
+    space = Space(run.model.parameters, run.control.file)
+    methods = [read_method(run, step=step.position) for step in plan.steps]
+    if not engine.records["MDV"].eq(0).any():
+        raise DataError("There are no observations to fit.", remedy="Check MDV, EVID and IGNORE.")
+    free = space.inside(space.free(start))
+    for step, method in zip(plan.steps, methods, strict=True):
+        outcome = _estimated(
+            Surface(Objective(engine, method, jobs=jobs), space), free, step, watch
+        )
+        if plan.covariance and step is plan.steps[-1]:
+            started = time.perf_counter()
+            outcome.covariance = _covariance(outcome, step, plan.covariance)
+            outcome.covariance_seconds = time.perf_counter() - started
+        free = outcome.final.free
+        yield outcome
+
+
+def _estimated(surface: Surface, free: np.ndarray, step: Step, watch: Watcher | None) -> Outcome:
+    started = time.perf_counter()
+    try:
+        first = surface.at(free, strict=True)
+    except DataError as error:
+        cause = f"The objective function has no value at the initial estimates. {error.cause}"
+        raise DataError(cause, remedy=error.remedy, file=error.file, line=error.line) from error
+    if not (step.max_evaluations and len(free)):
+        return Outcome(surface, first, None, 1, time.perf_counter() - started)
+    if first.ofv == np.inf:
+        raise DataError(
+            "The objective function has no gradient at the initial estimates.",
+            remedy="Try other initial values.",
+        )
+    found = search(surface, first, step.max_evaluations, watch)
+    final, seconds = found.iterations[-1], time.perf_counter() - started
+    boundary = surface.space.at_boundary(final.free, final.scores)
+    return Outcome(surface, final, found, surface.evaluations, seconds, boundary)
+
+
+def _covariance(outcome: Outcome, step: Step, asked: CovarianceStep) -> Covariance:
+    if outcome.final.ofv == np.inf:
+        return not_run("THE OBJ. FUNC. HAS NO GRADIENT")
+    if not asked.unconditional:
+        if not outcome.successful:
+            return not_run("THE MINIMIZATION WAS TERMINATED. UNCONDITIONAL WOULD TRY IT.")
+        if any(name[:5] in step.tested for name in outcome.boundary):
+            return not_run("AN ESTIMATE IS NEAR ITS BOUNDARY. UNCONDITIONAL WOULD TRY IT.")
+    return covariance(outcome.surface, outcome.final, asked.matrix, outcome.boundary)
