@@ -51,7 +51,7 @@ def equations(run: Run) -> Iterator[Block]:
         ]
     )
     for title, lines in explained.groups.items():
-        yield Paragraph(Strong(title))
+        yield Paragraph([Strong(title)])
         yield from _typeset(lines)
 
 
