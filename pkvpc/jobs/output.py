@@ -17,7 +17,7 @@ from pkvpc.errors import ToolError
 
 MANIFEST_VERSION = 1
 _PRIVATE = ".pkvpc"
-_MANIFEST = Path(_PRIVATE, "manifest.json")
+MANIFEST = Path(_PRIVATE, "manifest.json")
 
 _Entries = list[tuple[str, str]]  # a file's name in the folder, and its checksum
 
@@ -148,7 +148,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
 
 def _read_manifest(folder: Path) -> _Entries:
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["version"] != MANIFEST_VERSION:
             raise ToolError(
                 "Another version of pkvpc wrote this folder.",
@@ -168,7 +168,7 @@ def _read_manifest(folder: Path) -> _Entries:
 def _write_manifest(folder: Path, entries: _Entries) -> None:
     files = [{"name": name, "sha256": checksum} for name, checksum in entries]
     manifest = {"version": MANIFEST_VERSION, "files": files}
-    write_file(folder / _MANIFEST, json.dumps(manifest, indent=1).encode())
+    write_file(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
 
 
 def _checksum(path: Path) -> str:

@@ -1,6 +1,23 @@
-"""How many processes a job may use."""
+"""Many calls of one function, made here, on local processes or on a Dask cluster.
+
+All three take the same path: the function and what its calls share are pickled once, each call is
+submitted to an executor, and results come back as they finish. No worker reads or writes a file of
+the client's, and none imports the user's script.
+"""
 
 import os
+import pickle
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
+
+from pkvpc.errors import SettingsError, ToolError
+
+Key = TypeVar("Key", bound=Hashable)
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 def available_cores() -> int:
@@ -8,3 +25,103 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+class _Backend(Protocol):
+    def __call__(self, packed: bytes, tasks: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+        """Each key with `call(packed, task)`, as the calls finish."""
+
+
+class Workers(ExitStack):
+    """A context in which to `map` over `jobs` processes (all cores), or a Dask `scheduler`.
+
+    Nothing is started until there is work. One job is this process itself.
+
+    >>> with Workers(jobs=1) as workers:
+    ...     dict(workers.map(pow, 2, {"a": 3, "b": 4}))
+    {'a': 8, 'b': 16}
+    """
+
+    def __init__(self, *, jobs: int | None = None, scheduler: str | None = None) -> None:
+        super().__init__()
+        if jobs is not None and jobs < 1:
+            raise SettingsError(f"`jobs` is {jobs}.", remedy="Give 1 or more.")
+        self._jobs, self._scheduler = jobs or available_cores(), scheduler
+        self._backend: _Backend | None = None
+
+    def map(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Mapping[Key, Task]
+    ) -> Iterator[tuple[Key, Result]]:
+        """Each key with `function(shared, task)`, in the order in which they finish.
+
+        `function` is one that a worker can import. It must not change `shared`, and may be called
+        twice for a task if a worker is lost. What it raises is raised here.
+        """
+        if not tasks:
+            return
+        if self._backend is None:
+            if self._scheduler:
+                from pkvpc.jobs.cluster import connected
+
+                self._backend = self.enter_context(connected(self._scheduler))
+            elif min(self._jobs, len(tasks)) > 1:
+                self._backend = self.enter_context(_processes(min(self._jobs, len(tasks))))
+        yield from (self._backend or _here)(pickle.dumps((function, shared)), tasks)
+
+
+def call(packed: bytes, task: Any) -> Any:
+    """What a worker does for one task."""
+    function, shared = _unpacked(packed)
+    return function(shared, task)
+
+
+_unpacked = lru_cache(maxsize=1)(pickle.loads)
+
+
+def _here(packed: bytes, tasks: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    return ((key, call(packed, task)) for key, task in tasks.items())
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[_Backend]:
+    from multiprocessing import Pipe
+
+    import loky
+
+    lifeline, held = Pipe(duplex=False)
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_follow, initargs=(lifeline,), env=one_thread
+    )
+
+    def run(packed: bytes, tasks: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+        try:
+            keys = {pool.submit(call, packed, task): key for key, task in tasks.items()}
+            for future in loky.as_completed(keys):
+                yield keys.pop(future), future.result()
+        except loky.BrokenProcessPool as error:
+            raise ToolError(
+                "A worker process was killed, perhaps for lack of memory.",
+                remedy="Run the command again, with fewer jobs (`-j`) if memory is short.",
+            ) from error
+
+    with lifeline, held:
+        try:
+            yield run
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _follow(lifeline: Any) -> None:
+    """Make this worker leave Ctrl-C to its client, and end when the client does, however."""
+    import signal
+    import threading
+
+    def wait() -> None:
+        try:
+            lifeline.poll(None)
+        finally:
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pkvpc.errors import DataError, ToolError
+from pkvpc.jobs.output import publish_folder
+from pkvpc.jobs.resumable import Job
+from pkvpc.jobs.workers import Workers
+
+ROOT = Path(__file__).resolve().parents[2]
+calls = []
+
+
+def noted(factor, task):
+    calls.append(task)
+    if task == "bad":
+        raise DataError("Bad.", remedy="Mend it.")
+    return factor * task
+
+
+def test_processes_serve_a_script_that_has_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from pkvpc.jobs.workers import Workers\n"
+        "print('started')\n"
+        "with Workers(jobs=2) as workers:\n"
+        "    print(sorted(workers.map(pow, 2, {n: n for n in range(3)})))\n"
+    )
+    done = subprocess.run(
+        [sys.executable, tmp_path / "script.py"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+    )
+    assert (done.stdout, done.stderr) == ("started\n[(0, 1), (1, 2), (2, 4)]\n", "")
+
+
+def test_a_lost_process_gives_a_message():
+    import operator
+
+    with Workers(jobs=2) as workers, pytest.raises(ToolError, match="was killed"):
+        list(workers.map(operator.call, os._exit, {1: 1, 2: 1}))
+
+
+def test_a_job_repeats_only_what_is_unfinished_damaged_or_different(tmp_path):
+    def run(tasks, factor=2):
+        calls.clear()
+        job = Job(tmp_path, ["result.json"], Workers(jobs=1))
+        return job.run("Work", noted, factor, tasks, content=bytes(factor))
+
+    with pytest.raises(DataError):
+        run([1, 2, "bad", 3])
+    assert (run([3, 2, 1]), calls) == ([6, 4, 2], [3])
+    next((tmp_path / ".pkvpc" / "done").iterdir()).write_bytes(b"")
+    assert (run([1, 2, 3]), len(calls)) == ([2, 4, 6], 1)
+    assert (run([1, 2], factor=3), calls) == ([3, 6], [1, 2])
+
+
+def test_a_job_leaves_another_commands_output_alone(tmp_path):
+    publish_folder(tmp_path, {"run.lst": Path(__file__)})
+    with pytest.raises(ToolError, match="other output"):
+        Job(tmp_path, ["result.json"], Workers(jobs=1))
