@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments, complain
+from pkvpc.cli.text import aligned, printable, search_text
 from pkvpc.errors import PkvpcError
 
 if TYPE_CHECKING:
@@ -53,13 +54,9 @@ def _text(result: Summary) -> str:
     lines = [f"  {name:<16} {value}" for name, value in facts.items() if value is not None]
     parts = ["\n".join([f"Run {result.run}", *lines]), result.message]
     if len(result.parameters):
-        table = parameters(result.parameters).drop(columns="Description", errors="ignore")
-        width = max(map(len, table["Parameter"]))
-        parts.append(
-            table.to_string(index=False, formatters={"Parameter": f"{{:<{width}}}".format})
-        )
+        table = parameters(result.parameters, result.resampled)
+        parts.append(aligned(table.drop(columns="Description", errors="ignore")))
+    parts += map(search_text, result.searches)
     flags = [f"  - {flag}" for flag in result.flags]
     parts.append("\n".join(["Flags", *flags]) if flags else "No flags.")
-    # A run's files can hold escape sequences, which a terminal would act on.
-    text = "\n\n".join(filter(None, parts)) + "\n"
-    return "".join(letter for letter in text if letter.isprintable() or letter == "\n")
+    return printable(parts) + "\n"

@@ -71,6 +71,16 @@ def parameters(run: Run) -> pd.DataFrame:
     return table.iloc[order].astype({"fixed": "boolean"})
 
 
+def on_shown_scale(run: Run, values: pd.DataFrame) -> pd.DataFrame:
+    """Columns of values on NONMEM's scale, transformed as `parameters` transforms an estimate."""
+    declared = _keyed(run)
+
+    def shown(column: pd.Series) -> pd.Series:
+        return column.map(lambda value: _shown(declared[str(column.name)], value, 0)["value"])
+
+    return values.apply(shown)
+
+
 def _keyed(run: Run) -> dict[str, Parameter]:
     """The model's parameters, with what the user's own key says in place of comments and code."""
     declared = dict(run.declared)

@@ -8,7 +8,9 @@ import pandas as pd
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.parameters import parameters
+from pkvpc.evaluation.resampling.precision import Precision, main_precision
 from pkvpc.run.run import Run
+from pkvpc.run.searches import Search, find_searches
 
 _RAW = ["name", "label", "estimate", "se", "fixed"]
 
@@ -32,12 +34,20 @@ class Summary:
     covariance: str
     parameters: pd.DataFrame
     flags: tuple[str, ...]
+    #: The bootstrap or SIR beside the run, and the covariate searches that start or end at it.
+    resampled: Precision | None
+    searches: tuple[Search, ...]
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with the parameters on NONMEM's own scale."""
         raw = self.parameters.reset_index().reindex(columns=_RAW).astype(object)
         rows = raw.where(raw.notna(), None).to_dict("records")
-        return vars(self) | {"parameters": rows, "flags": list(self.flags)}
+        return vars(self) | {
+            "parameters": rows,
+            "flags": list(self.flags),
+            "resampled": self.resampled and self.resampled.as_dict(),
+            "searches": [search.as_dict() for search in self.searches],
+        }
 
 
 def summary(run: Run) -> Summary:
@@ -55,4 +65,6 @@ def summary(run: Run) -> Summary:
         covariance=fit.covariance,
         parameters=pd.DataFrame() if isinstance(table, PkvpcError) else table,
         flags=tuple(flags(run)),
+        resampled=main_precision(run),
+        searches=find_searches(run)[0],
     )

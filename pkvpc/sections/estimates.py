@@ -8,12 +8,13 @@ from pkvpc.blocks import Block, Paragraph, Ref, Table
 from pkvpc.evaluation import parameters as results
 from pkvpc.evaluation.estimation import missing_precision
 from pkvpc.evaluation.flags import status_sentence
+from pkvpc.evaluation.resampling.precision import Precision, main_precision
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import section, sentences
 from pkvpc.tables import parameters as cells
 
 _TEXT_COLUMNS = ("Parameter", "Description", "Index", "Label", "Label from", "Form", "Meaning")
-_MAIN_COLUMNS = ["Parameter", "Estimate", "RSE (%)", "95% CI", "Meaning"]
+_DETAILS = ["Description", "Index", "Shrinkage (%)"]
 
 
 @section("parameter estimates")
@@ -28,19 +29,20 @@ def parameters(run: Run) -> Iterator[Block]:
                 "scale from the way the code uses it. ",
             ),
             Ref("tbl-raw-estimates"),
-            " shows both for checking, beside NONMEM's own values.",
+            f" shows both for checking, beside {run.made_by}'s own values.",
         ]
     )
-    shown = cells.parameters(table)
+    resampled = main_precision(run)
+    shown = cells.parameters(table, resampled)
     kind = "Parameter estimates" if run.fit.estimated else "Parameter values, not estimated"
     yield Table(
         "parameters",
         shown,
         f"{kind}, {run.title}.",
-        notes=list(filter(None, _notes(run, table))),
+        notes=list(filter(None, [*_notes(run, table), _resampling_note(resampled)])),
         align=_alignment(shown),
         groups=table["panel"].map(cells.PANELS).tolist(),
-        data=table.reset_index(),
+        data=(table.join(resampled.columns) if resampled else table).reset_index(),
     )
 
 
@@ -51,7 +53,9 @@ def main_parameters(run: Run, *, most: int) -> Iterator[Block]:
     rank = table["panel"].map({"structural": 0, "between-subject": 1, "correlation": 2.5}).fillna(2)
     chosen = (rank + 3 * table["fixed"].fillna(False)).sort_values(kind="stable").index[:most]
     main = table[table.index.isin(chosen)]
-    shown = cells.parameters(main).filter(_MAIN_COLUMNS)
+    # Resampled intervals stand in where the covariance step gave none.
+    resampled = main_precision(run) if main["se"].isna().all() else None
+    shown = cells.parameters(main, resampled).drop(columns=_DETAILS, errors="ignore")
     part = (
         f"Main parameters ({len(main)} of {len(table)})" if len(main) < len(table) else "Parameters"
     )
@@ -66,7 +70,7 @@ def main_parameters(run: Run, *, most: int) -> Iterator[Block]:
     )
 
 
-@section("NONMEM's estimates")
+@section("the untransformed estimates")
 def raw_estimates(run: Run) -> Iterator[Block]:
     """The estimates on NONMEM's scale, with the labels and forms that the report relies on."""
     table, fit = results.parameters(run), run.fit
@@ -74,13 +78,23 @@ def raw_estimates(run: Run) -> Iterator[Block]:
     yield Table(
         "raw-estimates",
         shown,
-        f"Estimates as NONMEM gives them, {run.title}.",
+        f"Estimates as {run.made_by} gives them, {run.title}.",
         notes=[
             f"Read from {fit.source.name if fit.source else 'the listing'}. OMEGA and SIGMA are "
             "variances and covariances. Form: how the code uses the parameter. SE: standard error."
         ],
         align=_alignment(shown),
         data=run.require_estimates().reset_index(),
+    )
+
+
+def _resampling_note(resampled: Precision | None) -> str:
+    if resampled is None:
+        return ""
+    interval = " and 2.5th to 97.5th percentile" * resampled.has_interval
+    return (
+        f"{resampled.title}: median{interval} of {resampled.basis} by "
+        f"{resampled.resamples.made_by}, transformed like the estimate."
     )
 
 
@@ -134,7 +148,9 @@ def _notes(run: Run, table: pd.DataFrame) -> list[str]:
         if "scaled" in scales
         else "",
         "r: correlation." if table["r"].notna().any() else "",
-        "Shrinkage is NONMEM's, on the SD scale." if table["shrinkage"].notna().any() else "",
+        f"Shrinkage is {run.made_by}'s, on the SD scale."
+        if table["shrinkage"].notna().any()
+        else "",
     )
     doubts = (
         f"† {row.title} is shown untransformed. {row.note}"

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from pkvpc.evaluation.resampling.precision import Precision
 from pkvpc.formatting import significant
 from pkvpc.settings.schema import with_unit
 from pkvpc.tables.cells import cells, span, without_blank_columns
@@ -18,10 +19,10 @@ PANELS = {
 }
 
 
-def parameters(table: pd.DataFrame) -> pd.DataFrame:
+def parameters(table: pd.DataFrame, resampled: Precision | None = None) -> pd.DataFrame:
     """Estimates as a reader needs them: on their natural scale, with precision and variability."""
     rows = list(table.fillna({"fixed": False}).itertuples())
-    unknown = "not available" if table["se"].isna().all() else ""
+    unknown = "not available" if table["se"].isna().all() and resampled is None else ""
     columns = {
         "Parameter": [with_unit(row.label, row.unit) + ("†" if row.note else "") for row in rows],
         "Description": table["description"].tolist(),
@@ -29,6 +30,7 @@ def parameters(table: pd.DataFrame) -> pd.DataFrame:
         "Estimate": [significant(row.value) + (" (fixed)" if row.fixed else "") for row in rows],
         "RSE (%)": cells(table["rse"]),
         "95% CI": ["" if row.fixed else span(row.lower, row.upper) or unknown for row in rows],
+        **(_resampled(table, resampled) if resampled else {}),
         "Meaning": [_meaning(row) for row in rows],
         "Shrinkage (%)": cells(table["shrinkage"], "{:.1f}"),
     }
@@ -54,6 +56,12 @@ def raw_estimates(table: pd.DataFrame, *, digits: int) -> pd.DataFrame:
         ],
     }
     return without_blank_columns(pd.DataFrame(columns))
+
+
+def _resampled(table: pd.DataFrame, resampled: Precision) -> dict[str, list[str]]:
+    rows = resampled.table.reindex(table.index).itertuples()
+    medians = [with_unit(significant(row.median), span(row.lower, row.upper)) for row in rows]
+    return {f"{resampled.title} median{' (95% CI)' * resampled.has_interval}": medians}
 
 
 def _meaning(row: Any) -> str:

@@ -1,0 +1,42 @@
+"""Results as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pkvpc.run.searches import Search
+
+
+def aligned(table: pd.DataFrame) -> str:
+    """A table of text cells, with its first column to the left."""
+    first = table.columns[0]
+    width = max(map(len, [first, *table[first]]))
+    left = f"{{:<{width}}}".format
+    return (
+        table.assign(**{first: table[first].map(left)})
+        .rename(columns={first: left(first)})
+        .to_string(index=False)
+    )
+
+
+def printable(parts: Iterable[str]) -> str:
+    """Paragraphs, less the escape sequences that a run's files can hold."""
+    text = "\n\n".join(filter(None, parts))
+    return "".join(letter for letter in text if letter.isprintable() or letter == "\n")
+
+
+def search_text(search: Search) -> str:
+    """The table of a search's steps, and where it ends."""
+    from pkvpc.tables.resampling import steps
+
+    where = f" in {search.file.parent.name}" if search.file else ""
+    heading = (
+        f"Covariate search by {search.made_by}{where}: "
+        f"OFV {search.base_ofv:.3f} to {search.final_ofv:.3f}"
+    )
+    effects = ["Final model", *(f"  - {each}" for each in search.effects)] * bool(search.effects)
+    return printable([heading, aligned(steps(search)), "\n".join(effects), *search.notes])

@@ -1,0 +1,1 @@
+"""Bootstraps and covariate searches: making them, and what their results say of a run."""

@@ -1,0 +1,75 @@
+"""The log of PsN's stepwise covariate search, ``scmlog.txt``."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pkvpc.errors import InputError
+from pkvpc.text import read_text
+
+_HEADING = re.compile(r"^MODEL +TEST\b.*$", re.MULTILINE)
+# The columns are of fixed width with five decimals, so large values touch each other.
+_VALUE = r" *(-?\d+\.\d{5}|FAILED)"
+_ROW = re.compile(
+    rf"^(\w+)-(\d+?) *(?:PVAL|OFV){_VALUE * 3} *[<>]{_VALUE} *(-?\d+)? *(YES!)? *(\S*) *$",
+    re.MULTILINE,
+)
+_ANY_ROW = re.compile(r"^\w+-\d+ *(?:PVAL|OFV)", re.MULTILINE)
+_CHOSEN = re.compile(r"chosen in this \w+ step: *(\w+)-(\w+)-(\d+)")
+_CRITERION = re.compile(r"^CRITERION +PVAL *[<>] *(\d*\.?\d+(?:e-\d+)?)", re.MULTILINE)
+_INCLUDED = re.compile(r"^Relations included after this step:\n((?:\w.*\n)*)", re.MULTILINE)
+
+
+def read_scm_log(path: Path) -> pd.DataFrame:
+    """A row per model tested, in the log's order.
+
+    The columns are `step`, `direction`, `level` (the p-value asked for), `parameter`, `covariate`,
+    `state`, `base_ofv`, `ofv`, `df`, `p`, `significant` and `chosen`. Where a name such as CLWGT
+    cannot be split with certainty, it is the `covariate` and the `parameter` is empty.
+    """
+    text = read_text(path)
+    parameters = {
+        line.split()[0] for block in _INCLUDED.findall(text) for line in block.splitlines()
+    }
+    steps = zip(_HEADING.findall(text), _HEADING.split(text)[1:], strict=True)
+    rows = [
+        {"step": number, "direction": "backward" if "INSIGNIFICANT" in heading else "forward"} | row
+        for number, (heading, body) in enumerate(steps, start=1)
+        for row in _rows(body, parameters, backward="INSIGNIFICANT" in heading)
+    ]
+    if not rows or len(rows) != len(_ANY_ROW.findall(text)):
+        raise InputError(
+            "This cannot be read as the log of PsN's scm.",
+            remedy="Check that the file is whole.",
+            file=path,
+        )
+    tests = pd.DataFrame(rows)
+    return tests.assign(level=tests.groupby("direction")["level"].ffill())
+
+
+def _rows(body: str, parameters: set[str], *, backward: bool) -> Iterator[dict[str, Any]]:
+    chosen, level = _CHOSEN.search(body), _CRITERION.search(body)
+    for name, state, base, new, _, _, df, yes, p in _ROW.findall(body):
+        is_chosen = chosen is not None and (name, state) == (chosen[1] + chosen[2], chosen[3])
+        owners = [chosen[1]] if chosen and is_chosen else list(filter(name.startswith, parameters))
+        parameter = owners[0] if len(owners) == 1 else ""
+        yield {
+            "level": float(level[1]) if level else math.nan,
+            "parameter": parameter,
+            "covariate": name.removeprefix(parameter),
+            "state": int(state),
+            "base_ofv": _number(base),
+            "ofv": _number(new),
+            "df": abs(_number(df)),
+            "p": _number(p) if _number(p) <= 1 else math.nan,  # 999 and 9999 are codes
+            "significant": new != "FAILED" and bool(yes) != backward,
+            "chosen": is_chosen,
+        }
+
+
+def _number(text: str) -> float:
+    return float(pd.to_numeric(text, errors="coerce"))

@@ -1,0 +1,49 @@
+"""The histograms of a bootstrap or a SIR."""
+
+import textwrap
+
+import pandas as pd
+from plotnine import (
+    aes,
+    element_text,
+    facet_wrap,
+    geom_rect,
+    geom_vline,
+    ggplot,
+    labs,
+    scale_color_manual,
+    scale_linetype_manual,
+    theme,
+)
+
+from pkvpc.plots.scales import linear_axes
+from pkvpc.plots.scatter import layout
+from pkvpc.plots.theme import BLUE, RED, report_theme
+
+_MARKS = {"Estimate": (RED, "solid"), "Median": ("black", "dotted"), "95% CI": ("black", "dashed")}
+
+
+def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
+    """A histogram for each `panel`, with a line for the estimate, the median and the interval."""
+    n_rows, n_columns = layout(bars["panel"].nunique(), 3)
+    colours, lines = ({name: style[n] for name, style in _MARKS.items()} for n in (0, 1))
+    marks = marks.assign(
+        mark=pd.Categorical(marks["mark"], list(_MARKS)).remove_unused_categories()
+    )
+    corners = aes(xmin="left", xmax="right", ymin=0, ymax="count")
+    return (
+        ggplot(bars)
+        + geom_rect(corners, fill="#bcd3e8", color=BLUE, size=0.2)
+        + geom_vline(aes(xintercept="x", color="mark", linetype="mark"), marks, size=0.6)
+        + facet_wrap("panel", ncol=n_columns, scales="free", labeller=_wrapped)
+        + scale_color_manual(values=colours)
+        + scale_linetype_manual(values=lines)
+        + linear_axes(sparse=True)
+        + labs(x="Value", y="Samples")
+        + report_theme(1.0 + 1.3 * n_rows)
+        + theme(axis_text=element_text(size=7))
+    )
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label, 28)

@@ -1,0 +1,79 @@
+"""Results that were made from a run and lie near it, and the form in which pkvpc stores them."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pkvpc.errors import InputError, SettingsError
+from pkvpc.run.folders import entries
+from pkvpc.run.run import Run
+from pkvpc.text import read_text
+from pkvpc.version import __version__
+
+T = TypeVar("T")
+
+_SAME_OFV = 0.01
+
+
+def folders_beside(run: Run, named: str | None, *, setting: str) -> list[Path]:
+    """The folder `named` in a setting, or else the run's, the one above, and those in either."""
+    own = run.files.folder
+    if named is not None:
+        if not os.path.isdir(own / named):  # noqa: PTH112 (never raises)
+            raise SettingsError(
+                f"`{setting}` is {named}, which is not a folder.",
+                remedy="Give its path from the run's folder.",
+            )
+        return [own / named]
+    places = [own, *([run.files.control.parent] if run.files.control else []), own.parent]
+    found = (path for place in places for path in (place, *entries(place)))
+    return [
+        path
+        for path in dict.fromkeys(found)
+        if os.access(path, os.R_OK | os.X_OK) and path.is_dir()
+    ]
+
+
+def has_ofv(run: Run, ofv: float) -> bool:
+    """Whether `ofv` is that of the run's reported fit, as nearly as a second fit would give it."""
+    own = run.fit.step.ofv if run.fit.step else None
+    return own is not None and abs(own - ofv) <= _SAME_OFV
+
+
+def stored(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
+    """A JSON file that says what it is. A number that is not finite is null."""
+    about = {"format": f"pkvpc {kind}", "version": version, "pkvpc": __version__}
+    return json.dumps(finite(about | dict(content)), indent=1, allow_nan=False).encode()
+
+
+def read_stored(path: Path, kind: str, readers: Mapping[int, Callable[[Any], T]]) -> T:
+    """A `stored` file, through the reader of its version. A reader is never removed."""
+    try:
+        content = json.loads(read_text(path))
+        if content["format"] != f"pkvpc {kind}":
+            raise ValueError(kind)
+        if content["version"] > max(readers):
+            raise InputError(
+                f"A later pkvpc wrote this {kind}, in format {content['version']}.",
+                remedy="Upgrade pkvpc.",
+                file=path,
+            )
+        return readers[content["version"]](content)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"This cannot be read as a {kind} by pkvpc.",
+            remedy="Delete the file and run the command again: finished fits are kept.",
+            file=path,
+        ) from error
+
+
+def finite(value: Any) -> Any:
+    """Plain values with None for each number that JSON cannot hold."""
+    if isinstance(value, dict):
+        return {key: finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

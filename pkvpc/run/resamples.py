@@ -1,0 +1,192 @@
+"""A run's bootstrap or SIR samples, by pkvpc or by PsN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import InputError, PkvpcError, attempt
+from pkvpc.nonmem.psn_samples import Tool, find_raw_results, read_raw_results, requested_samples
+from pkvpc.run.beside import folders_beside, has_ofv, read_stored, stored
+from pkvpc.run.run import Run
+
+FILE = "bootstrap.json"
+FORMAT_VERSION = 1
+STATUSES = ("successful", "near a boundary", "terminated", "failed")
+
+_SAME_ESTIMATE = 0.01  # relative; a listing has three digits
+_ORIGINAL_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """Sets of parameter values on NONMEM's scale, and the `original` fit that they surround.
+
+    `samples` has each one's `status`, `ofv` and `message`, and its `weight`: 1 in a bootstrap, and
+    the number of times that SIR drew it. `values` has the same rows, and names as in ``.ext``.
+    """
+
+    kind: Literal["bootstrap", "SIR"]
+    made_by: Literal["pkvpc", "PsN"]
+    requested: int
+    samples: pd.DataFrame
+    values: pd.DataFrame
+    original: pd.Series
+    original_ofv: float
+    file: Path | None = None
+    # Known of pkvpc's own. `refit_ofv` is its optimum for the original data.
+    run: str = ""
+    method: str = ""
+    seed: int | None = None
+    stratify: tuple[str, ...] = ()
+    refit_ofv: float | None = None
+
+    def as_bytes(self) -> bytes:
+        """The content of ``bootstrap.json``."""
+        plain = ("run", "method", "seed", "stratify", "requested", "original_ofv", "refit_ofv")
+        samples = self.samples[["status", "ofv", "message"]].reset_index()
+        samples["values"] = self.values.to_numpy().tolist()
+        content = {name: getattr(self, name) for name in plain} | {
+            "parameters": self.values.columns.tolist(),
+            "original": self.original[self.values.columns].tolist(),
+            "samples": samples.to_dict("records"),
+        }
+        return stored("bootstrap", FORMAT_VERSION, content)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The `results` of a run, one of each kind, and a sentence on each that was `passed_over`."""
+
+    results: tuple[Resamples, ...]
+    passed_over: tuple[str, ...]
+
+
+def read_bootstrap(path: Path) -> Resamples:
+    """Read a ``bootstrap.json`` of this or any earlier release."""
+    return replace(read_stored(path, "bootstrap", {1: _version_1}), file=path)
+
+
+def find_resamples(run: Run) -> Found:
+    """The largest bootstrap and the largest SIR beside the run whose original fit is the run's."""
+    named = run.settings.bootstrap.folder
+    own: list[Resamples] = []
+    passed_over = []
+    for folder in folders_beside(run, named, setting="bootstrap.folder"):
+        for file, outcome in _results(run, folder) if run.fit.estimates is not None else ():
+            if isinstance(outcome, Resamples):
+                own.append(outcome)
+            elif named or file.name in (FILE, f"raw_results_{run.name}.csv"):
+                passed_over.append(f"In {folder.name}, {outcome.brief}")
+    own.sort(key=lambda each: (each.kind != "bootstrap", -each.samples["ofv"].count()))
+    best = {each.kind: next(r for r in own if r.kind == each.kind) for each in own}
+    passed_over += [
+        f"{each.file.parent.name} holds another {each.kind} of this run, with no more samples."
+        for each in own
+        if each.file and each is not best[each.kind]
+    ]
+    return Found(tuple(best.values()), tuple(passed_over))
+
+
+def _results(run: Run, folder: Path) -> Iterator[tuple[Path, Resamples | PkvpcError]]:
+    if (folder / FILE).is_file():
+        found = attempt(lambda: read_bootstrap(folder / FILE))
+        if isinstance(found, PkvpcError) or _is_of(run, found):
+            yield folder / FILE, found
+        elif found.run == run.name or run.settings.bootstrap.folder:
+            yield folder / FILE, _of_another_fit(folder / FILE)
+    for tool, file in find_raw_results(folder):
+        yield file, attempt(partial(_from_psn, run, tool, file))
+
+
+def _version_1(content: Any) -> Resamples:
+    names, rows = content["parameters"], pd.DataFrame(content["samples"]).set_index("sample")
+    if not rows["status"].isin(STATUSES).all():
+        raise ValueError("status")
+    return Resamples(
+        "bootstrap",
+        "pkvpc",
+        requested=int(content["requested"]),
+        samples=rows[["status", "ofv", "message"]].astype({"ofv": float}).assign(weight=1),
+        values=pd.DataFrame(rows["values"].tolist(), rows.index, names, dtype=float),
+        original=pd.Series(content["original"], names, dtype=float),
+        original_ofv=float(content["original_ofv"]),
+        run=str(content["run"]),
+        method=str(content["method"]),
+        seed=int(content["seed"]),
+        stratify=tuple(map(str, content["stratify"])),
+        refit_ofv=float(content["refit_ofv"]),
+    )
+
+
+def _from_psn(run: Run, tool: Tool, file: Path) -> Resamples:
+    # The first rows show whose a file is, and a project can hold hundreds.
+    for most in (_ORIGINAL_ROWS, None):
+        raw = read_raw_results(file, most=most)
+        rows = (raw.facts["problem"].fillna(run.fit.problem) == run.fit.problem).to_numpy()
+        facts, values = (
+            frame[rows][~frame.index[rows].duplicated(keep="last")].rename_axis("sample")
+            for frame in (raw.facts, raw.values)
+        )
+        names = _psn_names(run, values.shape[1])
+        if names is None or 0 not in facts.index or not has_ofv(run, facts.at[0, "ofv"]):
+            raise _of_another_fit(file)
+    values = values.set_axis(names, axis="columns")
+    failed = facts["ofv"].isna() | values.isna().any(axis="columns")
+    fitted = tool == "bootstrap"
+    status = np.select(
+        [
+            failed,
+            fitted & (facts["minimization_successful"] != 1),
+            fitted & (facts["estimate_near_boundary"] == 1),
+        ],
+        STATUSES[:0:-1],
+        STATUSES[0],
+    )
+    weight = 1 if fitted else facts["resamples"].fillna(0).clip(0, 1e6).astype(int)
+    samples = facts[["ofv"]].assign(status=status, message="", weight=weight).drop(0)
+    found = Resamples(
+        "bootstrap" if fitted else "SIR",
+        "PsN",
+        requested=max(requested_samples(file.parent) or 0, int(facts.index.max())),
+        samples=samples,
+        values=values.drop(0),
+        original=values.loc[0],
+        original_ofv=facts.at[0, "ofv"],
+        file=file,
+    )
+    if not _is_of(run, found):
+        raise _of_another_fit(file)
+    return found
+
+
+def _psn_names(run: Run, count: int) -> list[str] | None:
+    """The names of PsN's columns, which leave out the covariances that are not in the model."""
+    estimates = run.require_estimates()["estimate"]
+    declared = [name for name in estimates.index if name in run.declared]
+    is_covariance = {name: len(set(run.declared[name].index)) > 1 for name in declared}
+    not_zero = [name for name in declared if estimates[name] != 0 or not is_covariance[name]]
+    return next((names for names in (declared, not_zero) if len(names) == count), None)
+
+
+def _is_of(run: Run, found: Resamples) -> bool:
+    """Whether the original fit has the run's OFV and estimates, and the same ones are fixed."""
+    estimates = run.require_estimates()
+    own, other = estimates["estimate"].align(found.original, fill_value=0.0)
+    known = own.index.isin(list(run.declared)) | own.index.isin(found.original.index)
+    near = np.isclose(own, other, rtol=_SAME_ESTIMATE, atol=1e-6)
+    fixed = [name for name, each in run.declared.items() if each.fixed]
+    varies = found.values.filter(fixed).nunique() > 1
+    return has_ofv(run, found.original_ofv) and bool(near[known].all()) and not varies.any()
+
+
+def _of_another_fit(file: Path) -> InputError:
+    return InputError(
+        "The OFV or the parameters of its original fit are not this run's.",
+        remedy="It is not used.",
+        file=file,
+    )

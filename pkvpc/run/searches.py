@@ -1,0 +1,142 @@
+"""A stepwise covariate search that starts or ends at a run, by pkvpc or by PsN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.nonmem.psn_scm import read_scm_log
+from pkvpc.run.beside import finite, folders_beside, has_ofv, read_stored, stored
+from pkvpc.run.run import Run
+
+FILE = "covariates.json"
+FORMAT_VERSION = 1
+COLUMNS = {
+    "step": int,
+    "direction": str,
+    "level": float,
+    "parameter": str,
+    "covariate": str,
+    "form": str,
+    "base_ofv": float,
+    "ofv": float,
+    "df": float,
+    "p": float,
+    "significant": bool,
+    "chosen": bool,
+    "status": str,
+    "model": str,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A row of `tests` per candidate: an effect added to, or taken from, the model of `base_ofv`.
+
+    `level` is the step's significance level, and the `chosen` candidate is the next step's base.
+    `status` says how its fit ended, where that is known, and `model` names its control stream.
+    """
+
+    made_by: Literal["pkvpc", "PsN"]
+    tests: pd.DataFrame
+    file: Path | None = None
+    # Known of pkvpc's own. `effects` are the final model's, in words.
+    run: str = ""
+    run_ofv: float | None = None
+    method: str = ""
+    effects: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """A row per step: its chosen candidate or else the nearest, and how many were `tested`."""
+        tests = self.tests
+        forward = np.where(tests["direction"] == "forward", 1, -1)
+        ranked = tests.assign(
+            tested=tests.groupby("step")["step"].transform("size"),
+            failed=tests["ofv"].isna().groupby(tests["step"]).transform("sum"),
+            rank=(tests["p"].fillna(1) * forward).where(tests["ofv"].notna()),
+        ).sort_values(["step", "chosen", "rank", "ofv"], ascending=[True, False, True, True])
+        return ranked.drop_duplicates("step").drop(columns="rank").reset_index(drop=True)
+
+    @property
+    def base_ofv(self) -> float:
+        return float(self.tests["base_ofv"].iloc[0])
+
+    @property
+    def final_ofv(self) -> float:
+        last = self.steps.iloc[-1]
+        return float(last["ofv" if last["chosen"] else "base_ofv"])
+
+    def role(self, run: Run) -> Literal["base", "final"] | None:
+        """Which of the search's models the run is, if either."""
+        if any(ofv is not None and has_ofv(run, ofv) for ofv in (self.base_ofv, self.run_ofv)):
+            return "base"
+        return "final" if has_ofv(run, self.final_ofv) else None
+
+    def as_bytes(self) -> bytes:
+        """The content of ``covariates.json``."""
+        plain = {n: getattr(self, n) for n in ("run", "run_ofv", "method", "effects", "notes")}
+        tests = {"tests": self.tests[list(COLUMNS)].to_dict("records")}
+        return stored("covariate search", FORMAT_VERSION, plain | tests)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The steps as plain values for JSON."""
+        steps = finite(self.steps.to_dict("records"))
+        return {"made_by": self.made_by, "effects": list(self.effects), "steps": steps}
+
+    def _repr_html_(self) -> str:
+        return self.steps.drop(columns=["significant", "model"]).to_html(index=False, na_rep="")
+
+
+def read_search(path: Path) -> Search:
+    """Read a ``covariates.json`` of this or any earlier release, or PsN's ``scmlog.txt``."""
+    if path.suffix == ".json":
+        return replace(read_stored(path, "covariate search", {1: _version_1}), file=path)
+    tests = read_scm_log(path)
+    tests = tests.assign(
+        form=tests["state"].map("state {}".format),
+        status=np.where(tests["ofv"].isna(), "failed", ""),
+        model="",
+    )
+    return Search("PsN", tests[list(COLUMNS)], path)
+
+
+def find_searches(run: Run) -> tuple[tuple[Search, ...], tuple[str, ...]]:
+    """The searches beside the run that start or end at its OFV, and notes on others."""
+    named = run.settings.covariate_search
+    own, notes = [], []
+    for folder in folders_beside(run, named, setting="covariate_search"):
+        for file in _files(folder):
+            found = attempt(partial(read_search, file))
+            if isinstance(found, PkvpcError):
+                notes += [f"In {folder.name}, {found.brief}"] if named or file.name == FILE else []
+            elif found.role(run):
+                own.append(found)
+            elif named or found.run == run.name:
+                notes.append(
+                    f"The search in {folder.name} neither starts nor ends at this run's OFV, so "
+                    "it is not shown."
+                )
+    return tuple(own), tuple(notes)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return (path for path in (folder / FILE, *sorted(folder.glob("scmlog*.txt"))) if path.is_file())
+
+
+def _version_1(content: Any) -> Search:
+    return Search(
+        "pkvpc",
+        pd.DataFrame(content["tests"])[list(COLUMNS)].astype(COLUMNS),
+        run=str(content["run"]),
+        run_ofv=content["run_ofv"] and float(content["run_ofv"]),
+        method=str(content["method"]),
+        effects=tuple(map(str, content["effects"])),
+        notes=tuple(map(str, content["notes"])),
+    )
