@@ -1,0 +1,122 @@
+"""``pkvpc bootstrap`` and ``pkvpc covariates``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
+from pkvpc.cli.text import aligned, printable, search_text
+
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help=RUN_HELP)]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes (all cores).")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, in place of processes.")
+]
+Method = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="fo, foce, focei, laplace or laplacei, for all the fits."),
+]
+
+
+def bootstrap(
+    run: RunPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder of the results.")
+    ],
+    n: Annotated[int, typer.Option("-n", min=1, help="Samples.")] = 1000,
+    stratify: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Draw within each level of it. May be repeated."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Settles which subjects are drawn.")] = 1,
+    method: Method = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    data: Data = None,
+    config: Config = None,
+    parameters: Parameters = None,
+) -> None:
+    """Fit the model to subjects drawn with replacement. The same command resumes a stopped one."""
+    from pkvpc.evaluation.resampling.bootstrap import bootstrap as make
+    from pkvpc.evaluation.resampling.precision import findings
+    from pkvpc.run.run import load
+    from pkvpc.tables.resampling import intervals, outcomes
+
+    loaded = load(run, data=data, config=config, settings=assignments(parameters))
+    result = make(
+        loaded,
+        n=n,
+        output=output,
+        stratify=stratify or (),
+        seed=seed,
+        method=method,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    heading = f"Bootstrap of {loaded.title} by pkvpc ({result.resamples.method})"
+    tables = [aligned(outcomes(result)), aligned(intervals(result))]
+    print(printable([heading, *tables, result.shortfall, *findings(loaded, result)]))
+
+
+def covariates(
+    run: RunPath,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="The folder of the results. Without it, the search beside the run is printed.",
+        ),
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PARAMETERS:COVARIATES[:FORMS]",
+            help="Effects to test, such as CL,V:WT,AGE:power,linear. May be repeated. The forms "
+            "are power, linear, exponential, percent and absolute. By default, each covariate "
+            "on each log-normal parameter.",
+        ),
+    ] = None,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COVARIATE=VALUE", help="In place of the median or commonest level."),
+    ] = None,
+    direction: Annotated[str, typer.Option(metavar="both|forward|backward")] = "both",
+    forward: Annotated[float, typer.Option(metavar="P", help="Add an effect under this p.")] = 0.05,
+    backward: Annotated[float, typer.Option(metavar="P", help="Remove one over this p.")] = 0.01,
+    method: Method = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    data: Data = None,
+    config: Config = None,
+    parameters: Parameters = None,
+) -> None:
+    """Search for covariate effects, forwards and backwards, by the likelihood-ratio test."""
+    from pkvpc.evaluation.resampling.search import covariates as make
+    from pkvpc.run.run import load
+    from pkvpc.run.searches import find_searches
+
+    loaded = load(run, data=data, config=config, settings=assignments(parameters))
+    if output is None:
+        found, notes = ((), ()) if test else find_searches(loaded)
+        if not found:
+            raise typer.BadParameter(
+                " ".join([*notes, "A new search needs a folder for its results."]), param_hint="-o"
+            )
+        print(printable([*map(search_text, found), *notes]))
+        return
+    result = make(
+        loaded,
+        test=test or (),
+        output=output,
+        reference=dict(each.partition("=")[::2] for each in reference or ()),
+        direction=direction,
+        forward=forward,
+        backward=backward,
+        method=method,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    print(search_text(result))

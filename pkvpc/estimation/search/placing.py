@@ -1,0 +1,243 @@
+"""Where in a model's code the effects on a parameter go, so that they act on its typical value."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import takewhile
+
+from pkvpc.errors import UnsupportedError
+from pkvpc.nonmem.code import Code
+from pkvpc.nonmem.code.tree import (
+    Assignment,
+    Expression,
+    Name,
+    Number,
+    Operation,
+    Statement,
+    Subscripted,
+    Unary,
+    While,
+    walk,
+)
+
+RECORDS = ("PRED", "PK", "ERROR")
+
+Parts = list[tuple[str, Expression]]  # the terms of a sum, or the factors of a product, with signs
+
+
+@dataclass(frozen=True)
+class Change:
+    """Variables to add to a typical value, and then to multiply it by."""
+
+    addends: Sequence[str]
+    factors: Sequence[str]
+    varies: bool  # within a subject, which a MU must not
+
+    def applied(self, value: Expression) -> Expression:
+        shifted = _joined([*_parts(value, "+"), *(("+", Name(n)) for n in self.addends)])
+        return _joined([*_parts(shifted, "*"), *(("*", Name(n)) for n in self.factors)])
+
+    def applied_to_log(self, value: Expression) -> Expression:
+        if self.addends:
+            is_log = isinstance(value, Subscripted) and value.name == "LOG"
+            natural = value.arguments[0] if isinstance(value, Subscripted) and is_log else None
+            return _call("LOG", self.applied(natural or _call("EXP", value)))
+        logs = (("+", _call("LOG", Name(name))) for name in self.factors)
+        return _joined([*_parts(value, "+"), *logs])
+
+
+class Placing:
+    """The code of a model, as far as it shows how each parameter is made up."""
+
+    def __init__(self, code: Code) -> None:
+        self._file = code.file
+        self._top = code.statements(*RECORDS)
+        self._given: dict[str, list[Assignment]] = {}
+        self._holder: dict[int, Statement] = {}  # the outermost statement, by an assignment's line
+        for statement in self._top:
+            for node in walk([statement]):
+                if isinstance(node, Assignment) and isinstance(node.target, Name):
+                    self._given.setdefault(node.target.name, []).append(node)
+                    self._holder[node.line] = statement
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self._given)
+
+    def edits(self, parameter: str, change: Change) -> list[tuple[Assignment, Expression]]:
+        """The assignments that take the change, with their new right-hand sides."""
+        definitions = self._definitions(parameter)
+        found = [edit for each in definitions for edit in self._before(each)._edit(each, change)]
+        return list({statement.line: (statement, value) for statement, value in found}.values())
+
+    def line_before(self, statement: Assignment) -> int:
+        """The line before which a statement would run unconditionally ahead of this one."""
+        return self._holder[statement.line].line
+
+    def _definitions(self, name: str) -> list[Assignment]:
+        """The last assignment that always runs, and the later ones that do not merely scale it."""
+        given = self._given[name]
+        always = [n for n, each in enumerate(given) if self._holder[each.line] is each]
+        found = given[always[-1] :] if always else given
+        for each in found:
+            if any(isinstance(node, While) for node in walk([self._holder[each.line]])):
+                raise self._refusal(each, "is assigned in a loop")
+        later = found[bool(always) :]
+        scaling = [each for each in later if _count(name, each.value)]
+        for each in scaling:
+            if _count(name, each.value) > 1 or ("*", Name(name)) not in _parts(each.value, "*"):
+                raise self._refusal(each, "is changed under a condition, other than by a factor")
+        return [each for each in found if not any(each is other for other in scaling)]
+
+    def _before(self, statement: Assignment) -> "Placing":
+        """The code in which the statement's own variable is still what came before it."""
+        earlier, given = copy(self), self._given[_name(statement)]
+        before = list(takewhile(lambda each: each is not statement, given))
+        earlier._given = self._given | {_name(statement): before or given}
+        return earlier
+
+    def _edit(
+        self, statement: Assignment, change: Change
+    ) -> Iterator[tuple[Assignment, Expression]]:
+        value = statement.value
+        mu = self._mu(statement)
+        if mu and change.varies and change.addends:
+            raise self._refusal(statement, "has a MU, which cannot change within a subject")
+        mu = None if change.varies else mu
+        if not self._is_random(value):
+            yield statement, change.applied(value)
+            return
+        typical, random = self._split(value)
+        if typical and random:  # an additive ETA
+            is_mu = mu is not None and typical == [("+", mu.target)]
+            if mu and (is_mu or not _count(_name(mu), value)):
+                yield mu, change.applied(mu.value)
+            if not is_mu:
+                yield statement, _joined([*_parts(change.applied(_joined(typical)), "+"), *random])
+            return
+        fixed, spread, plain = self._factors(value)
+        if change.addends and not (plain and fixed):
+            raise self._refusal(statement, "has no typical value that an amount can be added to")
+        if mu and plain and any(self._in_exponent(mu.target, factor) for factor in fixed):
+            if change.addends and fixed != [("*", _call("EXP", mu.target))]:
+                raise self._refusal(statement, "has only a part of its typical value in its MU")
+            yield mu, change.applied_to_log(mu.value)
+            return
+        if mu and plain and not _count(_name(mu), value):  # a MU that only restates the value
+            yield mu, change.applied_to_log(mu.value)
+        if change.addends:
+            yield statement, _joined([*_parts(change.applied(_joined(fixed)), "*"), *spread])
+        else:
+            yield statement, change.applied(value)
+
+    def _factors(self, value: Expression) -> tuple[Parts, Parts, bool]:
+        """The factors without ETAs and those with, and whether the latter are 1 at ETA = 0."""
+        fixed: Parts = []
+        spread: Parts = []
+        plain = True
+        for sign, factor in _parts(value, "*"):
+            is_exp = isinstance(factor, Subscripted) and factor.name == "EXP"
+            inner = factor.arguments[0] if isinstance(factor, Subscripted) and is_exp else factor
+            typical, random = self._split(inner)
+            if not self._is_random(factor):
+                fixed.append((sign, factor))
+            elif is_exp and random:
+                fixed += [(sign, _call("EXP", _joined(typical)))] if typical else []
+                spread.append((sign, _call("EXP", _joined(random))))
+            else:
+                spread.append((sign, factor))
+                plain = plain and bool(random) and typical == [("+", Number(1))]
+        return fixed, spread, plain
+
+    def _split(self, value: Expression) -> tuple[Parts, Parts]:
+        """A sum's terms without ETAs and those that vanish with them; nothing if it has others."""
+        terms = _parts(value, "+")
+        typical = [term for term in terms if not self._is_random(term[1])]
+        random = [term for term in terms if self._is_random(term[1])]
+        return (typical, random) if all(self._vanishes(t) for _, t in random) else ([], [])
+
+    def _mu(self, statement: Assignment) -> Assignment | None:
+        """The one definition of the MU of the statement's ETA, if no other parameter shares it."""
+        names = {
+            f"MU_{node.arguments[0].value:g}"
+            for node in walk([statement.value])
+            if isinstance(node, Subscripted) and node.name == "ETA"
+            if isinstance(node.arguments[0], Number)
+        } | {node.name for node in walk([statement.value]) if isinstance(node, Name)}
+        mus = [each for n in sorted(names) if n[:3] == "MU_" for each in self._given.get(n, [])]
+        if len(mus) != 1 or self._holder[mus[0].line] is not mus[0]:
+            return None
+        name = _name(mus[0])
+        uses = sum(node == Name(name) for node in walk(self._top)) - 1
+        return mus[0] if uses == _count(name, statement.value) <= 1 else None
+
+    def _in_exponent(self, mu: Expression, factor: tuple[str, Expression]) -> bool:
+        sign, node = factor
+        is_exp = sign == "*" and isinstance(node, Subscripted) and node.name == "EXP"
+        return (
+            is_exp and isinstance(node, Subscripted) and ("+", mu) in _parts(node.arguments[0], "+")
+        )
+
+    def _is_random(self, value: Expression) -> bool:
+        pending, seen = [value], set()
+        while pending:
+            for node in walk([pending.pop()]):
+                if getattr(node, "name", "") == "ETA":
+                    return True
+                if isinstance(node, Name) and node.name not in seen:
+                    seen.add(node.name)
+                    pending += [each.value for each in self._given.get(node.name, [])]
+        return False
+
+    def _vanishes(self, value: Expression, within: frozenset[str] = frozenset()) -> bool:
+        """Whether it is 0 when the ETAs are."""
+        match value:
+            case Name(name) if name in self._given:
+                values = (each.value for each in self._given[name])
+                return name in within or all(self._vanishes(v, within | {name}) for v in values)
+            case Unary("-", operand):
+                return self._vanishes(operand, within)
+            case Operation(operands, ("+" | "-", *_)):
+                return all(self._vanishes(each, within) for each in operands)
+            case Operation(_, ("*" | "/", *_)):
+                return any(s == "*" and self._vanishes(f, within) for s, f in _parts(value, "*"))
+        return value == Number(0) or getattr(value, "name", "") == "ETA"
+
+    def _refusal(self, statement: Assignment, why: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"{_name(statement)} {why}, so the effect cannot be written into it.",
+            remedy="Test another form, or name a variable that holds the typical value alone.",
+            file=self._file,
+            line=statement.line,
+        )
+
+
+def _parts(value: Expression, operator: str) -> Parts:
+    """The terms (``+``) or the factors (``*``) of `value`, which may be only one."""
+    if (
+        isinstance(value, Operation)
+        and value.operators[0] in {"+": ("+", "-"), "*": ("*", "/")}[operator]
+    ):
+        return list(zip((operator, *value.operators), value.operands, strict=True))
+    return [(operator, value)]
+
+
+def _joined(parts: Parts) -> Expression:
+    (sign, first), *rest = parts
+    if sign == "/":
+        first, rest = Number(1), parts
+    first = Unary("-", first) if sign == "-" else first
+    operands, signs = (first, *(part for _, part in rest)), tuple(sign for sign, _ in rest)
+    return Operation(operands, signs) if rest else first
+
+
+def _call(function: str, argument: Expression) -> Expression:
+    return Subscripted(function, (argument,))
+
+
+def _count(name: str, value: Expression) -> int:
+    return sum(node == Name(name) for node in walk([value]))
+
+
+def _name(statement: Assignment) -> str:
+    return statement.target.name
