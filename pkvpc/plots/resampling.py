@@ -1,6 +1,7 @@
 """The histograms of a bootstrap or a SIR."""
 
 import textwrap
+from typing import Any
 
 import pandas as pd
 from plotnine import (
@@ -10,6 +11,7 @@ from plotnine import (
     geom_rect,
     geom_vline,
     ggplot,
+    labeller,
     labs,
     scale_color_manual,
     scale_linetype_manual,
@@ -30,12 +32,13 @@ def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
     marks = marks.assign(
         mark=pd.Categorical(marks["mark"], list(_MARKS)).remove_unused_categories()
     )
+    wrapped: Any = labeller(cols=lambda label: textwrap.fill(label, 28))
     corners = aes(xmin="left", xmax="right", ymin=0, ymax="count")
     return (
         ggplot(bars)
         + geom_rect(corners, fill="#bcd3e8", color=BLUE, size=0.2)
         + geom_vline(aes(xintercept="x", color="mark", linetype="mark"), marks, size=0.6)
-        + facet_wrap("panel", ncol=n_columns, scales="free", labeller=_wrapped)
+        + facet_wrap("panel", ncol=n_columns, scales="free", labeller=wrapped)
         + scale_color_manual(values=colours)
         + scale_linetype_manual(values=lines)
         + linear_axes(sparse=True)
@@ -43,7 +46,3 @@ def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
         + report_theme(1.0 + 1.3 * n_rows)
         + theme(axis_text=element_text(size=7))
     )
-
-
-def _wrapped(label: str) -> str:
-    return textwrap.fill(label, 28)

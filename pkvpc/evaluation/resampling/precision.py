@@ -104,9 +104,10 @@ def precision(run: Run, resamples: Resamples) -> Precision:
     shown = shown[~shown["fixed"].fillna(False) & shown.index.isin(resamples.values.columns)]
     used = samples.index.repeat(samples["weight"] * samples["status"].isin(kept))
     draws = on_shown_scale(run, resamples.values.loc[used, shown.index]).astype(float)
+    labels = pd.Series(list(map(with_unit, shown["title"], shown["unit"])), shown.index, dtype=str)
     table = pd.DataFrame(
         {
-            "label": list(map(with_unit, shown["title"], shown["unit"])),
+            "label": labels.mask(labels.duplicated(keep=False), labels + ", " + labels.index),
             "estimate": shown["value"],
             "median": draws.median(),
             "lower": np.nan,
