@@ -28,6 +28,8 @@ class Found:
     """By subject and subpopulation, and in terms of z: see `pkvpc.engine.conditional.layout`."""
 
     ofv: np.ndarray
+    #: The part of `ofv` that the search minimises.
+    depths: np.ndarray
     #: The part of `ofv` that is -2 log of the subpopulation's probability.
     penalties: np.ndarray
     outcomes: np.ndarray
@@ -132,9 +134,7 @@ class Searcher:
         shape = (self._facts["n_subjects"], self._job.program.slots.shapes["MIXP"][0])
         numbers = (np.zeros(shape, dtype=np.int64) for _ in range(2))
         tails = ((q,), (q, q), (q, q), (q,), (WIDTH * workers[0].passes,))
-        found = Found(
-            np.zeros(shape), np.zeros(shape), *numbers, *(np.zeros(shape + tail) for tail in tails)
-        )
+        found = Found(*np.zeros((3, *shape)), *numbers, *(np.zeros(shape + tail) for tail in tails))
         found.points[:], found.curvatures[:] = start
         addresses = tuple(getattr(found, name).ctypes.data for name in _RESULTS)
         for first, worker in enumerate(workers[:threads]):

@@ -51,7 +51,7 @@ class Call:
         self.results = np.empty((len(job.outputs), count, n_columns))
         self.etas = np.zeros((count, *schedule.owners.shape))
         self.subpopulations = np.ones((count, n_subjects), dtype=np.int64)
-        self.curve = np.zeros(len(job.points))
+        self.curve = np.zeros(count * len(job.points))
         self.variables = aligned_zeros(program.room)
         self._set(address=self._state, first=first, count=count, variables=self.variables)
         self._set(results=self.results, subject_etas=self.etas, curve=self.curve)

@@ -20,6 +20,8 @@ from pkvpc.estimation.failures import failure
 from pkvpc.estimation.method import Method
 from pkvpc.jobs.workers import available_cores
 
+_DEEPER = 1e-4  # than this, another minimum is not just the same one found again
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -110,6 +112,7 @@ class Objective:
         start: "Evaluation | np.ndarray | None" = None,
         by: Sequence[str] = (),
         strict: bool = True,
+        restarts: int = 0,
     ) -> Evaluation:
         """The objective function, and the ETAs that go with it.
 
@@ -122,7 +125,12 @@ class Objective:
             diagonal moves with its mirror image. OMEGA counts only among the ETAs that vary.
         strict
             If False, a subject that has no likelihood gets an infinite OFV, and no error.
+        restarts
+            Search from this many more points, and keep each subject's most probable ETAs. There may
+            be several modes, above all where an ETA moves a lag time or an infusion's end.
         """
+        if restarts and self.method.name != "FO":
+            start = self._deepest(values, start, restarts)
         return self._evaluate(Approximation[self.method.name], values, start, tuple(by), strict)
 
     def posthoc(self, evaluation: Evaluation) -> Evaluation:
@@ -131,6 +139,20 @@ class Objective:
             return evaluation
         found = self._evaluate(Approximation.FOCE, evaluation.values, None, (), True)._found
         return replace(evaluation, _found=found, _has_etas=True)
+
+    def _deepest(
+        self, values: Values, start: "Evaluation | np.ndarray | None", restarts: int
+    ) -> Evaluation:
+        """Only its ETAs are of use. All subjects restart from the same points, in any order."""
+        best = self.evaluate(values, start=start, strict=False)
+        kept, root = best._found, best._root
+        kept.depths[np.isinf(kept.ofv)] = np.inf
+        for point in np.random.default_rng(0).standard_normal((restarts, root.shape[1])):
+            new = self.evaluate(values, start=(root @ point)[None], strict=False)._found
+            deeper = np.isfinite(new.ofv) & (new.depths < kept.depths - _DEEPER)
+            for name in ("depths", "points", "curvatures"):
+                getattr(kept, name)[deeper] = getattr(new, name)[deeper]
+        return best
 
     def _evaluate(
         self,

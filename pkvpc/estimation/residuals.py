@@ -1,7 +1,7 @@
 """NONMEM's weighted residuals and shrinkage, from an evaluation of the objective function."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,14 @@ class Shrinkage:
     epsilons: pd.DataFrame
 
 
-def residuals(objective: Objective, evaluation: Evaluation) -> pd.DataFrame:
+def residuals(
+    objective: Objective, evaluation: Evaluation, *, cholesky: bool = False
+) -> pd.DataFrame:
     """PRED, RES, WRES, CPRED, CWRES, CWRESI, IPRED, IRES and IWRES, with a row per record.
 
     PRED and IPRED are on every record. The others are NaN but on continuous observations, which
     are weighted without a subject's likelihoods, as with MDVRES = 1. Without ETAs, as after FO,
-    the conditional columns are the typical ones.
+    the conditional columns are the typical ones. `cholesky` is NONMEM's WRESCHOL.
     """
     engine, values, mixture = objective.engine, evaluation.values, evaluation.mixest
     typical, own = _linearised(objective, evaluation)
@@ -40,13 +42,14 @@ def residuals(objective: Objective, evaluation: Evaluation) -> pd.DataFrame:
     dv, interacts = objective.observations.dv, objective.method.interaction
     cpred = own.y - np.einsum("ri,ri->r", own.g, own.etas)
     errors = own if interacts else typical
+    moved_back = replace(own, h=own.h - np.einsum("rei,ri->re", own.x, own.etas))
     with np.errstate(all="ignore"):
         columns = {
             "RES": dv - typical.y,
-            "WRES": _whitened(dv - typical.y, used, typical, typical, interacts),
+            "WRES": _whitened(dv - typical.y, used, typical, typical, interacts, cholesky),
             "CPRED": cpred,
-            "CWRES": _whitened(dv - cpred, used, own, errors, False),
-            "CWRESI": _whitened(dv - cpred, used, own, own, True),
+            "CWRES": _whitened(dv - cpred, used, own, errors, False, cholesky),
+            "CWRESI": _whitened(dv - cpred, used, own, moved_back, True, cholesky),
             "IRES": dv - own.y,
             "IWRES": (dv - own.y) / np.sqrt(own.variances),
         }
@@ -131,9 +134,14 @@ def _linearised(objective: Objective, evaluation: Evaluation) -> tuple[_Linear, 
 
 
 def _whitened(
-    differences: np.ndarray, used: np.ndarray, means: _Linear, errors: _Linear, interacts: bool
+    differences: np.ndarray,
+    used: np.ndarray,
+    means: _Linear,
+    errors: _Linear,
+    interacts: bool,
+    cholesky: bool,
 ) -> np.ndarray:
-    """Each subject's `differences` over the symmetric root of their covariance; NaN if singular."""
+    """Each subject's `differences` over a root of their covariance; NaN if singular."""
     found, rows = np.full(len(used), np.nan), np.flatnonzero(used)
     sizes = np.bincount(means.subjects[rows])[means.subjects[rows]]
     for size in np.unique(sizes):
@@ -148,6 +156,11 @@ def _whitened(
         covariance += g @ means.omega @ g.swapaxes(1, 2)
         covariance[~np.isfinite(covariance).all(axis=(1, 2))] = 0.0
         variances, axes = np.linalg.eigh(covariance)
+        if cholesky:
+            fine = variances[:, 0] > 1e-14 * variances[:, -1]
+            roots = np.linalg.cholesky(covariance[fine])
+            found[own[fine]] = np.linalg.solve(roots, differences[own[fine], None])[..., 0]
+            continue
         scaled = np.einsum("sri,sr->si", axes, differences[own]) / np.sqrt(variances)
         found[own] = np.einsum("sri,si->sr", axes, scaled)
     return found

@@ -91,6 +91,8 @@ def read_source(model: Model, control: ControlStream, items: tuple[Item, ...]) -
         if flows.method == Method.NONE:
             raise refusal("a model whose code gives Y no value", code.file, line)
         blocks["ERROR"] += formulas("Y = F", line)
+    if "MDVRES" in assigned(blocks["ERROR"]):  # NONMEM clears it for each record
+        blocks["ERROR"] = formulas("MDVRES = 0", line) + blocks["ERROR"]
 
     statements = [statement for each in blocks.values() for statement in each]
     shapes, used = _shapes(model, statements, single), mentioned(statements)

@@ -64,7 +64,8 @@ SEARCH = layout(
             "width n_entries values weights derivatives coefficients spare",
             "vectors matrices matrix_size",
             # By subject and subpopulation. A warm start reads `points` and `curvatures` too.
-            "ofv penalties outcomes observations points curvatures covariances pulls gradients",
+            "ofv depths penalties outcomes observations",
+            "points curvatures covariances pulls gradients",
         ]
     ),
     reals="tolerance noise step long_step atol",

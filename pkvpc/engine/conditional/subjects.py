@@ -138,6 +138,7 @@ def _objective(p: Row, place: int) -> float:
         copy(mode, z, q)
         value = search(p, curvature)
         copy(z, mode, q)
+    reals(p.depths)[place] = value
     if value != value or p.approximation == Approximation.NONE:
         return value
     if q and p.has_terms and p.approximation != Approximation.LAPLACE:

@@ -123,7 +123,7 @@ def observe_point(s: Row) -> None:
     _scale_amount(s, event_at(s.events, point.like))
     clear(slots(s, s.epsilons), s.n_epsilons)
     run_block(s, s.error)
-    reals(s.curve)[s.point] = v[Y]
+    reals(s.curve)[(s.replicate - s.first) * s.n_points + s.point] = v[Y]
     s.point += 1
     if not s.fault:
         copy(reals(s.backup), v, s.n_mutable)

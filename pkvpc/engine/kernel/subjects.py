@@ -114,12 +114,13 @@ def run(address: int, _: int) -> int:
     s = state_at(address, 0)
     atol = s.atol
     for replicate in range(s.first, s.first + s.count):
-        s.replicate = replicate
+        s.replicate, s.point = replicate, 0
         _begin_replicate(s)
         for number in range(s.n_subjects):
             s.subject, s.tries, s.atol = number, 0, atol
-            subject = subject_at(s.subjects, number)
+            subject, point = subject_at(s.subjects, number), s.point
             while True:
+                s.point = point
                 _solve_subject(s, subject)
                 if not _tries_again(s, atol):
                     break
