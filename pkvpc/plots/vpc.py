@@ -133,7 +133,7 @@ def _ci(result: Vpc, bands: pd.DataFrame) -> Layers:
         zip(bands["band"].cat.categories, [look.MEDIAN_FILL, look.OUTER_FILL], strict=True)
     )
     over = [*_simulated(bands, size=0.4), *_observed(result, bands)]
-    over += [] if result.is_binless else look.marks(bands, outside(bands))
+    over += [] if result.is_binless else look.marks(bands, bands["outside"])
     shown = [name for name in fills if name in set(drawn["band"])]
     return [*areas, scale_fill_manual(fills, breaks=shown)], over
 

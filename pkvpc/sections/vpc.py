@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref
 from pkvpc.evaluation.vpc import UNVERIFIED, Vpc
 from pkvpc.evaluation.vpc.limits import Limit
@@ -125,15 +123,15 @@ def _marks(result: Vpc, *, log_y: bool) -> Iterator[str]:
 
 def _finding(result: Vpc, drawn: Sequence[Figure]) -> Paragraph:
     links = [part for figure in drawn for part in (" and ", Ref(f"fig-{figure.name}"))][1:]
-    text = _counts(result, result.bands)
+    text = _counts(result)
     if result.uncorrected:
-        text += f" Without correction, {_counts(result, result.uncorrected.bands)}"
+        text += f" Without correction, {_counts(result.uncorrected)}"
     return Paragraph(["In ", *links, f", {text}"])
 
 
-def _counts(result: Vpc, bands: pd.DataFrame) -> str:
-    bands = bands.dropna(subset=["obs", "sim_mid"])
-    beyond, is_median = outside(bands), bands["stat"] == "p50"
+def _counts(result: Vpc) -> str:
+    known = result.bands[["obs", "sim_mid"]].notna().all(axis=1) | result.outside
+    beyond, is_median = result.outside[known], result.bands.loc[known, "stat"] == "p50"
     at, place = ("at", "knot") if result.is_binless else ("in", "bin")
     return (
         f"the observed median lies outside its band {at} {beyond[is_median].sum()} of "

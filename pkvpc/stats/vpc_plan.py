@@ -115,6 +115,12 @@ class VpcPlan:
             found[found > each.outermost if each.upper else found < each.outermost] = np.nan
         return found
 
+    def hidden_at_limit(self, censoring: Censoring) -> Floats:
+        """The observed percentiles if the values past a limit lay on it: the furthest in."""
+        y = self.observed[0]
+        hidden = y == (np.inf if censoring.upper else -np.inf)
+        return self.percentiles_of(np.where(hidden, censoring.outermost, y)[None])[0]
+
     def simulated(self, values: Floats) -> tuple[Floats, Floats]:
         """Replicates corrected and censored, with NaN for what is left out; and their fractions.
 

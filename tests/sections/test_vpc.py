@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 from pkvpc.blocks import Figure, Heading, Notice
 from pkvpc.evaluation.vpc import vpc, vpcs
@@ -116,3 +117,36 @@ def test_bins_that_crowd_the_start_get_a_square_root_axis(tmp_path):
     figure = plot(vpc(**write_study(tmp_path, records, simulated), stratify="DOSE"))
     assert figure.labels.x == "Time, square-root scale"
     assert {"0", "20"} <= {label.get_text() for label in figure.draw().axes[0].get_xticklabels()}
+
+
+@pytest.mark.parametrize(
+    ("style", "legend"),
+    [
+        ("ci", {"Observed median", "Simulated 10th and 90th percentiles, 95% band"}),
+        ("percentile", {"Observed 10th and 90th percentiles", "Simulated median"}),
+        ("scatter", {"Simulated 80% prediction interval", "Simulated median"}),
+    ],
+)
+def test_each_style_names_what_it_draws(given, style, legend):
+    figure = plot(vpc(**given, style=style, lloq=1, correction="none"), log_y=True)
+    assert legend <= {text.get_text() for text in figure.draw().findobj(Text)}
+    assert bool(drawn(figure, "geom_rect")) == (style == "ci")
+
+
+def test_side_by_side_has_its_limits_on_the_uncorrected_side_only(given):
+    result = vpc(**given, side_by_side=True, stratify="DOSE", lloq=1, uloq=25)
+    figure = plot(result)
+    assert len(figure.draw().axes) == 4
+    assert set(drawn(figure, "geom_hline")[0]["panel"]) == {
+        f"DOSE: {n}, Uncorrected" for n in (10, 30)
+    }
+    assert len(set(table(result).groups)) == 4
+    names = [block.name for block in section.figures([result]) if isinstance(block, Figure)]
+    assert names[-2:] == ["vpc-time-dose-blq", "vpc-time-dose-alq"]
+
+
+def test_a_binless_check_has_ribbons_and_says_so(given):
+    result = vpc(**given, binning="binless")
+    assert len(pd.concat(drawn(plot(result), "geom_ribbon"))) == len(result.bands)
+    assert "quantile regression" in section.methods([result])[0].text
+    assert table(result).cells["At"].tolist() == ["1", "2", "4", "8"]

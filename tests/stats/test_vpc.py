@@ -10,7 +10,6 @@ from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.censoring import Censoring
 from pkvpc.stats.vpc import tally
 from pkvpc.stats.vpc_planning import plan_vpc
-from tests.shared import VPC_REFERENCE, needs_shared
 
 
 def check(dv, simulated=None, *, x=None, pred=None, strata=None, censoring=None, **options):
@@ -35,6 +34,21 @@ def test_percentiles_are_interpolated_on_both_sides():
     bands = check(range(1, 11), pi=90).bands
     assert bands["stat"].tolist() == ["p5", "p50", "p95"]
     np.testing.assert_allclose(bands[["obs", "sim_mid"]].T, [[1.45, 5.5, 9.55]] * 2)
+
+
+def test_psn_takes_the_nearest_rank_on_both_sides():
+    bands = check(range(1, 11), pi=90, convention="psn").bands
+    np.testing.assert_array_equal(bands[["obs", "sim_mid"]].T, [[1, 5.5, 10]] * 2)
+
+
+@pytest.mark.parametrize(("closed", "medians"), [("right", [1.5, 4]), ("left", [1, 3])])
+def test_a_sample_on_an_edge_is_in_the_same_bin_on_both_sides(closed, medians):
+    bands = check([1, 2, 4], x=[1, 4, 7], bins=(0, 4, 8), closed=closed).bands[1::3]
+    assert bands["obs"].tolist() == bands["sim_mid"].tolist() == medians
+
+
+def test_psns_centre_is_the_median_of_all_replicates_pooled():
+    assert check([1, 2, 3], [[1, 2, 9], [3, 4, 5]], convention="psn").bands["sim_mid"][1] == 3.5
 
 
 def test_the_centre_is_the_median_of_the_replicates_medians():
@@ -116,6 +130,15 @@ def test_censored_values_keep_their_rank_and_hide_a_percentile_among_them():
     assert (result.points["y"].tolist(), result.outside[0]) == ([2, 4, 8], False)
 
 
+@pytest.mark.parametrize(("sign", "side"), [(1, "below"), (-1, "above")])
+def test_a_hidden_percentile_is_outside_a_band_that_lies_within_the_limit(sign, side):
+    censoring = limit(sign, [1, 1, 0, 0, 0], upper=sign < 0)
+    dv, simulated = sign * np.array([0, 0, 2, 4, 8]), sign * np.array([[1.5, 1.5, 2, 4, 8]])
+    result = check(dv, simulated, censoring=censoring)
+    assert np.isnan(result.bands["obs"][::sign].iloc[0])
+    assert result.side[::sign].tolist() == [side, "", ""]
+
+
 def test_a_value_under_a_high_limit_ranks_lowest_on_both_sides():
     result = check([7, 2, 3], [[7, 2, 3]], censoring=limit([10, 1, 1], [1, 0, 0]))
     assert result.bands[["obs", "sim_mid"]].iloc[1].tolist() == [2, 2]
@@ -137,18 +160,16 @@ def test_a_bin_that_most_replicates_leave_empty_has_no_band():
     assert result.bands["sim_hi"].isna().all()
 
 
-@needs_shared
-def test_corrected_censored_medians_are_psns():
-    obs, sim = (pd.read_csv(path) for path in sorted((VPC_REFERENCE / "data/oral").iterdir()))
-    psn = pd.read_csv(VPC_REFERENCE / "pc-lloq/expected.csv").query("tool == 'psn'")
-    edges = (0, *psn["bin_hi"].unique())
-    replicates = sim["DV"].to_numpy().reshape(-1, len(obs))
-    censoring = limit(0.2, obs["DV"] < 0.2)
-    result = check(
-        obs["DV"], replicates, x=obs["TIME"], pred=obs["PRED"], censoring=censoring, bins=edges
+def test_a_record_that_a_replicate_lacks_counts_in_neither_its_percentiles_nor_its_shares():
+    dv, present = np.array([2, 4, np.nan, np.nan]), np.array([True, True, False, False])
+    options = VpcOptions(bins=(0, 10), correction="none")
+    censorings = [limit(1, [0, 0, 0, 0])]
+    plan = plan_vpc(
+        np.ones(4), dv, options=options, censorings=censorings, present=present, thinned=True
     )
-    for found, stat in ((result.bands.query("stat == 'p50'"), "p50"), (result.blq, "frac_blq")):
-        expected = psn[psn["stat"] == stat]
-        np.testing.assert_allclose(found["obs"], expected["obs"], rtol=1e-9)
-        # PsN takes the nearest rank across replicates.
-        np.testing.assert_allclose(found["sim_hi"], expected["sim_hi"], rtol=0.02, atol=0.005)
+    with tally(plan) as tallied:
+        tallied.add(np.array([[0.5, np.nan, 3, 9]]))
+        result = tallied.result()
+    assert result.bands[["n", "obs", "sim_mid"]].iloc[1].tolist() == [2, 3, 3]
+    assert result.blq[["obs", "sim_mid"]].iloc[0].tolist() == [0, 1 / 3]
+    assert not result.left_out

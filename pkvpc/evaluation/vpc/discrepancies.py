@@ -83,6 +83,12 @@ def usable_rows(study: Study, measure: Measure) -> Indices:
 
 def discrepancies(study: Study, measure: Measure, simulated: Spool) -> Discrepancies:
     """From the replicates of a measure's `usable_rows`."""
+    if study.thinning:
+        raise DataError(
+            "Subjects drop out of the replicates by the model's own hazard, so those who stayed "
+            "have no one simulated distribution to be ranked in.",
+            remedy="The VPC allows for dropout.",
+        )
     if (n := simulated.n_replicates) < LEAST_REPLICATES:
         raise DataError(
             f"{counted(n, 'replicate')} cannot show an observation's own distribution.",

@@ -136,22 +136,23 @@ class Vpc(VpcStatistics):
     @property
     def table(self) -> pd.DataFrame:
         """`bands`, with each bin's `shares` first. Two checks side by side have ``correction``."""
+        return self.exported.drop(columns="outside")
+
+    @property
+    def exported(self) -> pd.DataFrame:
+        """`table`, with ``outside``: ``above`` or ``below`` where ``obs`` leaves its band."""
         tables = [each._own_table.assign(correction=each.options.correction) for each in self.sides]
         return pd.concat(tables, ignore_index=True) if self.uncorrected else self._own_table
 
     @property
     def _own_table(self) -> pd.DataFrame:
+        bands = self.bands.assign(outside=self.side)
         if not self.checked_limits:
-            return self.bands
-        rows = pd.concat([self.shares, self.bands], ignore_index=True)
+            return bands
+        rows = pd.concat([with_outside(self.shares), bands], ignore_index=True)
         stratum = rows["stratum"].map({key: n for n, key in enumerate(self.panels)})
         keys = rows.assign(stratum=stratum, bin=0 if self.is_binless else rows["bin"])
         return rows.loc[keys.sort_values(["stratum", "bin"]).index].reset_index(drop=True)
-
-    @property
-    def exported(self) -> pd.DataFrame:
-        """`table`, with ``outside``: ``above`` or ``below`` where ``obs`` leaves its band."""
-        return with_outside(self.table)
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -195,7 +196,9 @@ class Vpc(VpcStatistics):
             for limit, end in ((self.measure.limit, 0), (self.measure.upper, -1))
         )
         points = self.points.assign(y=self.unlogged(self.points["y"]))
-        return view_of(self.measured, points, lloq=low, uloq=high, log_y=log_y)
+        return view_of(
+            self.measured.assign(outside=self.outside), points, lloq=low, uloq=high, log_y=log_y
+        )
 
     def unlogged(self, values: pd.Series) -> pd.Series:
         """Values on the scale of DV, in the units of measurement."""
