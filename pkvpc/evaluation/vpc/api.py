@@ -57,7 +57,7 @@ def vpc(
         ``convention``. They override the ``vpc`` settings.
     """
     validate(VpcOptions, given := {k: v for k, v in options.items() if v is not None})
-    return on_study(partial(_one, given), run, obs, sim, settings)
+    return on_study(partial(one_vpc, given), run, obs, sim, settings)
 
 
 def options_for(study: Study, given: dict[str, Any]) -> VpcOptions:
@@ -70,18 +70,24 @@ def options_for(study: Study, given: dict[str, Any]) -> VpcOptions:
     return with_defaults(validate(VpcOptions, settings | given))
 
 
-def _one(given: dict[str, Any], study: Study) -> Vpc:
+def one_vpc(given: dict[str, Any], study: Study) -> Vpc:
+    """The VPC that the options `given` ask for."""
     merged = options_for(study, given)
-    measures = measures_of(study, merged)
+    measure = only_measure(measures_of(study, merged))
+    if "TAD" in str([merged.x, merged.subset, merged.stratify]).upper():
+        study = with_time_after_dose(study)
+    return finish(study, [draft(study, measure, merged)])[0]
+
+
+def only_measure(measures: Sequence[Measure]) -> Measure:
+    """The endpoint of a single check."""
     if len(measures) > 1:
         raise SettingsError(
             f"DV holds {len(measures)} endpoints, which are never pooled: "
             f"{listed(measure.key for measure in measures)}.",
             remedy=f"Choose one, as with `--endpoint {measures[0].code}`.",
         )
-    if "TAD" in str([merged.x, merged.subset, merged.stratify]).upper():
-        study = with_time_after_dose(study)
-    return finish(study, [draft(study, measures[0], merged)])[0]
+    return measures[0]
 
 
 def vpcs(
@@ -112,10 +118,14 @@ def predictive_checks(
 
     One pass over the simulations serves them all.
     """
-    return on_study(_with_discrepancies, run, None, sim, settings)
+    return on_study(report_checks, run, None, sim, settings)
 
 
-def _with_discrepancies(study: Study) -> tuple[list[Vpc], list[Checked]]:
+def report_checks(study: Study) -> tuple[list[Vpc], list[Checked]]:
+    """The VPCs of a study and, if it is a run's, the discrepancies."""
+    if study.file:
+        return _all(study), []
+
     from pkvpc.evaluation.vpc.discrepancies import discrepancies, usable_rows
 
     drafts, measures = _report_drafts(study), measures_of(study, options_for(study, {}))
@@ -180,7 +190,7 @@ def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Dra
 
 def measures_of(study: Study, options: VpcOptions) -> list[Measure]:
     """The endpoints that `options` ask for, with the limits that they give."""
-    measures = _named(study, options)
+    measures = named_measures(study, options)
     if len(measures) > 1 and any(isinstance(v, float) for v in (options.lloq, options.uloq)):
         raise SettingsError(
             f"DV holds {len(measures)} endpoints, which do not share a limit of quantification.",
@@ -211,7 +221,8 @@ def _with_limits(study: Study, measure: Measure, options: VpcOptions) -> Measure
     return replace(measure, limit=limits["lloq"], upper=limits["uloq"])
 
 
-def _named(study: Study, options: VpcOptions) -> list[Measure]:
+def named_measures(study: Study, options: VpcOptions) -> list[Measure]:
+    """The endpoint that `options` name, or else all."""
     if options.endpoint is None:
         return list(study.measures)
     wanted = options.endpoint.upper().replace("=", " ").removesuffix(".0").split()

@@ -1,6 +1,6 @@
 """A study from a file of observations and a file, or PsN folder, of simulations."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from pkvpc.nonmem.dataset.events import LIMIT_ITEMS, with_events
 from pkvpc.nonmem.psn import read_vpc_folder
 from pkvpc.nonmem.tables import Source, numbers, read_rows
 from pkvpc.nonmem.tables.matching import is_observation, match_replicates
+from pkvpc.nonmem.tables.replicates import Replicates
 from pkvpc.run.blq_flags import blq_flags
 from pkvpc.run.doses import is_dose, time_after_dose
 from pkvpc.settings.schema import LOG_BASES, EndpointSettings, Settings
@@ -27,8 +28,23 @@ from pkvpc.settings.schema import LOG_BASES, EndpointSettings, Settings
 _ENDPOINT_COLUMNS = ("DVID", "CMT")
 
 
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """The observed `records` in `file`, and the `sources` of the simulations, given as `sim`."""
+
+    records: pd.DataFrame
+    file: Source
+    sources: tuple[Source, ...]
+    sim: Path
+
+
 def study_from_files(obs: Path | None, sim: Path, settings: Settings) -> Study:
-    """The study in `obs` and `sim`. A PsN folder brings its own observations."""
+    """The study in `obs` and `sim`."""
+    return study_from_tables(read_tables(obs, sim), settings)
+
+
+def read_tables(obs: Path | None, sim: Path) -> Tables:
+    """The observations, and where the simulations are. A PsN folder brings its own observations."""
     folder = read_vpc_folder(sim)
     sources = folder.tables if folder else (Source(sim),)
     file = Source(obs) if obs else folder.original if folder else None
@@ -50,16 +66,34 @@ def study_from_files(obs: Path | None, sim: Path, settings: Settings) -> Study:
     records = records.assign(
         **{n: numbers(records[n], file) for n in ("MDV", "EVID") if n in records}
     )
-    replicates = match_replicates(records, sources)
-    records = _with_events(with_simulated_columns(records, replicates))
+    return Tables(records, file, tuple(sources), sim)
+
+
+def study_from_tables(tables: Tables, settings: Settings) -> Study:
+    """The study whose every replicate has the observed records."""
+    replicates = match_replicates(tables.records, tables.sources)
+    records = with_simulated_columns(tables.records, replicates)
     observed = is_observation(records) & ((replicates.rows >= 0) | records["DV"].isna().to_numpy())
+    return _study(replace(tables, records=records), settings, observed, replicates)
+
+
+def unmatched_study(tables: Tables, settings: Settings, observed: np.ndarray) -> Study:
+    """The study of the `observed` records, where each replicate has records of its own."""
+    none = Replicates(tables.sources, pd.DataFrame(), np.full(len(observed), -1))
+    return _study(tables, settings, observed, none)
+
+
+def _study(
+    tables: Tables, settings: Settings, observed: np.ndarray, replicates: Replicates
+) -> Study:
+    records, file = _with_events(tables.records), tables.file
     return Study(
         records=records,
         measures=_measures(records, observed, settings, file),
         simulations=replicates,
-        origin=Origin(f"read from {sim.resolve().name}"),
+        origin=Origin(f"read from {tables.sim.resolve().name}"),
         settings=settings,
-        inputs=(file.path, *(source.path for source in sources)),
+        inputs=(file.path, *(source.path for source in tables.sources)),
         groups=settings.group_by or (),
         file=file,
     )

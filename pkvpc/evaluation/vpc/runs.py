@@ -49,7 +49,7 @@ def study_from_run(
     settings: Settings | None,
     failure: EngineError | None = None,
 ) -> Study:
-    """The run's records and endpoints. `settings` take the place of the run's own.
+    """The run's records and continuous endpoints. `settings` take the place of the run's own.
 
     After the engine's `failure`, the simulations are NONMEM's, or it is raised.
     """
@@ -64,8 +64,13 @@ def study_from_run(
     measures = tuple(
         _measure(run, endpoint, source, dropped.index[dropped["endpoint"] == n], has_data=has_data)
         for n, endpoint in enumerate(run.endpoints)
-        if not holds_covariate(run.records.loc[endpoint.rows]).all()
+        if not (endpoint.likelihood or holds_covariate(run.records.loc[endpoint.rows]).all())
     )
+    return study_of(run, source, measures)
+
+
+def study_of(run: Run, source: Source, measures: tuple[Measure, ...]) -> Study:
+    """The run's design, with the records and simulations of `source`."""
     # A group's column goes by its label, which must not hide one of the data's columns.
     named = groups(run).rename(
         columns=lambda name: f"{name} group" if name in run.records else name
@@ -81,6 +86,7 @@ def study_from_run(
         run_title=run.title,
         is_mixture=is_mixture(run),
         predictors=_predictors(run),
+        thinning=source.thinning,
         reference=partial(_reference, run, source.records),
     )
 
@@ -98,7 +104,7 @@ def _require_observations(run: Run) -> None:
         raise DataError(
             "The run evaluates a design, so its DV holds no observations.", remedy=_NO_OBSERVATIONS
         )
-    refusals = [_refusal(run, endpoint) for endpoint in run.endpoints]
+    refusals = [_refusal(run, endpoint) for endpoint in run.endpoints if not endpoint.likelihood]
     if all(refusals):
         raise next(filter(None, refusals), None) or DataError(
             "The run has no observed values to compare with simulations.", remedy=_NO_OBSERVATIONS
@@ -107,12 +113,6 @@ def _require_observations(run: Run) -> None:
 
 def _refusal(run: Run, endpoint: Endpoint) -> PkvpcError | None:
     """Why an endpoint can have no VPC, whoever simulates it."""
-    if endpoint.likelihood:
-        return UnsupportedError(
-            f"{endpoint.title} is fitted as a likelihood, as categories, counts and events are; "
-            "pkvpc makes VPCs of continuous endpoints only.",
-            remedy="Use PsN's vpc with a simulation model for this endpoint.",
-        )
     others = endpoint.censored.difference(endpoint.blq)
     if len(others) and endpoint.uloq is None and _coded(run, endpoint, "uloq")[others].isna().any():
         return UnsupportedError(
@@ -178,6 +178,11 @@ def _measure(
             limit = _borne_out(suspected, source, rows, unexplained)
         if limit and flagged[rows].any() and not source.origin.by_engine and simulates_flags(run):
             limit = limit.doubted(_FLAGS_KNOWN)
+    return replace(measure_of(endpoint, rows), limit=limit, upper=upper, refusal=refusal)
+
+
+def measure_of(endpoint: Endpoint, rows: Indices) -> Measure:
+    """An endpoint, whose observations have the positions `rows`."""
     return Measure(
         rows=rows,
         label=endpoint.label,
@@ -185,9 +190,6 @@ def _measure(
         column=", ".join(endpoint.columns),
         code=endpoint.code,
         log_base=endpoint.log_base,
-        limit=limit,
-        upper=upper,
-        refusal=refusal,
     )
 
 

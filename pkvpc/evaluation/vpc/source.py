@@ -1,6 +1,6 @@
 """Whose simulations a run's predictive checks use: NONMEM's or the engine's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -25,6 +25,7 @@ class Source:
     simulations: Simulations
     origin: Origin
     inputs: tuple[Path, ...] = ()
+    thinning: str = ""
 
 
 def choose_source(
@@ -104,6 +105,13 @@ def _from_nonmem(run: Run, found: nonmem.Simulations, why: str = "") -> Source:
 def _from_engine(run: Run, dropped: pd.DataFrame, why: str = "") -> Source:
     from pkvpc.evaluation.vpc.simulated import simulate
 
+    origin = engine_origin(run, why)
+    records, simulations = simulate(run, dropped)
+    return Source(records, simulations, replace(origin, redraws=simulations.redraws))
+
+
+def engine_origin(run: Run, why: str = "") -> Origin:
+    """The words for the engine's simulations of a run. Raises why they may not be shown."""
     run.dataset  # noqa: B018  # tables alone are enough for NONMEM's simulations, but not here
     if run.fit.estimates is None and run.settings.simulation.source != "engine":
         raise DataError(
@@ -117,13 +125,10 @@ def _from_engine(run: Run, dropped: pd.DataFrame, why: str = "") -> Source:
             f"{_WITHHELD if differs else _UNSUPPORTED} {check.reason}",
             remedy="NONMEM's own simulations can serve instead.",
         )
-    records, simulations = simulate(run, dropped)
     values = "" if run.fit.estimates is not None else " from the control stream's values"
-    origin = Origin(
-        f"simulated by pkvpc's engine{values} (seed {simulations.seed})",
+    return Origin(
+        f"simulated by pkvpc's engine{values} (seed {run.settings.simulation.seed})",
         by_engine=True,
         unverified=check.verdict == "unverified",
         why=f"{check.reason} {why}".strip(),
-        redraws=simulations.redraws,
     )
-    return Source(records, simulations, origin)
