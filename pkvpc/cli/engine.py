@@ -31,10 +31,14 @@ def predict(
 ) -> None:
     """Write PRED, IPRED and residuals of every record, computed by pkvpc's engine."""
     from pkvpc.evaluation.predict import predict as make
+    from pkvpc.evaluation.predict import why_blank
     from pkvpc.jobs.frames import write_frames
+    from pkvpc.jobs.progress import announce
 
     loaded = _load(run, data, config, parameters, output=output)
     write_frames(output, [make(loaded)])
+    if why := why_blank(loaded):
+        announce(why)
     _announce_check(loaded)
 
 
@@ -79,7 +83,7 @@ def verify(
     config: Config = None,
     parameters: Parameters = None,
 ) -> None:
-    """Hold the engine's predictions against those in NONMEM's tables."""
+    """Hold the engine's predictions and objective function value against the run's own."""
     from pkvpc.evaluation.verify import verify as check
     from pkvpc.tables import engine as cells
 
@@ -88,7 +92,12 @@ def verify(
         print(json.dumps(result.as_dict(), allow_nan=False))
         return
     print(f"{result.verdict}: {result.reason}")
-    for table in (cells.checks(result), cells.worst_records(result)):
+    if result.ofv and result.ofv.reason:
+        print(f"OFV not comparable: {result.ofv.reason}")
+    for table in (
+        form(result)
+        for form in (cells.checks, cells.ofv, cells.worst_records, cells.worst_subjects)
+    ):
         if len(table):
             print("", table.to_string(index=False), sep="\n")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pkvpc.evaluation.subjects import TabledEtas, etas_behind_tables, subpopulations
+from pkvpc.evaluation.subjects import TabledEtas, etas_behind_tables, tabled_subpopulations
 from pkvpc.nonmem.tables import rounding
 from pkvpc.nonmem.tables.fields import Precision
 from pkvpc.run.records import table_rows
@@ -90,9 +90,10 @@ class _Solution:
 def compare_with_tables(run: Run, engine: Engine, values: Values) -> tuple[Comparison, ...]:
     """PRED, then the individual predictions and the other variables that the tables hold."""
     tabled = dict(_tabled(run))
-    if not tabled or (engine.n_subpopulations > 1 and "PRED" not in tabled):
+    # A subpopulation that pkvpc computed may not be the run's, for a subject between two.
+    mixture = tabled_subpopulations(run, engine, values) if tabled else None
+    if not tabled or (engine.n_subpopulations > 1 and mixture is None):
         return ()
-    mixture = subpopulations(run, engine, values)
     predict = partial(engine.predict, mixture=mixture, strict=False)
     found = []
     if "PRED" in tabled:

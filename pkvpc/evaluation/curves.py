@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
-from pkvpc.evaluation.subjects import estimated_etas, etas_behind_tables, subpopulations
+from pkvpc.evaluation.individual import best_etas
+from pkvpc.evaluation.subjects import etas_behind_tables, subpopulations
 from pkvpc.evaluation.verify import verify
 from pkvpc.run.doses import periods
 from pkvpc.run.endpoints import Endpoint
@@ -82,10 +83,11 @@ def _levels(run: Run) -> tuple[dict[str, np.ndarray | None], np.ndarray | None]:
     from pkvpc.engine.values import final_values
 
     values = final_values(run)
-    tabled = None if is_at_zero_etas(run) else etas_behind_tables(run, values)
-    etas = tabled.values if tabled else estimated_etas(run, values)
-    levels = {"PRED": None} | ({} if etas is None else {"IPRED": etas})
-    return levels, subpopulations(run, engine_for(run), values)
+    best = attempt(lambda: best_etas(run))
+    if isinstance(best, PkvpcError):
+        return {"PRED": None}, subpopulations(run, engine_for(run), values)
+    tabled = None if best.computed or is_at_zero_etas(run) else etas_behind_tables(run, values)
+    return {"PRED": None, "IPRED": tabled.values if tabled else best.etas}, best.mixture
 
 
 def _grid(

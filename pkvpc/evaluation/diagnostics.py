@@ -9,11 +9,12 @@ from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.groups import groups, titled
 from pkvpc.evaluation.panels import Distributions, Panel, Scatter, distributions, scatter
-from pkvpc.evaluation.predict import predict
-from pkvpc.evaluation.verify import verify
+from pkvpc.evaluation.predict import WEIGHTED, predict, with_etas
+from pkvpc.evaluation.verify import engine_mark, verify
 from pkvpc.formatting import counted, listed
 from pkvpc.run.doses import periods
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.etas import is_first_order
 from pkvpc.run.predictions import predictions
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import with_unit
@@ -80,6 +81,8 @@ def observations(run: Run, endpoint: Endpoint, *, engine: bool = True) -> Observ
     for name in frame.columns.intersection(["DV", *_PREDICTIONS]):
         frame[name] = endpoint.measured(frame[name])
     frame = frame.replace([np.inf, -np.inf], np.nan).dropna(axis="columns", how="all")
+    if "CWRES" in frame and not is_first_order(run):
+        frame = frame.drop(columns="WRES", errors="ignore")  # it misleads after any other method
     censored = f"{counted(len(endpoint.censored), 'censored observation')} left out."
     back = "DV is log-transformed, and is shown back-transformed." if endpoint.log_base else ""
     zeroed = (
@@ -177,13 +180,14 @@ def outliers(observed: Observations, *, limit: float) -> pd.DataFrame:
 
 
 def _from_engine(run: Run, rows: pd.DataFrame, tabled: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The predictions and IWRES that the tables lack, and the words for their origin."""
-    lacking = [name for name in ("PRED", "IPRED", "IWRES") if name not in tabled]
-    own = attempt(lambda: predict(run)) if lacking and verify(run).allows_engine else None
+    """The predictions and residuals that the tables lack, and the words for their origin."""
+    wanted = ["PRED", "IPRED", "IWRES", "CWRES", *["WRES"] * is_first_order(run)]
+    lacking = [name for name in wanted if name not in tabled]
+    make = predict if set(lacking) & set(WEIGHTED) else with_etas
+    own = attempt(lambda: make(run)) if lacking and verify(run).allows_engine else None
     if own is None or isinstance(own, PkvpcError):
         return pd.DataFrame(index=rows.index), ""
-    unverified = " (unverified)" if verify(run).verdict == "unverified" else ""
-    return own.loc[rows.index, lacking], f"computed by pkvpc's engine{unverified}"
+    return own.loc[rows.index, lacking], f"computed by pkvpc's engine{engine_mark(run)}"
 
 
 def _why_not(run: Run, endpoint: Endpoint) -> PkvpcError | None:

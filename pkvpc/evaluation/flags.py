@@ -11,7 +11,8 @@ from pkvpc.errors import DataError, PkvpcError, attempt
 from pkvpc.evaluation.diagnostics import observations, outliers
 from pkvpc.evaluation.estimation import correlations, missing_precision
 from pkvpc.evaluation.parameters import parameters
-from pkvpc.evaluation.random_effects import eta_statistics
+from pkvpc.evaluation.resampling.precision import bootstrap_findings
+from pkvpc.evaluation.shrinkage import eta_statistics
 from pkvpc.evaluation.verify import Verification
 from pkvpc.formatting import counted, first_few, p_value, significant
 from pkvpc.run.run import Run
@@ -39,11 +40,16 @@ def flags(run: Run, *, engine: Verification | None = None) -> list[str]:
 
 
 def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
-    """Every check, under the run's thresholds. The `engine` check is among them if it is given."""
+    """Every check, under the run's thresholds.
+
+    If the `engine` check is given, it is among them, and what the run lacks is computed.
+    """
     limits = run.settings.thresholds
     rse = "{0.rse_theta:g}% (THETA), {0.rse_omega:g}% (OMEGA), {0.rse_sigma:g}% (SIGMA)"
 
+    computes = engine is not None
     bound = f"equal to {limits.bound_digits} digits, or within {limits.bound_zero:g} of zero"
+    used = f"under {limits.bootstrap_used:g}% of fits used"
     rules: list[tuple[str, str, Callable[[Run], Iterable[str]]]] = [
         ("Files", "not of one run", _files),
         ("Run status", f"not successful, or {run.made_by} warns", _status),
@@ -54,11 +60,12 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
         ("Interval of a variance", "reaches below zero", _negative_interval),
         ("Estimate near a bound", bound, _bounds),
         ("Form of a parameter", "not certain from the code", _forms),
-        ("Shrinkage, SD scale", f"over {limits.shrinkage:g}%", _shrinkage),
-        ("ETABAR", f"p under {limits.etabar_p:g}", _etabar),
+        ("Shrinkage, SD scale", f"over {limits.shrinkage:g}%", partial(_shrinkage, computes)),
+        ("ETABAR", f"p under {limits.etabar_p:g}", partial(_etabar, computes)),
         ("Correlation in OMEGA", f"|r| over {limits.eta_correlation:g}", _eta_correlation),
-        ("Outliers", f"|CWRES| over {limits.outlier:g}", _outliers),
+        ("Outliers", f"|CWRES| over {limits.outlier:g}", partial(_outliers, computes)),
         ("BLQ samples left out", f"over {limits.blq_percent:g}% of samples", _blq),
+        ("Bootstrap", f"{used}, or another optimum", bootstrap_findings),
     ]
     if engine:
         rules.insert(1, ("Engine", "it differs from the run's output", partial(_engine, engine)))
@@ -193,18 +200,22 @@ def _forms(run: Run) -> list[str]:
     return _finding(lead, table.loc[table["note"] != "", "title"])
 
 
-def _shrinkage(run: Run) -> list[str]:
-    table, limit = eta_statistics(run), run.settings.thresholds.shrinkage
+def _shrinkage(computes: bool, run: Run) -> list[str]:
+    found = eta_statistics(run, engine=computes)
+    table, limit = found.table, run.settings.thresholds.shrinkage
     high = table[_available(table["shrinkage_sd"]) > limit]
-    lead = f"Shrinkage over {limit:g}% on the SD scale"
+    lead = f"Shrinkage over {limit:g}% on the SD scale{found.mark('shrinkage_sd')}"
     return _finding(lead, _valued(high, "shrinkage_sd", "{:.1f}%"))
 
 
-def _etabar(run: Run) -> list[str]:
-    table, limit = eta_statistics(run), run.settings.thresholds.etabar_p
+def _etabar(computes: bool, run: Run) -> list[str]:
+    found = eta_statistics(run, engine=computes)
+    table, limit = found.table, run.settings.thresholds.etabar_p
     low = table[_available(table["etabar_p"]) < limit]
     low = low.assign(p=[p_value(p, "p") for p in low["etabar_p"]])
-    return _finding("The mean ETA differs from zero", _valued(low, "p", "{}"))
+    return _finding(
+        f"The mean ETA differs from zero{found.mark('etabar_p')}", _valued(low, "p", "{}")
+    )
 
 
 def _eta_correlation(run: Run) -> list[str]:
@@ -213,14 +224,14 @@ def _eta_correlation(run: Run) -> list[str]:
     return _finding(f"Correlation of random effects over {limit:g}", _valued(high, "r", "{:.3f}"))
 
 
-def _outliers(run: Run) -> list[str]:
+def _outliers(computes: bool, run: Run) -> list[str]:
     limit = run.settings.thresholds.outlier
-    found = [
-        outliers(observations(run, each, engine=False), limit=limit)
-        for each in run.continuous_endpoints
-    ]
+    observed = [observations(run, each, engine=computes) for each in run.continuous_endpoints]
+    found = [outliers(each, limit=limit) for each in observed]
     n = int(_available(pd.Series([len(rows) for rows in found], dtype=float)).sum())
-    return [f"|CWRES| is over {limit:g} for {counted(n, 'observation')}."] if n else []
+    how = observed[0].origins.get("CWRES")
+    whose = f" CWRES is {how}." if how else ""
+    return [f"|CWRES| is over {limit:g} for {counted(n, 'observation')}.{whose}"] if n else []
 
 
 def _blq(run: Run) -> list[str]:

@@ -1,4 +1,4 @@
-"""The individual random effects, with NONMEM's statistics of them."""
+"""The individual random effects, and their relation to covariates."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
+from pkvpc.evaluation.individual import Individual, best_etas
+from pkvpc.evaluation.mixture import acts_in_subpopulation
 from pkvpc.evaluation.panels import (
     Boxes,
     Distributions,
@@ -17,13 +19,11 @@ from pkvpc.evaluation.panels import (
     scatter,
 )
 from pkvpc.evaluation.parameters import parameters
+from pkvpc.evaluation.shrinkage import UNUSED, eta_statistics, same_as
 from pkvpc.formatting import listed
 from pkvpc.run.etas import individual_etas, observed_occasions
 from pkvpc.run.frem import covariate_etas
 from pkvpc.run.run import Run
-
-# In a mixture, NONMEM gives this shrinkage to an ETA in a subpopulation that does not use it.
-_UNUSED = 99
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class RandomEffects:
     """By title: each effect's `values`, pooled over occasions, its `sd` and its `shrinkage`.
 
     `by_subject` has the between-subject effects, a row per `subject`. The shrinkage of a
-    between-occasion effect is the highest of its occasions.
+    between-occasion effect is the highest of its occasions, and in a mixture of its subpopulations.
     """
 
     values: dict[str, pd.Series]
@@ -41,39 +41,11 @@ class RandomEffects:
     origin: str
 
 
-def eta_statistics(run: Run) -> pd.DataFrame:
-    """NONMEM's shrinkage and ETABAR: a row per ETA and EPS with a variance, by subpopulation."""
-    table, fit = parameters(run), run.fit
-    same = _same_as(run)
-    sets = [("ETA", "OMEGA", fit.etas, "")] if not fit.subpopulations else []
-    sets += [("ETA", "OMEGA", t, f", group {n}") for n, t in enumerate(fit.subpopulations, start=1)]
-    rows = [
-        {"title": table.at[first, "label"] + group, "effect": f"{effect}({n})", **values}
-        for effect, kind, statistics, group in [*sets, ("EPS", "SIGMA", fit.epsilons, "")]
-        for n, values in statistics.iterrows()
-        if (first := same.get(name := f"{kind}({n},{n})", name)) in table.index
-    ]
-    found = pd.DataFrame(rows, columns=["title", "effect", *fit.etas.columns])
-    if fit.subpopulations:
-        found = found[~(found["shrinkage_sd"] > _UNUSED)]
-    repeated = found["title"].duplicated(keep=False)
-    return found.assign(
-        title=found["title"].mask(repeated, found["title"] + ", " + found["effect"])
-    )
-
-
 @lru_cache(maxsize=1)
 def random_effects(run: Run) -> RandomEffects:
     """The individual estimates of each effect that has a variance."""
-    table, same = parameters(run), _same_as(run)
-    etas, origin = individual_etas(run)
-    partial = {n for t in run.fit.subpopulations for n in t.index[t["shrinkage_sd"] > _UNUSED]}
-    if partial:
-        raise UnsupportedError(
-            f"In this mixture model, {listed(f'ETA({n})' for n in sorted(partial))} act in some "
-            "subpopulations only, and pkvpc does not know each subject's subpopulation.",
-            remedy="Plot the ETAs of the .phm file by subpopulation.",
-        )
+    table, same = parameters(run), same_as(run)
+    etas, origin = _etas(run)
     of_covariates = attempt(lambda: covariate_etas(run.model, run.records, run.thetas))
     if not isinstance(of_covariates, PkvpcError):
         etas = etas.drop(columns=of_covariates, errors="ignore")
@@ -98,7 +70,10 @@ def random_effects(run: Run) -> RandomEffects:
             "No random effect has individual estimates that differ between subjects.",
             remedy="These plots need an ETA with a variance above zero.",
         )
-    titles, shrinkage = table["title"], run.fit.etas["shrinkage_sd"].rename(lambda n: f"ETA{n}")
+    titles, statistics = table["title"], eta_statistics(run)
+    shrinkage = statistics.table.groupby("effect")["shrinkage_sd"].max()
+    shrinkage = shrinkage.rename(lambda effect: effect.replace("(", "").removesuffix(")"))
+    whose = f" The shrinkage is {statistics.how}." if statistics.computed else ""
     return RandomEffects(
         values={titles[name]: values[name] for name in names},
         sd={titles[name]: float(np.sqrt(table.at[name, "estimate"])) for name in names},
@@ -107,7 +82,7 @@ def random_effects(run: Run) -> RandomEffects:
             {titles[n]: etas[occasions[n][0]] for n in names if n not in pooled}
         ),
         origin=f"A value per subject{', or per occasion that a subject has' if pooled else ''}, "
-        f"read from {origin}.",
+        f"{origin}.{whose}",
     )
 
 
@@ -135,5 +110,23 @@ def _grid(etas: pd.DataFrame, covariates: pd.DataFrame) -> dict[Panel, tuple[pd.
     return {(eta, name): (covariates[name], etas[eta]) for eta in etas for name in covariates}
 
 
-def _same_as(run: Run) -> dict[str, str]:
-    return {each.name: each.same_as for each in run.declared.values() if each.same_as}
+def _etas(run: Run) -> tuple[pd.DataFrame, str]:
+    """By `subject` with observations, NaN where an ETA does not act in their subpopulation."""
+    read, best = attempt(lambda: individual_etas(run)), attempt(lambda: best_etas(run))
+    if isinstance(best, Individual) and (best.computed or best.mixture is not None):
+        etas = pd.DataFrame(best.etas, pd.RangeIndex(1, len(best.etas) + 1, name="subject"))
+        if best.mixture is not None:
+            etas = etas.where(acts_in_subpopulation(run, best))
+        observed = run.records.loc[run.records["MDV"] == 0, "subject"].unique()
+        own = "" if best.mixture is None else ", in those subpopulations where the effect acts"
+        return etas.loc[observed].rename(columns=lambda n: f"ETA{n + 1}"), best.origin + own
+    why = f" {best.cause}" if isinstance(best, PkvpcError) else ""
+    if isinstance(read, PkvpcError):
+        raise DataError(read.cause + why * (why.strip() != read.cause), remedy=read.remedy)
+    if unused := {n for t in run.fit.subpopulations for n in t.index[t["shrinkage_sd"] > UNUSED]}:
+        raise UnsupportedError(
+            f"In this mixture model, {listed(f'ETA({n})' for n in sorted(unused))} act in some "
+            f"subpopulations only, and each subject's subpopulation is not known.{why}",
+            remedy="Plot the ETAs of the .phm file by subpopulation.",
+        )
+    return read[0], f"read from {read[1]}"

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import PkvpcError, UnsupportedError, attempt
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.evaluation.conditional import conditional
 from pkvpc.nonmem.tables.fields import Precision
 from pkvpc.run.etas import individual_etas, is_at_zero_etas, tabled_etas
 from pkvpc.run.run import Run
@@ -51,22 +52,27 @@ def etas_behind_tables(run: Run, values: Values) -> TabledEtas | None:
 
 
 def subpopulations(run: Run, engine: Engine, values: Values) -> np.ndarray | None:
-    """For a mixture model, the subpopulation whose PRED NONMEM tabled for each subject."""
+    """For a mixture model, each subject's subpopulation: as tabled, or else the most probable."""
     if engine.n_subpopulations < 2:
         return None
+    tabled = tabled_subpopulations(run, engine, values)
+    return conditional(run).modes.mixest if tabled is None else tabled
+
+
+def tabled_subpopulations(run: Run, engine: Engine, values: Values) -> np.ndarray | None:
+    """The subpopulation whose PRED was tabled for each subject, if that tells them all apart."""
     records = run.records
-    if "PRED" not in records or "PRED" in run.data_items:
-        raise UnsupportedError(
-            "The predictions of a mixture model depend on each subject's subpopulation, which "
-            "pkvpc tells from the tabled PRED.",
-            remedy="Add a $TABLE of all records with PRED.",
-        )
-    n_subjects, misfits = records["subject"].max(), []
+    if engine.n_subpopulations < 2 or "PRED" not in records or "PRED" in run.data_items:
+        return None
+    observed, misfits = records["MDV"] == 0, []
     for number in range(1, engine.n_subpopulations + 1):
-        own = engine.predict(values, mixture=np.full(n_subjects, number), strict=False)["Y"]
-        gap = (own - records["PRED"]).abs().fillna(np.inf).where(records["MDV"] == 0, 0)
+        own = engine.predict(values, mixture=number, strict=False)["Y"]
+        gap = (own - records["PRED"]).abs().fillna(np.inf).where(observed, 0)
         misfits.append(gap.groupby(records["subject"]).sum())
-    return np.argmin(misfits, axis=0) + 1
+    best, second = np.sort(misfits, axis=0)[:2]
+    # Subpopulations that differ only in their variances have one PRED.
+    is_tied = (best == second) & observed.groupby(records["subject"]).any()
+    return None if is_tied.any() else np.argmin(misfits, axis=0) + 1
 
 
 def _complete(

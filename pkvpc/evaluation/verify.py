@@ -1,41 +1,82 @@
-"""The engine check: pkvpc's own predictions held against those in NONMEM's tables."""
+"""The engine check: pkvpc's own predictions and OFV held against those that the run reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
-from pkvpc.errors import PkvpcError, UnsupportedError, attempt
+from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.comparison import Comparison, compare_with_tables
+from pkvpc.evaluation.ofv import OfvCheck, compare_ofv
 from pkvpc.formatting import counted, listed, plain, significant
 from pkvpc.run.run import Run
 
 Verdict = Literal["agrees", "differs", "unverified", "unsupported"]
+_ITSELF = "That shows that the run's files belong together, and is no comparison with NONMEM."
 
 
 @dataclass(frozen=True, eq=False)
 class Verification:
-    """The `verdict`, a sentence that gives its `reason`, and a check for each tabled quantity.
+    """The `verdict`, its `reason`, a check for each tabled quantity, and that of the `ofv`.
 
     Simulations are shown if the engine `agrees`, marked if it is `unverified`, and else withheld.
+    The output that the engine was held `against` is NONMEM's, or that of pkvpc's own fit.
     """
 
     verdict: Verdict
     reason: str
     checks: tuple[Comparison, ...] = ()
+    ofv: OfvCheck | None = None
+    against: str = "NONMEM"
 
     @property
     def allows_engine(self) -> bool:
         return self.verdict in ("agrees", "unverified")
 
+    @property
+    def tests_variances(self) -> bool:
+        return self.ofv is not None and self.ofv.outcome == "agrees"
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a short sentence."""
+        if self.verdict != "agrees":
+            return {
+                "unverified": "pkvpc's engine could not be checked against the run's output.",
+                "differs": "The engine check fails, so pkvpc's simulations are withheld.",
+                "unsupported": "pkvpc's engine does not implement this model.",
+            }[self.verdict]
+        if self.against != "NONMEM":
+            return "pkvpc made this fit, and nothing in it was compared with NONMEM."
+        what = ["predictions"] * any(check.is_prediction for check in self.checks)
+        what += ["objective function value"] * self.tests_variances
+        return f"pkvpc's engine reproduces NONMEM's {listed(what)}."
+
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
         checks = [check.as_dict() for check in self.checks]
-        return {"verdict": self.verdict, "reason": self.reason, "checks": checks}
+        checks += [self.ofv.as_dict(self.against)] if self.ofv else []
+        about = {"verdict": self.verdict, "reason": self.reason, "against": self.against}
+        return about | {"checks": checks}
 
 
 @lru_cache(maxsize=1)
 def verify(run: Run) -> Verification:
-    """Hold the engine's PRED, and the tabled variables at NONMEM's ETAs, against the tables."""
+    """Hold the engine's PRED, tabled variables and OFV against the run's own."""
+    return replace(_verify(run), against=run.made_by)
+
+
+def engine_mark(run: Run) -> str:
+    """What must follow the words "computed by pkvpc". Raises if nothing computed may be shown."""
+    check = verify(run)
+    if check.verdict == "differs":
+        raise DataError(
+            "The engine check fails, so pkvpc computes nothing that the run's files lack.",
+            remedy="`pkvpc verify` has the details.",
+        )
+    return " (unverified)" if check.verdict == "unverified" else ""
+
+
+def _verify(run: Run) -> Verification:
     from pkvpc.engine.engine import engine_for
     from pkvpc.engine.values import final_values
 
@@ -48,23 +89,35 @@ def verify(run: Run) -> Verification:
     checks = attempt(lambda: compare_with_tables(run, *ready))
     if isinstance(checks, PkvpcError):
         return Verification("differs", checks.brief)
+    whose = "NONMEM's" if run.made_by == "NONMEM" else "the fit's"
+    ofv = compare_ofv(run, ready[0])
     if failed := [check for check in checks if check.n_outside]:
-        return Verification("differs", _difference(failed), checks)
+        return Verification("differs", _difference(failed, whose), checks, ofv)
+    if ofv and ofv.outcome == "differs":
+        reason = (
+            f"pkvpc's objective function value is {ofv.pkvpc:.3f} against {whose} "
+            f"{ofv.reported:.3f}, where the tolerance is {significant(ofv.tolerance, 2)}."
+        )
+        return Verification("differs", reason, checks, ofv)
     names = [check.name for check in checks]
-    if not any(check.is_prediction for check in checks):
-        reason = "The run's tables hold no predictions against which to check pkvpc's engine."
-        return Verification("unverified", reason, checks)
-    more = [counted(len(names) - 2, "other variable")] if len(names) > 3 else names[2:]
-    reason = f"pkvpc's engine gives NONMEM's {listed(names[:2] + more)}, within the tolerance."
-    return Verification("agrees", reason, checks)
+    names = names[:2] + ([counted(len(names) - 2, "other variable")] if names[3:] else names[2:])
+    if ofv and ofv.outcome == "agrees":
+        names.insert(0, "OFV")
+    elif not any(check.is_prediction for check in checks):
+        reason = "The run's tables hold no predictions against which to check pkvpc's engine"
+        reason += ", and its OFV is not comparable." if ofv else "."
+        return Verification("unverified", reason, checks, ofv)
+    reason = f"pkvpc's engine gives {whose} {listed(names)}, within the tolerance."
+    own = "" if run.made_by == "NONMEM" else f" pkvpc made the fit too. {_ITSELF}"
+    return Verification("agrees", reason + own, checks, ofv)
 
 
-def _difference(failed: list[Comparison]) -> str:
+def _difference(failed: list[Comparison], whose: str) -> str:
     first = failed[0]
     worst = first.worst.iloc[0]
     others = f" So does {listed(check.name for check in failed[1:4])}." if failed[1:] else ""
     return (
-        f"pkvpc's {first.name} differs from NONMEM's on {first.n_outside:,} of "
+        f"pkvpc's {first.name} differs from {whose} on {first.n_outside:,} of "
         f"{counted(first.n, 'record')}: for ID {plain(worst['ID'])}, on line {worst['line']:.0f} "
         f"of the data set, it is {significant(worst['pkvpc'], 5)} against "
         f"{significant(worst['nonmem'], 5)}.{others}"

@@ -37,10 +37,15 @@ def observed_occasions(run: Run, etas: pd.DataFrame) -> pd.DataFrame:
     return on_any.reindex_like(etas).eq(True) & (etas != 0)
 
 
+def is_first_order(run: Run) -> bool:
+    """Whether the reported step is by the FO method."""
+    return run.fit.step is not None and run.fit.step.method.code == "FO"
+
+
 def is_at_zero_etas(run: Run) -> bool:
     """After FO without POSTHOC, the individual columns hold the population's values."""
-    step, records = run.fit.step, run.problem.all("ESTIMATION")
-    if step is None or step.method.code != "FO" or run.model.is_single_subject:
+    records = run.problem.all("ESTIMATION")
+    if not is_first_order(run) or run.model.is_single_subject:
         return False
     return len(run.fit.etas) > 0 and not any(record.option("POSTHOC") for record in records)
 

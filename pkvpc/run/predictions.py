@@ -40,8 +40,6 @@ def predictions(run: Run, rows: pd.DataFrame, *, log_base: float | None) -> Pred
     for name, columns in _OWN.items():
         if column := next((c for c in columns if c in tabled), None):
             found[name] = tabled[column], "" if column == name else f"{run.made_by}'s {column}"
-    if "CWRES" in found:
-        found.pop("WRES", None)
     own_residuals = [name for name in _RESIDUALS if name in found]
     zeroed = pd.Series(False, index=rows.index)
     for name in own_residuals:

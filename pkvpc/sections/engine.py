@@ -1,18 +1,16 @@
-"""The engine check: whether pkvpc's own simulations can stand in for NONMEM's."""
+"""The engine check: whether pkvpc's own simulations can stand in for the run's own."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from pkvpc.blocks import Block, Paragraph, Strong, Table
-from pkvpc.evaluation.verify import verify
+from pkvpc.evaluation.verify import Verification, verify
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section
+from pkvpc.sections.parts import section, sentences
 from pkvpc.tables import engine as cells
 
 _CONSEQUENCES = {
-    "agrees": "The check tests the structural model, the dosing and the THETAs. It does not test "
-    "OMEGA and SIGMA, which are read from NONMEM's output.",
     "unverified": "What the engine computes for this report is marked as unverified.",
     "differs": "Nothing that the engine computes is shown.",
     "unsupported": "Nothing in this report comes from the engine.",
@@ -23,21 +21,52 @@ _CONSEQUENCES = {
 def engine_check(run: Run) -> Iterator[Block]:
     """The verdict, each quantity that was compared, and the worst records."""
     result = verify(run)
-    verdict = Strong(f"Verdict: {result.verdict}.")
-    yield Paragraph([verdict, f" {result.reason} {_CONSEQUENCES[result.verdict]}"])
+    whose = "NONMEM's" if run.made_by == "NONMEM" else "its own fit's"
+    why = result.ofv.reason if result.ofv else ""
+    text = sentences(
+        result.reason,
+        f"Objective function value (OFV): not comparable. {why}" if why else "",
+        _CONSEQUENCES.get(result.verdict) or _scope(result),
+    )
+    yield Paragraph([Strong(f"Verdict: {result.verdict}."), f" {text}"])
     if result.checks:
         yield Table(
             "engine-check",
             cells.checks(result),
-            f"pkvpc's engine against NONMEM's tables, {run.title}.",
+            f"pkvpc's engine against {whose} tables, {run.title}.",
             notes=[
-                "PRED is at the final estimates; the others are also at NONMEM's ETAs. Differences "
-                "are relative to NONMEM's value, or to 0.1% of the subject's largest if that is "
-                "more. The tolerance is the table's rounding, plus what the rounding of the "
-                "estimates and ETAs carries into the value, plus the error of NONMEM's solver."
+                "PRED is at the final estimates; the others are also at the run's ETAs. "
+                "Differences are relative to the tabled value, or to 0.1% of the subject's largest "
+                "if that is more. The tolerance is the table's rounding, plus what the rounding of "
+                "the estimates and ETAs carries into the value, plus the error of the run's solver."
             ],
             data=pd.DataFrame([check.as_dict() for check in result.checks]),
         )
-    worst = cells.worst_records(result)
-    if len(worst) and run.settings.individuals != "none":
-        yield Table("engine-worst", worst, f"The records that differ most, {run.title}.")
+    if result.ofv and not why:
+        yield Table(
+            "engine-ofv",
+            cells.ofv(result),
+            f"pkvpc's objective function value against {whose}, {run.title}.",
+            notes=[
+                "OFV: objective function value, at the final estimates and by the run's method; "
+                "pkvpc searches for the ETAs anew. The tolerance is 0.1, or 0.001% of the value if "
+                "that is more. If the difference is larger, what the rounding of the estimates to "
+                f"{run.fit.digits} digits carries into the value is added."
+            ],
+            data=pd.DataFrame([result.ofv.as_dict(result.against)]),
+        )
+    worst = {"records": cells.worst_records(result), "subjects": cells.worst_subjects(result)}
+    for what, table in worst.items():
+        if len(table) and run.settings.individuals != "none":
+            yield Table(f"engine-worst-{what}", table, f"The {what} that differ most, {run.title}.")
+
+
+def _scope(result: Verification) -> str:
+    if result.against != "NONMEM":
+        return ""
+    if result.tests_variances:
+        return "The check tests the structural model, the dosing, the THETAs, OMEGA and SIGMA."
+    return (
+        "The check tests the structural model, the dosing and the THETAs. It does not test OMEGA "
+        "and SIGMA, which are read from NONMEM's output."
+    )

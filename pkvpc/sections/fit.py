@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from pkvpc import plots
 from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
-from pkvpc.errors import DataError
+from pkvpc.errors import DataError, attempt
 from pkvpc.evaluation import diagnostics, profiles
 from pkvpc.evaluation.diagnostics import Observations
-from pkvpc.evaluation.verify import verify
+from pkvpc.evaluation.individual import Individual, best_etas
+from pkvpc.evaluation.verify import engine_mark
 from pkvpc.evaluation.vpc import in_sentence
 from pkvpc.formatting import counted, listed
 from pkvpc.run.run import Run
@@ -227,12 +228,13 @@ def _require_individuals(run: Run, observed: Observations) -> None:
 
 
 def _individual_key(run: Run, result: profiles.Individuals, observed: Observations) -> str:
-    unverified = verify(run).verdict == "unverified"
+    etas = attempt(lambda: best_etas(run)) if result.smooth else None
     return sentences(
         "Circles: observations.",
-        "Curves: pkvpc's engine at the run's estimates" + (" (unverified)." if unverified else ".")
+        f"Curves: pkvpc's engine at the run's estimates{engine_mark(run)}."
         if result.smooth
         else "Lines join the predictions at the sampling times.",
+        f"The ETAs were {etas.origin}." if isinstance(etas, Individual) and etas.computed else "",
         "Ticks on the time axis: doses." if len(result.doses) else "",
         "Dotted line: lower limit of quantification." if result.lloq else "",
         observed.left_out,

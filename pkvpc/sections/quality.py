@@ -59,13 +59,16 @@ def origins(run: Run) -> Table:
     listing = run.files.listing and f"Read from {run.files.listing.name}"
     rows = {
         "The fit": fit.step and f"Made by {run.made_by}",
-        "Status, counts, objective function value, shrinkage, ETABAR": listing,
+        "Status, counts, objective function value": listing,
+        "Individual ETAs, shrinkage, ETABAR, each subject's OFV": fit.step
+        and "As each caption says",
         "Estimates and standard errors": fit.source
         and f"Read from {fit.source.name}, to {fit.digits} significant digits",
         "Predictions and residuals": f"Read from {listed(names)}, unless a caption says otherwise"
         if names
         else "Computed by pkvpc's engine, where shown",
         "Simulations, and smooth individual curves": "As each caption says",
+        "Covariate screen, Cook scores": fit.step and "Computed by pkvpc",
         "Transformed estimates, RSE, intervals, CV, AIC, BIC": fit.step and "Computed by pkvpc",
         "Data summaries, smoothers, percentiles of predictive checks": "Computed by pkvpc",
     }

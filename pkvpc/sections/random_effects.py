@@ -10,6 +10,7 @@ from pkvpc.errors import DataError
 from pkvpc.evaluation import random_effects as results
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.panels import pairs
+from pkvpc.evaluation.shrinkage import eta_statistics
 from pkvpc.formatting import counted, listed
 from pkvpc.plots.scatter import layout
 from pkvpc.run.run import Run
@@ -25,19 +26,25 @@ MAX_AGAINST_COVARIATES = 10
 
 @section("shrinkage")
 def shrinkage(run: Run) -> Iterator[Block]:
-    """NONMEM's shrinkage and ETABAR."""
-    table = results.eta_statistics(run)
+    """Shrinkage and ETABAR: the run's, or else computed."""
+    found = eta_statistics(run)
+    table = found.table
     if table.drop(columns=["title", "effect"]).isna().all(axis=None):
         raise DataError(
-            "NONMEM printed no shrinkage or ETABAR for this fit.",
-            remedy="It does so from version 7 on, for conditional and EM methods.",
+            "The run printed no shrinkage or ETABAR, and pkvpc cannot compute them here.",
+            remedy="NONMEM prints them from version 7 on, for conditional and EM methods.",
         )
+    whose = f"All values are {run.made_by}'s"
+    if "etabar" in found.computed:
+        whose = f"The run printed none of these values, so they are {found.how}"
+    elif found.computed:
+        whose = f"ETABAR is {run.made_by}'s. What the run did not print is {found.how}"
     yield Table(
         "shrinkage",
         cells.shrinkage(table),
         f"Shrinkage and the mean of the individual random effects, {run.title}.",
         notes=[
-            "All values are NONMEM's. Shrinkage s on the SD scale is 1 − SD(η)/ω, or 1 − SD(IWRES) "
+            f"{whose}. Shrinkage s on the SD scale is 1 − SD(η)/ω, or 1 − SD(IWRES) "
             "for a residual error; on the variance scale it is 1 − (1 − s)². EBV: from the "
             "conditional variances. ETABAR: mean of the individual estimates, with its standard "
             "error (SE) and the p-value for a mean of zero."
@@ -84,8 +91,9 @@ def _distributions(run: Run) -> Iterator[Block]:
             data=result.quantiles,
         )
     between = effects.by_subject
-    if between.shape[1] > 1:
-        shown = between.iloc[:, :MAX_PAIRED]
+    shown = between.iloc[:, :MAX_PAIRED]
+    # In a mixture, two effects may have no subject in common.
+    if shown.corr().count().sum() > shown.shape[1]:
         yield Figure(
             "eta-pairs",
             plots.pairs(pairs(shown)),

@@ -1,0 +1,78 @@
+"""The objective function at a run's final estimates, which gives each subject's ETAs and OFV."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pkvpc.errors import DataError, PkvpcError, attempt, require
+from pkvpc.run.etas import individual_etas
+from pkvpc.run.run import Run
+
+if TYPE_CHECKING:
+    from pkvpc.estimation.objective import Evaluation, Objective
+    from pkvpc.estimation.residuals import Shrinkage
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """An `objective` and its `evaluation` at the final estimates. Nothing here is checked yet."""
+
+    objective: Objective
+    evaluation: Evaluation
+
+    @cached_property
+    def modes(self) -> Evaluation:
+        """The evaluation with each subject's most probable ETAs, which FO itself lacks."""
+        return self.objective.posthoc(self.evaluation)
+
+    @cached_property
+    def residuals(self) -> pd.DataFrame:
+        from pkvpc.estimation.residuals import residuals
+
+        return residuals(self.objective, self.evaluation)
+
+    @cached_property
+    def shrinkage(self) -> Shrinkage:
+        from pkvpc.estimation.residuals import shrinkage
+
+        return shrinkage(self.objective, self.modes)
+
+
+def conditional(run: Run) -> Conditional:
+    """By the run's own method; after EM or Bayesian methods by FOCE-I, or Laplace's if need be."""
+    return require(_conditional(run))
+
+
+@lru_cache(maxsize=1)
+def _conditional(run: Run) -> Conditional | PkvpcError:
+    return attempt(lambda: _evaluate(run))
+
+
+def _evaluate(run: Run) -> Conditional:
+    from pkvpc.engine.engine import engine_for
+    from pkvpc.engine.values import final_values
+    from pkvpc.estimation.method import read_method
+    from pkvpc.estimation.objective import Objective
+
+    step = run.fit.step
+    if step is None or run.simulates or run.problem.first("DESIGN"):
+        raise DataError(
+            "The run did not fit the observations in its data set.",
+            remedy="Individual estimates need a run that did.",
+        )
+    stand_in = None
+    if not step.method.follows_gradient:
+        has_likelihood = run.model.is_likelihood or "F_FLAG" in run.model.graph.variables
+        stand_in = "LAPLACEI" if has_likelihood else "FOCEI"
+    engine = engine_for(run)
+    objective, start = Objective(engine, read_method(run, stand_in), jobs=None), None
+    # A subject can have several modes, and the run's own ETAs lead to the one that it took.
+    own = attempt(lambda: individual_etas(run)[0])
+    if engine.n_subpopulations < 2 and not isinstance(own, PkvpcError):
+        names = [f"ETA{n + 1}" for n in range(engine.n_etas)]
+        start = own.reindex(index=range(1, engine.n_subjects + 1), columns=names).to_numpy(float)
+    return Conditional(objective, objective.evaluate(final_values(run), start=start))

@@ -1,0 +1,88 @@
+"""How much each subject adds to the objective function, and how far it pulls the estimates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
+from pkvpc.evaluation.conditional import conditional
+from pkvpc.evaluation.ofv import why_not_comparable
+from pkvpc.evaluation.parameters import parameters
+from pkvpc.evaluation.predict import identified
+from pkvpc.evaluation.verify import engine_mark
+from pkvpc.formatting import counted
+from pkvpc.run.run import Run
+from pkvpc.stats.influence import one_step_cook
+
+N_NAMED = 5
+_NO_LIKELIHOOD = ("SAEM", "BAYES", "NUTS", "DESIGN")
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """A row per subject with observations: `ID`, their number `n`, the `ofv`, and the `cook` score.
+
+    The scores are missing if there is a reason `why_no_cook`. The origins complete "values are".
+    """
+
+    subjects: pd.DataFrame
+    ofv_origin: str
+    cook_origin: str
+    n_parameters: int
+    why_no_cook: PkvpcError | None
+
+    @property
+    def highest(self) -> pd.DataFrame:
+        """The subjects with the highest scores or, without scores, OFVs per observation."""
+        rows = self.subjects
+        key = rows["ofv"] / rows["n"] if self.why_no_cook else rows["cook"]
+        return rows.loc[key.nlargest(N_NAMED).index]
+
+
+def influence(run: Run) -> Influence:
+    """Each subject's OFV, read if the run gives it, and the one-step Cook score."""
+    run.require_estimates()
+    records = run.records
+    rows = identified(records).assign(n=records["MDV"] == 0).groupby(records["subject"])
+    ofv, origin = _subject_ofv(run)
+    subjects = rows.agg({"ID": "first", "n": "sum"}).assign(ofv=ofv)
+    observed = (subjects["n"] > 0).to_numpy()
+    gradients = attempt(lambda: _gradients(run, observed))
+    if isinstance(gradients, PkvpcError):
+        return Influence(subjects[observed], origin, "", 0, gradients)
+    subjects = subjects[observed].assign(cook=one_step_cook(gradients))
+    how = f"computed by pkvpc{engine_mark(run)}"
+    return Influence(subjects, origin, how, gradients.shape[1], None)
+
+
+def _subject_ofv(run: Run) -> tuple[np.ndarray, str]:
+    step, read = run.fit.step, run.fit.individuals
+    if read is not None and step and step.method.code not in _NO_LIKELIHOOD and not run.simulates:
+        return read["OBJ"].to_numpy(), "read from the .phi file"
+    mark, found = engine_mark(run), conditional(run)
+    how = f"computed by pkvpc at the final estimates, by {found.objective.method.label}{mark}"
+    return found.evaluation.subject_ofv, how
+
+
+def _gradients(run: Run, observed: np.ndarray) -> np.ndarray:
+    """Of each `observed` subject's OFV by each estimated parameter, a SAME block counting once."""
+    table = parameters(run)
+    names = list(table.index[~table["fixed"].fillna(False)])
+    if why_not_comparable(run) or not (run.fit.estimated and names):
+        raise UnsupportedError(
+            "There are no Cook scores.",
+            remedy="They need estimates that were fitted by FO, FOCE or Laplace, without a prior.",
+        )
+    if observed.sum() <= len(names) + 1:
+        raise DataError(
+            f"There are no Cook scores: with {counted(len(names), 'estimated parameter')} and "
+            f"{counted(observed.sum(), 'subject')}, all would be equal.",
+            remedy="They need more subjects than parameters.",
+        )
+    engine_mark(run)
+    found = conditional(run)
+    copies = {name: each.same_as for name, each in run.declared.items() if each.same_as in names}
+    by, at = (*names, *copies), found.evaluation
+    gradients = found.objective.evaluate(at.values, start=at, by=by).gradients[observed]
+    return gradients @ np.array([[copies.get(row, row) == name for name in names] for row in by])

@@ -1,0 +1,69 @@
+"""A mixture model's subjects: their most probable subpopulation, and the ETAs that act there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.evaluation.conditional import conditional
+from pkvpc.evaluation.individual import Individual
+from pkvpc.evaluation.predict import identified
+from pkvpc.evaluation.verify import engine_mark
+from pkvpc.run.run import Run
+
+_NUDGE = 0.1  # standard deviations
+CERTAIN = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """By subject with observations: `ID`, `MIXEST` and each subpopulation's probability, `P1`...
+
+    `origin` completes the words "the values are".
+    """
+
+    subjects: pd.DataFrame
+    origin: str
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        """By subpopulation: the `n` subjects put there, their `percent`, and the `uncertain` ones.
+
+        `expected` is the mean of its probability over all subjects, in percent.
+        """
+        chances = self.subjects.filter(regex=r"^P\d").rename(columns=lambda name: int(name[1:]))
+        put = pd.DataFrame({n: self.subjects["MIXEST"] == n for n in chances})
+        columns = {"n": put.sum(), "percent": 100 * put.mean(), "expected": 100 * chances.mean()}
+        table = pd.DataFrame(columns | {"uncertain": (put & (chances < CERTAIN)).sum()})
+        return table.rename_axis("subpopulation").reset_index()
+
+
+def membership(run: Run) -> Membership:
+    """Each subject's probability of each subpopulation, given their observations."""
+    mark, found, records = engine_mark(run), conditional(run), run.records
+    subjects = identified(records).groupby(records["subject"]).agg({"ID": "first", "MDV": "min"})
+    chances = {f"P{n}": p for n, p in enumerate(found.evaluation.probabilities.T, start=1)}
+    subjects = subjects.assign(MIXEST=found.evaluation.mixest, **chances)
+    how = f"computed by pkvpc at the final estimates, by {found.objective.method.label}{mark}"
+    return Membership(subjects[subjects.pop("MDV") == 0], how)
+
+
+def acts_in_subpopulation(run: Run, individual: Individual) -> np.ndarray:
+    """Subjects by ETAs: whether it moves a prediction or its SD, in the subject's subpopulation."""
+    from pkvpc.engine.engine import engine_for
+    from pkvpc.engine.values import final_values
+
+    engine, values, records = engine_for(run), final_values(run), run.records
+
+    def solved(etas: np.ndarray) -> pd.DataFrame:
+        found = engine.predict(values, etas=etas, mixture=individual.mixture, strict=False)
+        return found.where(records["MDV"] == 0, axis="index").fillna(0)
+
+    own, nudges = solved(individual.etas), np.diag(_NUDGE * np.sqrt(np.diag(values.omega)))
+    moved = [(solved(individual.etas + nudge) != own).any(axis="columns") for nudge in nudges]
+    return (
+        pd.DataFrame(dict(enumerate(moved)), records.index)
+        .groupby(records["subject"])
+        .any()
+        .to_numpy()
+    )

@@ -1,0 +1,108 @@
+"""The engine's objective function value against the run's: the test of OMEGA and SIGMA."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.estimation.method import has_prior
+from pkvpc.evaluation.comparison import N_WORST
+from pkvpc.evaluation.conditional import Conditional, conditional
+from pkvpc.nonmem.tables.fields import Precision
+from pkvpc.run.run import Run
+
+if TYPE_CHECKING:
+    from pkvpc.engine.engine import Engine
+
+# For what NONMEM's searches for the ETAs and its numerical derivatives leave open.
+ABSOLUTE, RELATIVE = 0.1, 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class OfvCheck:
+    """The `reported` value against `pkvpc`'s, or the `reason` why they cannot be compared.
+
+    `worst` has the subjects whose values differ most from those in the ``.phi`` file.
+    """
+
+    reported: float
+    pkvpc: float | None = None
+    tolerance: float | None = None
+    reason: str = ""
+    worst: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def difference(self) -> float | None:
+        return None if self.pkvpc is None else abs(self.pkvpc - self.reported)
+
+    @property
+    def outcome(self) -> Literal["agrees", "differs", "not comparable"]:
+        if self.difference is None or self.tolerance is None:
+            return "not comparable"
+        return "agrees" if self.difference <= self.tolerance else "differs"
+
+    def as_dict(self, made_by: str) -> dict[str, Any]:
+        """Plain values for JSON. Only a value that NONMEM made goes under its name."""
+        return {
+            "name": "OFV",
+            "outcome": self.outcome,
+            "difference": self.difference,
+            "tolerance": self.tolerance,
+            "nonmem": self.reported if made_by == "NONMEM" else None,
+            "reported": self.reported,
+            "pkvpc": self.pkvpc,
+            "reason": self.reason,
+        }
+
+
+def compare_ofv(run: Run, engine: Engine) -> OfvCheck | None:
+    """None if the run reports no objective function value at its final estimates."""
+    step = run.fit.step
+    if step is None or step.ofv is None:
+        return None
+    if reason := why_not_comparable(run):
+        return OfvCheck(step.ofv, reason=reason)
+    found = attempt(lambda: conditional(run))
+    if isinstance(found, PkvpcError):
+        return OfvCheck(step.ofv, reason=found.brief)
+    own = found.evaluation.ofv
+    tolerance = max(ABSOLUTE, RELATIVE * abs(step.ofv))
+    if abs(own - step.ofv) <= tolerance:
+        return OfvCheck(step.ofv, own, tolerance)
+    tolerance += _from_rounding(run, found)
+    return OfvCheck(step.ofv, own, tolerance, worst=_worst(run, found))
+
+
+def why_not_comparable(run: Run) -> str:
+    """Why the run's value is not the sum over its subjects that pkvpc computes; else empty."""
+    step = run.fit.step
+    if run.simulates or step is None or step.method.code == "DESIGN":
+        return "The run's value is not that of the observations in its data set."
+    if not step.method.follows_gradient:
+        return f"The run's value is that of the {step.method.code} method, which pkvpc lacks."
+    return "The run's value includes the penalty of a prior." if has_prior(run) else ""
+
+
+def _from_rounding(run: Run, found: Conditional) -> float:
+    """How far the value moves when each rounded estimate moves by half a unit in its last digit."""
+    from pkvpc.engine.values import unestimated_values
+
+    evaluation, exact = found.evaluation, unestimated_values(run)
+    values = evaluation.values.by_name()
+    names = tuple(name for name in run.declared if values.get(name) and name not in exact)
+    if not names:
+        return 0.0
+    slopes = found.objective.evaluate(evaluation.values, start=evaluation, by=names).gradient
+    return float(np.abs(slopes) @ Precision(run.fit.digits).rounding([values[n] for n in names]))
+
+
+def _worst(run: Run, found: Conditional) -> pd.DataFrame:
+    individuals = run.fit.individuals
+    if individuals is None:
+        return pd.DataFrame()
+    both = individuals[["ID"]].assign(nonmem=individuals["OBJ"], pkvpc=found.evaluation.subject_ofv)
+    return both.loc[(both["pkvpc"] - both["nonmem"]).abs().nlargest(N_WORST).index]

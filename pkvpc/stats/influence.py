@@ -1,0 +1,19 @@
+"""How far one subject pulls the estimates, from the gradients alone."""
+
+import numpy as np
+
+_NEGLIGIBLE = 1e-6  # a direction this much weaker than the strongest holds only rounding error
+
+
+def one_step_cook(gradients: np.ndarray) -> np.ndarray:
+    """Each subject's Cook score, from the gradients of their OFVs as subjects by parameters.
+
+    Without subject i, one Newton step moves the estimates by d = R⁻¹gᵢ. The score is that step's
+    length √(dᵀC⁻¹d) under the sandwich covariance C = R⁻¹SR⁻¹, with S = Σgᵢgᵢᵀ. R cancels, which
+    leaves √(gᵢᵀS⁻¹gᵢ). So no score exceeds 1, and their squares add up to the rank of S.
+    """
+    # The gradients add up to zero at a minimum, but not at a bound or at rounded estimates.
+    centred = gradients - gradients.mean(axis=0)
+    size = np.linalg.norm(centred, axis=0)
+    directions, weights, _ = np.linalg.svd(centred / np.where(size, size, 1), full_matrices=False)
+    return np.linalg.norm(directions[:, weights > _NEGLIGIBLE * weights.max()], axis=1)
