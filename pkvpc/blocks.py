@@ -154,7 +154,7 @@ class Table:
 class TitlePage:
     """The cover, followed by the contents and the lists of tables and figures.
 
-    `header` runs along the top of the later pages.
+    `header` runs along the top of the later pages. The status, the date and the logo are added.
     """
 
     title: str

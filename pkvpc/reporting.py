@@ -30,6 +30,7 @@ def report(
     config: Path | str | None = None,
     settings: Mapping[str, Any] | None = None,
     jobs: int | None = None,
+    force: bool = False,
 ) -> tuple[Path, ...]:
     """Render the report of a run, and give the path of the document in each format.
 
@@ -50,6 +51,8 @@ def report(
         Files of observations and simulations, as for `pkvpc.vpc`.
     jobs
         The number of processes; by default, one for each core.
+    force
+        Make the report anew, even if nothing that it was made from has changed.
     """
     from pkvpc.rendering.render import render, template_parameters
     from pkvpc.run.files import find_run
@@ -66,15 +69,17 @@ def report(
         )
     given = {"run": run, "data": data, "obs": obs, "sim": sim, "config": config}
     parameters: dict[str, object] = {name: Path(path) for name, path in given.items() if path}
-    own = set(template_parameters(source)) - {*given, "settings"}
+    declared = template_parameters(source)
+    own = set(declared) - {*given, "settings"}
     parameters |= {name: overrides.pop(name) for name in own & set(overrides)}
-    if overrides:
+    if overrides and "settings" in declared:
         parameters["settings"] = overrides
     # Mistakes in the run's name or the settings are found before any process is started.
     files = find_run(run) if run else None
     name = files.name if files else Path(str(obs)).resolve().parent.name
     folder = files.folder if files else Path(str(obs)).parent
-    load_settings(folder, run=name, config=Path(config) if config else None, overrides=overrides)
+    named = Path(config) if config else None
+    in_effect = load_settings(folder, run=name, config=named, overrides=overrides)
     stem = document_name(name, template)
     formats = [name.strip().lower() for name in (to.split(",") if isinstance(to, str) else to)]
     return render(
@@ -83,7 +88,10 @@ def report(
         formats=formats,  # type: ignore[arg-type]
         output=Path(output or stem),
         stem=stem,
+        settings=in_effect,
+        run=name,
         jobs=jobs,
+        force=force,
     )
 
 
@@ -99,6 +107,7 @@ def demo(
 def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object) -> "Analysis":
     """Load what a template's parameters name: any of `run`, `data`, `obs`, `sim` and `config`."""
     from pkvpc.evaluation.analysis import Analysis
+    from pkvpc.rendering import kernel
     from pkvpc.rendering.quarto import find_quarto
     from pkvpc.run.run import load
     from pkvpc.settings.load import load_settings, settings_files
@@ -110,6 +119,7 @@ def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object)
     tools = {"Quarto": quarto.version} if quarto else {}
     if run:
         loaded = load(run, data=data, config=config, settings=settings)
+        kernel.settings = kernel.settings or loaded.settings  # under plain Quarto
         return Analysis(loaded, obs, sim, loaded.settings, loaded.settings_files, tools)
     if not (obs and sim):
         raise SettingsError(
@@ -117,6 +127,7 @@ def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object)
             remedy="Give `-P run:PATH`, or for the vpc template `-P obs:FILE -P sim:FILE`.",
         )
     own = load_settings(obs.parent, config=config, overrides=settings)
+    kernel.settings = kernel.settings or own
     return Analysis(None, obs, sim, own, settings_files(obs.parent, config), tools)
 
 

@@ -41,6 +41,9 @@ def report(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Processes to use.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Make it anew, though up to date.")
+    ] = False,
 ) -> None:
     """Make a run's report, and print the path of each document."""
     from pkvpc.run.files import find_run
@@ -65,6 +68,7 @@ def report(
             config=config,
             settings=assignments(parameters),
             jobs=jobs,
+            force=force,
         )
         print(*documents, sep="\n")
 

@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path, PurePath
 
@@ -13,11 +14,11 @@ from pkvpc import blocks
 from pkvpc.jobs.output import write_file
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import available_cores
-from pkvpc.rendering import kernel, markup
+from pkvpc.rendering import kernel, markup, withhold
 from pkvpc.rendering.drawing import collect_garbage_rarely
 from pkvpc.rendering.figures import FigurePool
+from pkvpc.rendering.restyle import figure_size, restyled, styles_of
 
-RESULTS = "results.json"
 # A paragraph before one of these stays on its page.
 _INTRODUCED = blocks.Figure | blocks.Table | blocks.Verbatim | blocks.Bullets | blocks.Equation
 
@@ -35,33 +36,45 @@ class Document:
         self._names: set[str] = set()
         self._results: dict[str, object] = {}
         if self._session:
-            self._session.closers.append(self.close)
+            self._session.closers.append(self._finish)
             self._names, self._results = self._session.names, self._session.results
 
     def show(self, *items: blocks.Block | Iterable[blocks.Block]) -> None:
         """Put blocks, or iterables of blocks, into the document at this cell."""
         from IPython.display import display
 
-        shown = list(_flatten(items))
+        shown = [_as_set(block) for block in _flatten(items)]
         parts = [self._markdown(block) for block in shown]
         for position, (block, following) in enumerate(pairwise(shown)):
             if isinstance(block, blocks.Paragraph) and isinstance(following, _INTRODUCED):
                 parts[position] = markup.div(".pk-lead", parts[position])
-        if parts:
-            display({"text/markdown": markup.div(".pk-blocks", *parts)}, raw=True)
+        if parts:  # the executor needs no division to keep the parts apart from the cell's own
+            text = "\n\n".join(parts) if self._session else markup.div(".pk-blocks", *parts)
+            display({"text/markdown": text}, raw=True)
 
     def record(self, results: Mapping[str, object]) -> None:
         """Add entries to ``results.json``. A number that is not finite is written as null."""
-        self._results.update({name: _plain(value) for name, value in results.items()})
+        values = {name: _plain(value) for name, value in results.items()}
+        self._results.update(withhold.unnamed(values) if _withholding() else values)
         if self._session:
             text = json.dumps(self._results, indent=1, allow_nan=False)
-            write_file(self._session.folder / RESULTS, f"{text}\n".encode())
+            write_file(self._session.folder / kernel.RESULTS, f"{text}\n".encode())
 
     def close(self) -> None:
-        """Wait until every figure is drawn."""
+        """See to it that every figure is drawn."""
+        if not self._session:  # which does so itself, while the document is being typeset
+            self._finish()
+
+    def _finish(self) -> None:
         self._pool.finish(kernel.report_figures)
 
     def _markdown(self, block: blocks.Block) -> str:
+        if (
+            isinstance(block, blocks.Figure | blocks.Table)
+            and _withholding()
+            and withhold.shows_subjects(block)
+        ):
+            return markup.in_place_of(block, withhold.NOTICE)
         if isinstance(block, blocks.Table):
             self._register("tables", block, block.cells if block.data is None else block.data)
         if not isinstance(block, blocks.Figure):
@@ -69,7 +82,7 @@ class Document:
         name = self._register("figures", block, block.data)
         folder, path = self._image_place(f"{name}.png")
         self._pool.add(block.plot, folder / path)
-        return markup.figure(block, path=path, size=_size(block))
+        return markup.figure(block, path=path, size=figure_size(block.plot))
 
     def _register(self, kind: str, block: blocks.Figure | blocks.Table, data: object) -> str:
         """Claim the block's file name, and save its data under it."""
@@ -93,11 +106,15 @@ class Document:
         return source.parent, f"{source.stem}_files/figure-{writer}/{name}"
 
 
-def _size(figure: blocks.Figure) -> tuple[float, float]:
-    from plotnine import theme_get
+def _withholding() -> bool:
+    return kernel.settings is not None and not kernel.settings.subject_level
 
-    theme = figure.plot.theme if "figure_size" in figure.plot.theme.themeables else theme_get()
-    return theme.getp("figure_size")
+
+def _as_set(block: blocks.Block) -> blocks.Block:
+    """The block as the settings would have it."""
+    if kernel.settings and isinstance(block, blocks.Figure):
+        block = reduce(restyled, styles_of(markup.slug(block.name), kernel.settings.figures), block)
+    return withhold.without_subjects(block) if _withholding() else block
 
 
 def _flatten(items: Iterable[object]) -> Iterator[blocks.Block]:

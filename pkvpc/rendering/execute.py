@@ -1,5 +1,6 @@
 """Run a template's cells once, in a fresh kernel, and give the document as static Markdown."""
 
+import json
 import math
 import os
 import pickle
@@ -13,8 +14,10 @@ from typing import Any
 
 from pkvpc.jobs.progress import Update
 from pkvpc.rendering import kernel
+from pkvpc.rendering.inputs import Inputs
 from pkvpc.rendering.outputs import cell_markdown, traceback_text
 from pkvpc.rendering.template import Cell, Template
+from pkvpc.settings.document import DocumentSettings
 
 _KERNEL = f"__import__('importlib').import_module({kernel.__name__!r})"
 _Outputs = list[dict[str, Any]]
@@ -25,9 +28,19 @@ class TemplateError(Exception):
 
 
 def execute(
-    template: Template, *, parameters: Mapping[str, object], folder: Path, jobs: int, update: Update
-) -> str:
-    """The body of the document. Figures, tables and results are written to `folder`."""
+    template: Template,
+    parameters: Mapping[str, object],
+    settings: DocumentSettings,
+    *,
+    folder: Path,
+    jobs: int,
+    update: Update,
+) -> tuple[str, Inputs | None]:
+    """The body of the document, and what was read for it if that held still.
+
+    Figures, tables and results are written to `folder`.
+    """
+    (folder / kernel.SETTINGS_FILE).write_bytes(pickle.dumps(settings))
     injected = "\n".join(f"{name} = {literal(value)}" for name, value in parameters.items())
     defaults = template.front_matter.get("execute") or {}
     markdown = []
@@ -54,7 +67,7 @@ def execute(
                 cell_markdown(part.code, outputs, options=options, folder=folder, name=name)
             )
         run(f"{_KERNEL}.end()", "the drawing of the figures")
-    return "".join(markdown)
+    return "".join(markdown), json.loads((folder / kernel.INPUTS_FILE).read_bytes())
 
 
 def literal(value: object) -> str:

@@ -1,14 +1,26 @@
 """The executor's end inside the kernel. Under plain `quarto render` there is no session."""
 
+from __future__ import annotations
+
+import json
+import os
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pkvpc.errors import PkvpcError
 
+if TYPE_CHECKING:
+    from pkvpc.rendering.inputs import Watch
+    from pkvpc.settings.document import DocumentSettings
+
 PROGRESS = "application/vnd.pkvpc.progress+json"
-ERROR_FILE = "error.pickle"
+RESULTS = "results.json"
+# What the executor and the kernel hand to each other, in the session's folder.
+ERROR_FILE, SETTINGS_FILE, INPUTS_FILE = "error.pickle", "settings.pickle", "inputs.json"
 
 
 @dataclass(frozen=True)
@@ -23,18 +35,27 @@ class Session:
 
 
 session: Session | None = None
+settings: DocumentSettings | None = None
+_watch: Watch | None = None
 
 
 def begin(folder: str, jobs: int) -> None:
     """Start the session."""
-    global session
+    from pkvpc.rendering.inputs import Watch
+
+    global session, settings, _watch
     session = Session(Path(folder), jobs)
+    settings = pickle.loads((session.folder / SETTINGS_FILE).read_bytes())
+    _watch = Watch(ignored=[session.folder, Path(os.environ["IPYTHONDIR"])])
 
 
 def end() -> None:
-    """Close any document that the template left open."""
-    for close in session.closers if session else []:
+    """Close any document that the template left open, and say what the template read."""
+    assert session
+    assert _watch
+    for close in session.closers:
         close()
+    (session.folder / INPUTS_FILE).write_text(json.dumps(_watch.finish()))
 
 
 def show_inline(value: object) -> None:
@@ -63,8 +84,6 @@ def report_figures(done: int, total: int) -> None:
 
 def save_error() -> None:
     """Hand the last cell's error to the executor, if it is one for the user."""
-    import pickle
-
     error = getattr(sys, "last_value", None)
     if session and isinstance(error, PkvpcError):
         (session.folder / ERROR_FILE).write_bytes(pickle.dumps(error))

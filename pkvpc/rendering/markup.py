@@ -6,9 +6,11 @@ The filter in ``templates/_extensions/pkvpc`` turns it back into text.
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pkvpc import blocks
-from pkvpc.rendering.table_layout import lay_out
+from pkvpc.rendering.table_layout import BREAK, lay_out
 
 TEXT_WIDTH = 6.5  # inches
 MAX_HEIGHT = 7.5  # leaves room on the page for a heading and a caption
@@ -30,14 +32,20 @@ def inline(text: blocks.Text) -> str:
     """Running text."""
     match text:
         case str():
-            return f'[]{{.pk-text hex="{_hex(text)}"}}'
+            return styled(text)
         case blocks.Strong():
-            return f'[]{{.pk-text .pk-strong hex="{_hex(text.text)}"}}'
+            return styled(text.text, ["strong"])
         case blocks.Math():
             return f'[]{{.pk-math hex="{_hex(text.tex)}"}}'
         case blocks.Ref():
             return f"[@{slug(text.target)}]{{.pk-ref}}"
     return "".join(map(inline, text))
+
+
+def styled(text: str, styles: Iterable[str] = ()) -> str:
+    """Words that are any of ``strong``, ``emphasis`` and ``code``."""
+    classes = "".join(f" .pk-{style}" for style in styles)
+    return f'[]{{.pk-text{classes} hex="{_hex(text)}"}}'
 
 
 def markdown(block: blocks.Block) -> str:
@@ -56,30 +64,62 @@ def markdown(block: blocks.Block) -> str:
             title = inline(blocks.Strong(block.title))
             return div(f'.pk-notice kind="{block.kind}"', title, inline(block.text))
         case blocks.Verbatim():
-            return _data("pk-listing", {"text": block.text, "language": block.language})
+            return data("pk-listing", {"text": block.text, "language": block.language})
         case blocks.Equation():
             lines = [block.tex] if isinstance(block.tex, str) else list(block.tex)
-            return _data("pk-equation", lines)
+            return data("pk-equation", lines)
         case blocks.Table():
             width = LANDSCAPE[0] if block.landscape else TEXT_WIDTH
-            content = _data("pk-table", lay_out(block, width=width))
+            content = table(lay_out(block, width=width))
             return _turned(block, div(f"#tbl-{slug(block.name)}", content, inline(block.caption)))
         case blocks.TitlePage():
             facts = [[name, str(value)] for name, value in block.facts.items()]
             cover = vars(block) | {"facts": facts, "signatures": list(block.signatures)}
-            return _data("pk-cover", cover)
+            return data("pk-cover", cover)
     raise TypeError(f"A document cannot show a {type(block).__name__}.")
+
+
+def table(layout: dict[str, object]) -> str:
+    """A table that is laid out, without number or caption."""
+    return data("pk-table", layout)
 
 
 def figure(block: blocks.Figure, *, path: str, size: tuple[float, float]) -> str:
     """A figure whose image, of `size` inches, is at `path`. A large one is scaled to the page."""
-    width, height = size
     room = LANDSCAPE if block.landscape else (TEXT_WIDTH, MAX_HEIGHT)
-    width *= min(1, room[0] / width, room[1] / height)
-    marks = f'#fig-{slug(block.name)} width="{width:.2f}in" pk-alt="{_hex(block.caption)}"'
     note = [div(".pk-note", inline(block.note))] if block.note else []
-    image = f"![{inline(block.caption)}](<{path}>){{{marks}}}"
-    return _turned(block, div(".pk-figure", image, *note))
+    labels = " ".join(filter(None, (block.plot.labels.x, block.plot.labels.y)))
+    image = _image(block.name, block.caption, path, size, room)
+    return _turned(block, div(f'.pk-figure pk-labels="{_hex(labels)}"', image, *note))
+
+
+def picture(name: str, caption: str, *, path: str, size: tuple[float, float]) -> str:
+    """A numbered figure that is a user's own picture."""
+    return div(".pk-figure", _image(name, caption, path, size, (TEXT_WIDTH, MAX_HEIGHT)))
+
+
+def in_place_of(block: blocks.Figure | blocks.Table, notice: blocks.Notice) -> str:
+    """The block's number and caption around a notice, so that references to it still hold."""
+    kind = "fig" if isinstance(block, blocks.Figure) else "tbl"
+    return div(f"#{kind}-{slug(block.name)}", markdown(notice), inline(block.caption))
+
+
+def contents(kind: str, text: str) -> Iterator[Any]:
+    """What each element of a kind, such as ``pk-table``, holds in some Markdown."""
+    for content in re.findall(rf'\{{\.{kind} hex="([0-9a-f]*)"', text):
+        yield json.loads(bytes.fromhex(content))
+
+
+def words(text: str) -> str:
+    """The words that a reader sees in some Markdown, apart from listings and formulas."""
+
+    def decode(element: re.Match[str]) -> str:
+        if element[1] in ("listing", "equation", "math"):
+            return " "
+        content = bytes.fromhex(element[2]).decode().replace(BREAK, "")
+        return content if element[1] == "text" else content.replace("\\n", " ")
+
+    return re.sub(r'(?:\[\])?\{\.pk-(\w+)[^"{}]*="([0-9a-f]*)"\}', decode, text)
 
 
 def div(attributes: str, *parts: str) -> str:
@@ -87,11 +127,19 @@ def div(attributes: str, *parts: str) -> str:
     return "\n\n".join([f"::: {{{attributes}}}", *parts, ":::"])
 
 
+def _image(
+    name: str, caption: str, path: str, size: tuple[float, float], room: tuple[float, float]
+) -> str:
+    width = size[0] * min(1, room[0] / size[0], room[1] / size[1])
+    marks = f'#fig-{slug(name)} width="{width:.2f}in" pk-alt="{_hex(caption)}"'
+    return f"![{inline(caption)}](<{path}>){{{marks}}}"
+
+
 def _turned(block: blocks.Figure | blocks.Table, markdown: str) -> str:
     return div(".pk-landscape", markdown) if block.landscape else markdown
 
 
-def _data(kind: str, value: object) -> str:
+def data(kind: str, value: object) -> str:
     """One opaque element, however large, so that Quarto's many passes have nothing to visit."""
     return div(f'.{kind} hex="{_hex(json.dumps(_printable(value), ensure_ascii=False))}"')
 

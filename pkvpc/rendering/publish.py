@@ -3,7 +3,7 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -13,27 +13,47 @@ from pkvpc.errors import ToolError
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.template import Template
 from pkvpc.resources import TEMPLATES
+from pkvpc.settings.document import DocumentSettings
 
 Format: TypeAlias = Literal["html", "pdf", "docx"]
 
 WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx"}
 EXTENSION = Path("_extensions", "pkvpc")
 _EXECUTION_KEYS = ("jupyter", "engine", "execute", "format", "output-file", "output-ext")
+_DRAWN = ("figures/", "pictures/")
 _IMAGE = re.compile(r"(?<=\]\()(?:<([^<>\n]+)>|([^\s()<>]+))")
 
 
-def publish(template: Template, body: str, *, to: Format, folder: Path, quarto: Quarto) -> Path:
-    """Make one document, in a subfolder of the `folder` that holds its figures."""
+def assets(template: Template) -> list[Path]:
+    """The files that publishing reads: the formats' own, and those that the template names."""
+    folder, text = template.path.parent, "".join(p for p in template.parts if isinstance(p, str))
+    names = [*_texts(template.front_matter), *(a or b for a, b in _IMAGE.findall(text))]
+    named = [folder / name for name in names if _names_a_file(name, folder)]
+    return [*sorted(_extension(template).rglob("*")), *named]
+
+
+def publish(
+    template: Template,
+    body: str,
+    settings: DocumentSettings,
+    *,
+    to: Format,
+    folder: Path,
+    quarto: Quarto,
+) -> Path:
+    """Make one document, in a subfolder of the `folder` that holds its figures and pictures."""
     work = folder / to
-    # A user's project may have its own, edited copy of the extension.
-    source = template.path.parent if (template.path.parent / EXTENSION).is_dir() else TEMPLATES
-    shutil.copytree(source / EXTENSION, work / EXTENSION, copy_function=shutil.copyfile)
-    if (folder / "figures").is_dir():
-        shutil.copytree(
-            folder / "figures", work / "figures", ignore=shutil.ignore_patterns("*.csv")
-        )
+    shutil.copytree(_extension(template), work / EXTENSION, copy_function=shutil.copyfile)
+    for name in _DRAWN:
+        if (folder / name).is_dir():
+            shutil.copytree(folder / name, work / name, ignore=shutil.ignore_patterns("*.csv"))
     options = _bring_files(_options(template, to), source=template.path.parent, work=work)
     body = _bring_images(body, source=template.path.parent, work=work)
+    if to == "docx" and settings.word_template:
+        from pkvpc.rendering.word_template import copy_template
+
+        copy_template(settings.word_template, work / "company.docx")
+        options["reference-doc"] = "company.docx"
     front_matter = yaml.safe_dump({**options, "format": f"pkvpc-{WRITERS[to]}"}, sort_keys=False)
     (work / "report.md").write_text(f"---\n{front_matter}---\n\n{body}", encoding="utf-8")
     # Or else Quarto would take up the settings of any project above the temporary folder.
@@ -65,8 +85,31 @@ def publish(template: Template, body: str, *, to: Format, folder: Path, quarto: 
     if to == "docx":
         from pkvpc.rendering.word import finish_word
 
-        finish_word(document, restyle="reference-doc" not in options)
+        company = options.get("reference-doc")
+        finish_word(document, settings, company=company and work / company)
+    if to == "pdf":
+        from pkvpc.rendering.pdf import finish_pdf
+
+        finish_pdf(document)
     return document
+
+
+def _extension(template: Template) -> Path:
+    """A user's project may have its own, edited copy."""
+    own = template.path.parent / EXTENSION
+    return own if own.is_dir() else TEMPLATES / EXTENSION
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _names_a_file(text: str, folder: Path) -> bool:
+    return bool(re.fullmatch(r"[^\n\0]{1,200}\.\w+", text)) and (folder / text).is_file()
 
 
 def _options(template: Template, to: Format) -> dict[str, Any]:
@@ -88,7 +131,7 @@ def _bring_files(value: Any, *, source: Path, work: Path) -> Any:
             return {k: _bring_files(item, source=source, work=work) for k, item in value.items()}
         case list():
             return [_bring_files(item, source=source, work=work) for item in value]
-        case str() if re.fullmatch(r"[^\n\0]{1,200}\.\w+", value) and (source / value).is_file():
+        case str() if _names_a_file(value, source):
             copy = Path("resources", value.replace(":", "").replace("..", "up").lstrip("/\\"))
             (work / copy).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / value, work / copy)
@@ -101,7 +144,7 @@ def _bring_images(body: str, *, source: Path, work: Path) -> str:
 
     def bring(match: re.Match[str]) -> str:
         path = match[1] or match[2]
-        drawn = path.startswith("figures/") and (work / path).exists()
+        drawn = path.startswith(_DRAWN) and (work / path).exists()
         if drawn or not re.search(r"\.(png|jpe?g|gif|svg)$", path, re.I):
             return match[0]
         return f"<{_bring_files(path, source=source, work=work)}>"

@@ -6,14 +6,24 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pkvpc.errors import SettingsError, suggest
+from pkvpc.jobs import cache
 from pkvpc.jobs.output import check_folder, publish_folder, write_file
-from pkvpc.jobs.progress import progress
+from pkvpc.jobs.progress import announce, progress
 from pkvpc.jobs.workers import available_cores
-from pkvpc.rendering.document import RESULTS
-from pkvpc.rendering.execute import execute
-from pkvpc.rendering.publish import WRITERS, Format, publish
+from pkvpc.rendering.analyst import text_files
+from pkvpc.rendering.compose import compose
+from pkvpc.rendering.execute import execute, literal
+from pkvpc.rendering.inputs import checksum
+from pkvpc.rendering.kernel import RESULTS
+from pkvpc.rendering.placeholders import LIST
+from pkvpc.rendering.prose import pictures_in
+from pkvpc.rendering.publish import WRITERS, Format, assets, publish
 from pkvpc.rendering.quarto import ensure_quarto
-from pkvpc.rendering.template import read_template
+from pkvpc.rendering.reuse import Execution, Publication, execution_key
+from pkvpc.rendering.template import Template, read_template
+from pkvpc.settings.schema import Settings
+
+_EXECUTED = "executed.md"
 
 
 def template_parameters(template: Path) -> list[str]:
@@ -28,46 +38,80 @@ def render(
     formats: Sequence[Format],
     output: Path,
     stem: str,
+    settings: Settings | None = None,
+    run: str = "",
     jobs: int | None = None,
+    force: bool = False,
 ) -> tuple[Path, ...]:
     """Execute a template once and give the path of its document in each format.
 
     `output` also gets ``figures/``, ``tables/`` and ``results.json``, all in place of what an
     earlier render put there. As under Quarto, the cells run in the template's folder, so give a
     path among the `parameters` as a `Path`: it arrives as an absolute string.
+
+    `settings` shape the document, and `run` names the analyst's subfolder for it. Without `force`,
+    the cells are not run again while all that they read is unchanged, and a folder that is up to
+    date is left alone.
     """
-    source = read_template(template.absolute())
-    formats = list(dict.fromkeys(formats))
-    for to in formats:
-        if to not in WRITERS:
-            raise SettingsError(f"There is no format `{to}`.", remedy=suggest(to, WRITERS))
-    for name in parameters:
-        if name not in (known := source.parameters):
-            raise SettingsError(
-                f"The template has no parameter `{name}`.",
-                remedy=suggest(name, known) if known else "Declare it in a `parameters` cell.",
-                file=template,
-            )
-    names = [f"{stem}.{to}" for to in formats]
-    check_folder(output, [*names, RESULTS])
+    source, settings = read_template(template.absolute()), settings or Settings()
+    documents = {f"{stem}.{to}": to for to in formats}
+    _check_request(source, parameters, formats)
+    check_folder(output, [*documents, RESULTS])
+    texts = text_files(settings.text, run, only=source.text_folder)
     quarto = ensure_quarto()
     jobs = jobs or available_cores()
+
+    recipe = execution_key(source, literal(parameters), settings, quarto.version)
+    unread = [output, *filter(None, [settings.text])]
+    execution = None if force else Execution.recall(recipe, unread=unread)
+    shaping = [*texts.values(), *pictures_in(texts.values()), *assets(source)]
+    shaping += filter(None, [settings.logo, settings.word_template])
+    publication = Publication(output, [*documents, *((str(p), checksum(p)) for p in shaping)])
+    if execution and publication.is_current(execution):
+        announce(f"{output} is up to date.")
+        return tuple(output / name for name in documents)
 
     with (
         tempfile.TemporaryDirectory(prefix="pkvpc-", ignore_cleanup_errors=True) as temporary,
         progress("Starting") as update,
     ):
         folder = Path(temporary)
-        write_file(folder / RESULTS, b"{}\n")
-        body = execute(source, parameters=parameters, folder=folder, jobs=jobs, update=update)
-        update(f"Typesetting {', '.join(formats)}", 0.75)
+        if not (execution and execution.restore(folder)):
+            write_file(folder / RESULTS, b"{}\n")
+            body, inputs = execute(
+                source, parameters, settings, folder=folder, jobs=jobs, update=update
+            )
+            write_file(folder / _EXECUTED, body.encode())
+            execution = Execution.keep(recipe, inputs, folder) if inputs else None
+        body = (folder / _EXECUTED).read_bytes().decode()
+        body = compose(body, settings, texts, main=not source.text_folder, work=folder)
+        update(f"Typesetting {', '.join(documents.values())}", 0.75)
         # With two cores, three at once still finish sooner than two and then one.
         with ThreadPoolExecutor(len(WRITERS) if jobs > 1 else 1) as threads:
-            documents = threads.map(
-                lambda to: publish(source, body, to=to, folder=folder, quarto=quarto), formats
+            made = threads.map(
+                lambda to: publish(source, body, settings, to=to, folder=folder, quarto=quarto),
+                documents.values(),
             )
-            files = dict(zip(names, documents, strict=True))
-        for path in [folder / RESULTS, *folder.glob("figures/*"), *folder.glob("tables/*")]:
-            files[path.relative_to(folder).as_posix()] = path
+            files = dict(zip(documents, made, strict=True))
+        for pattern in (RESULTS, LIST, "figures/*", "tables/*"):
+            files |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
         publish_folder(output, files)
-    return tuple(output / name for name in names)
+        if execution:
+            publication.keep(execution, files)
+    cache.prune()
+    return tuple(output / name for name in documents)
+
+
+def _check_request(
+    template: Template, parameters: Mapping[str, object], formats: Sequence[str]
+) -> None:
+    for to in formats:
+        if to not in WRITERS:
+            raise SettingsError(f"There is no format `{to}`.", remedy=suggest(to, WRITERS))
+    for name in parameters:
+        if name not in (known := template.parameters):
+            raise SettingsError(
+                f"The template has no parameter `{name}`.",
+                remedy=suggest(name, known) if known else "Declare it in a `parameters` cell.",
+                file=template.path,
+            )

@@ -23,16 +23,29 @@ def lay_out(table: Table, *, width: float) -> dict[str, object]:
     cells = table.cells.astype(object).where(table.cells.notna(), "")
     rows = [[str(cell) for cell in row] for row in cells.to_numpy().tolist()]
     align = table.align or "l".ljust(len(head), "r")
-    groups = [str(group) for group in table.groups] or [""] * len(rows)
     if len(align) != len(head) or len(table.widths) not in (0, len(head)):
         raise ValueError(f"Table {table.name} needs an alignment and a width for each column.")
+    groups = [str(group) for group in table.groups]
+    layout = fit(head, rows, width=width, align=align, widths=table.widths, groups=groups)
+    return layout | {"notes": list(table.notes)}
 
+
+def fit(
+    head: list[str],
+    rows: list[list[str]],
+    *,
+    width: float,
+    align: str,
+    widths: Sequence[float] = (),
+    groups: Sequence[str] = (),
+) -> dict[str, object]:
+    """As `lay_out`, for plain rows of text."""
     gaps = [_GAP * (pair == ("r", "l")) for pair in pairwise(f" {align}")]
     room = (width * 72 - _PADDING * len(head) - sum(gaps)) / _FONT_SIZE
-    ems = _column_widths(head, rows, room=room, asked=table.widths)
+    ems = _column_widths(head, rows, room=room, asked=widths)
     lines: list[dict[str, object]] = []
     current = ""
-    for row, group in zip(rows, groups, strict=True):
+    for row, group in zip(rows, groups or [""] * len(rows), strict=True):
         if group and group != current:
             lines.append({"group": group})
         current = group
@@ -47,7 +60,7 @@ def lay_out(table: Table, *, width: float) -> dict[str, object]:
         ],
         "inches": width,
         "gaps": gaps,
-        "notes": list(table.notes),
+        "notes": [],
     }
 
 

@@ -49,6 +49,11 @@ class Template:
         cells = [part for part in self.parts if isinstance(part, Cell) and part.declares_parameters]
         return list(dict.fromkeys(name for cell in cells for name in _assigned(cell)))
 
+    @property
+    def text_folder(self) -> str | None:
+        """Where a companion of the main report has its text, within the analyst's folder."""
+        return self.front_matter.get("text-folder")
+
 
 def read_template(path: Path) -> Template:
     """Read a ``.qmd`` file."""

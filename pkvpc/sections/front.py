@@ -1,8 +1,5 @@
 """The title page and the one-page summary."""
 
-import datetime
-import os
-import time
 from collections.abc import Iterator
 
 from pkvpc.blocks import Block, Bullets, Notice, Paragraph, Ref, Strong, TitlePage
@@ -34,7 +31,6 @@ _PRECISION = {
 def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
     """The cover of a report of some `kind`, such as ``Model evaluation report``."""
     run, settings = analysis.run, analysis.settings
-    seconds = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
     of_run = run.title if run else ""
     facts = {
         "Sponsor": settings.sponsor,
@@ -44,15 +40,13 @@ def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
         "Problem title": run and run.streams.ran and run.problem.title,
         "Author": settings.author,
         "Version": settings.report_version,
-        "Status": "DRAFT",
-        "Date": datetime.datetime.fromtimestamp(seconds, datetime.UTC).date().isoformat(),
     }
     return TitlePage(
         title=settings.title or kind,
         subtitle=kind if settings.title else f"NONMEM {of_run}" if run else "",
         facts={name: str(value) for name, value in facts.items() if value},
-        header=" · ".join(filter(None, [settings.compound, kind, of_run, "DRAFT"])),
-        signatures=("Author", "Reviewer", "Approver"),
+        header=" · ".join(filter(None, [settings.compound, kind, of_run])),
+        signatures=settings.signatures,
     )
 
 

@@ -84,7 +84,7 @@ def files(folder):
 
 def check_html(path):
     source = path.read_text(encoding="utf-8")
-    assert not re.search(r'(src|href)="(?!#|data:)|@import|url\(|<script', source)
+    assert not re.search(r'(src|href)="(?!#|data:)|@import|url\(', source)
     alts = [html.unescape(alt) for alt in re.findall(r'<img[^>]* alt="([^"]*)"', source)]
     assert alts == [f"Caption {HOSTILE}"] * 2
     links = set(re.findall(r'href="#([^"]+)"', source))

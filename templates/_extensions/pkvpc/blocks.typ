@@ -5,7 +5,15 @@
 
 #let pk-figure(body) = block(breakable: false, width: 100%, above: 14pt, below: 14pt, body)
 
-#let pk-note(body) = v(7pt, weak: true) + block(text(size: 9pt, body))
+// The top of a turned page is where it is bound, so its header keeps 3/4 inch clear.
+#let pk-landscape(body) = page(
+  flipped: true,
+  margin: (x: if pk-look.paper == "a4" { 1.346in } else { 1in }, top: 1.15in, bottom: 0.8in),
+  header-ascent: 10pt,
+  body,
+)
+
+#let pk-note(body) = v(7pt, weak: true) + block(text(size: 10pt, body))
 
 #let pk-notice(kind, body) = block(
   width: 100%,
@@ -31,13 +39,13 @@
 })
 
 #let pk-listing(lines) = block(width: 100%, inset: (y: 6pt), stroke: (y: 0.5pt), {
-  set text(font: "DejaVu Sans Mono", size: 8pt, ligatures: false)
+  set text(font: "DejaVu Sans Mono", size: 9pt, ligatures: false)
   set par(leading: 0.5em)
   set align(left)
   for (record, code, comment) in lines {
     if record != "" { strong(record) }
     code
-    if comment != "" { text(fill: luma(85), comment) }
+    if comment != "" { emph(comment) }
     linebreak()
   }
 })
@@ -59,7 +67,7 @@
     ),
     ..rows
       .map(row => if type(row) == array { row.map(cell => [#cell]) } else {
-        table.header(level: 2, across(fill: luma(238), strong(row)))
+        table.header(level: 2, across(fill: pk-look.shade, strong(row)))
       })
       .flatten(),
     table.footer(repeat: false, across(
@@ -80,12 +88,15 @@
   outline(title: title, target: target)
 }
 
-#let pk-cover(title: "", subtitle: "", facts: (), signatures: ()) = {
+#let pk-cover(title: "", subtitle: "", logo: none, facts: (), signatures: ()) = {
   page(header: none, footer: none, {
+    set text(size: 11pt)
+    align(center, logo)
     v(1.5fr)
     align(center, {
-      block(text(size: 22pt, weight: "bold", title))
-      block(above: 18pt, text(size: 14pt, subtitle))
+      block(text(size: 22pt, weight: "bold", fill: pk-look.heading, title))
+      block(above: 18pt, text(size: 12pt, subtitle))
+      if pk-look.draft { block(above: 24pt, inset: (x: 18pt, y: 8pt), stroke: 1pt, text(size: 12pt)[*DRAFT*]) }
     })
     v(1fr)
     if facts.len() > 0 {
@@ -112,12 +123,11 @@
     v(0.5fr)
   })
   {
+    show outline.entry: set text(size: 11pt)
     show outline.entry.where(level: 1): set text(weight: "bold")
-    show outline.entry.where(level: 1): set block(above: 10pt)
+    show outline.entry.where(level: 1): set block(above: 8pt)
     outline(title: [Contents], depth: 3, indent: 1.2em)
   }
-  // Long lists start a page of their own, so that neither leaves a line or two behind.
-  context if query(figure).len() + query(heading).len() > 45 { pagebreak(weak: true) }
   pk-list([List of tables], figure.where(kind: "quarto-float-tbl"))
   pk-list([List of figures], figure.where(kind: "quarto-float-fig"))
   pagebreak(weak: true)

@@ -18,7 +18,7 @@ function ooxml.paragraph(style, runs, layout)
 end
 
 -- `pkvpc.rendering.word` turns this break into a property of its paragraph.
-ooxml.PAGE_BREAK = '<w:r><w:br w:type="page"/></w:r>'
+ooxml.PAGE_BREAK = '<w:r><w:br w:type="page" w:clear="all"/></w:r>'
 
 local function field_mark(kind)
   return string.format('<w:r><w:fldChar w:fldCharType="%s"/></w:r>', kind)

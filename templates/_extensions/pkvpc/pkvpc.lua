@@ -23,7 +23,9 @@ end
 
 local function span(element)
   if element.classes:includes("pk-text") then
-    local text = writer.text((common.unhex(element.attributes.hex):gsub("[\n\t]", " ")))
+    local words = common.unhex(element.attributes.hex):gsub("[\n\t]", " ")
+    local text = (element.classes:includes("pk-code") and (writer.code or pandoc.Code) or writer.text)(words)
+    text = element.classes:includes("pk-emphasis") and pandoc.Emph({ text }) or text
     return element.classes:includes("pk-strong") and pandoc.Strong({ text }) or text
   elseif element.classes:includes("pk-math") then
     return pandoc.Math("InlineMath", common.unhex(element.attributes.hex))
@@ -51,6 +53,9 @@ local function div(element)
     return writer.equations(pandoc.List(data(element)):map(function(tex)
       return pandoc.Para({ pandoc.Math("DisplayMath", tex) })
     end))
+  elseif classes:includes("pk-look") then
+    common.look = data(element)
+    return {}
   elseif classes:includes("pk-cover") then
     cover = data(element)
     return {}
@@ -81,7 +86,7 @@ end
 
 -- A heading reaches the contents only from the top level, so blocks leave the cell's divisions.
 local function unwrap(element)
-  if element.classes:includes("pk-blocks") then
+  if element.classes:includes("pk-blocks") or element.classes:includes("pk-list") then
     return element.content
   end
   if element.classes:includes("cell") or element.classes:includes("cell-output") then
@@ -118,7 +123,16 @@ local function turn_pages(blocks)
   return result
 end
 
+local function stamp(facts)
+  local epoch = math.tointeger(os.getenv("SOURCE_DATE_EPOCH") or "")
+  table.insert(facts, { "Status", common.look.draft and "DRAFT" or "FINAL" })
+  table.insert(facts, { "Date", epoch and os.date("!%Y-%m-%d", epoch) or os.date("%Y-%m-%d") })
+end
+
 local function document(doc)
+  if cover then
+    stamp(cover.facts)
+  end
   doc.blocks = turn_pages(doc.blocks)
   return writer.document(doc, cover)
 end

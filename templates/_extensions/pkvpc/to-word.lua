@@ -1,4 +1,4 @@
--- pkvpc's blocks as WordprocessingML. `pkvpc.rendering.word` defines the styles named here.
+-- pkvpc's blocks as WordprocessingML. `pkvpc.rendering.word_styles` defines the styles named here.
 local common = require("common")
 local ooxml = require("ooxml")
 local map, run, paragraph, field = common.map, ooxml.run, ooxml.paragraph, ooxml.field
@@ -6,7 +6,6 @@ local word = {}
 
 local SHORT_TABLE = 20 -- rows, up to which a table is kept on one page
 
-local KINDS = { fig = "Figure", tbl = "Table" }
 local BOLD, KEEP = "<w:b/>", "<w:keepNext/>"
 local NEW_PAGE = "<w:pageBreakBefore/>"
 local SPACER = '<w:p><w:pPr><w:spacing w:before="0" w:after="0" w:line="200" w:lineRule="exact"/></w:pPr></w:p>'
@@ -28,7 +27,8 @@ end
 word.text = pandoc.Str
 
 function word.image(image, alt)
-  image.caption = { pandoc.Str(alt) }
+  local inches = (image.attributes.width or ""):match("^([%d.]+)in$")
+  image.caption, image.title = { pandoc.Str(alt) }, inches and "pk-inches " .. inches or image.title
   return image
 end
 
@@ -50,7 +50,7 @@ function word.new_page(heading)
   return { heading }
 end
 
--- A section's properties stand at its end. `pkvpc.rendering.word` completes them.
+-- A section's properties stand at its end. `pkvpc.rendering.word_pages` completes them.
 function word.landscape(content)
   local function section_end(size)
     local tiny = '<w:spacing w:before="0" w:after="0" w:line="20" w:lineRule="exact"/>'
@@ -82,7 +82,7 @@ function word.table(spec)
   local rows = map(spec.rows, function(line, index)
     if line.group then
       local span = string.format('<w:gridSpan w:val="%d"/>', #spec.head)
-      local shade = '<w:shd w:val="clear" w:color="auto" w:fill="EEEEEE"/>'
+      local shade = '<w:shd w:val="clear" w:color="auto" w:fill="' .. common.look.shade .. '"/>'
       return ooxml.row(ooxml.cell(paragraph("TableText", run(line.group, BOLD), KEEP), span .. shade))
     end
     local last = index == #spec.rows
@@ -97,8 +97,8 @@ end
 
 -- A reference that follows its caption's number when Word renumbers.
 function word.link(link)
-  local id = link.target:match("^#(.*)")
-  if id and KINDS[id:sub(1, 3)] and link.classes:includes("quarto-xref") then
+  local id = link.target:match("^#(fig.*)") or link.target:match("^#(tbl.*)")
+  if id and link.classes:includes("quarto-xref") then
     local text = pandoc.utils.stringify(link.content)
     if text:match("^%a+\u{a0}%d+$") then
       return inline(field("REF " .. ooxml.bookmark_name(id) .. " \\h \\* MERGEFORMAT", run(text)))
@@ -108,12 +108,11 @@ end
 
 -- Quarto would put the figure or table inside a table, and number it with plain text.
 function word.float(float)
-  local kind = KINDS[float.identifier:sub(1, 3)]
-  if not kind or float.parent_id or float.has_subfloats then
+  local kind, text = common.numbered(float)
+  if not kind then
     return nil
   end
   local number = tostring(float.order.order)
-  local text = float.caption_long and quarto.utils.as_inlines(float.caption_long) or pandoc.Inlines({})
   local label = run(kind .. "\u{a0}", BOLD) .. field("SEQ " .. kind .. " \\* ARABIC", run(number, BOLD))
   local start = inline(ooxml.bookmark(float.identifier, label) .. run(". ", BOLD))
   local caption = { pandoc.Para(pandoc.Inlines({ start }) .. text) }
@@ -151,6 +150,7 @@ local function title_page(cover)
   end
   local facts = map(cover.facts, function(fact) return ooxml.row(cell(fact[1], BOLD) .. cell(fact[2])) end)
   local page = paragraph("CoverTitle", run(cover.title)) .. paragraph("CoverSubtitle", run(cover.subtitle))
+  page = page .. (common.look.draft and paragraph("CoverSubtitle", run("DRAFT", BOLD)) or "")
   page = page .. (facts ~= "" and ooxml.table({ 0.3, 0.7 }, facts) or "") .. SPACER:rep(4)
   if #cover.signatures > 0 then
     local head = ooxml.row(cell("") .. cell("Name", BOLD) .. cell("Signature", BOLD) .. cell("Date", BOLD))
@@ -183,6 +183,11 @@ function word.document(doc, cover)
     list("List of tables", 'TOC \\h \\z \\c "Table"', captions.Table),
     list("List of figures", 'TOC \\h \\z \\c "Figure"', captions.Figure)
   ))
+  local logo = common.look.logo
+  if logo then
+    local image = word.image(pandoc.Image({}, logo.path, "", { width = logo.width }), "Logo")
+    doc.blocks:insert(1, styled("Figure", { pandoc.Para({ image }) }))
+  end
   doc.meta.title, doc.meta.subtitle, doc.meta.author, doc.meta.date = nil, nil, nil, nil
   doc.meta.subject = pandoc.Inlines({ pandoc.Str(cover.header) })
   return doc

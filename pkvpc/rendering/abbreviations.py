@@ -1,0 +1,84 @@
+"""The abbreviations that a document uses. A model's own names are not guessed at."""
+
+import re
+from collections.abc import Mapping
+
+GLOSSARY = {
+    "ADDL": "number of additional doses",
+    "AIC": "Akaike information criterion",
+    "AMT": "dose amount",
+    "AUC": "area under the concentration-time curve",
+    "BIC": "Bayesian information criterion",
+    "BLQ": "below the lower limit of quantification",
+    "BSV": "between-subject variability",
+    "CI": "confidence interval",
+    "Cmax": "maximum concentration",
+    "Cmin": "minimum concentration",
+    "CMT": "compartment",
+    "CV": "coefficient of variation",
+    "CWRES": "conditional weighted residual",
+    "CWRESI": "conditional weighted residual, with interaction",
+    "DV": "dependent variable: the observation",
+    "EBE": "empirical Bayes estimate",
+    "EBV": "empirical Bayes variance",
+    "EPS": "residual random effect",
+    "ETA": "random effect of a subject or an occasion",
+    "ETABAR": "mean of the individual estimates of an ETA",
+    "EVID": "event identification",
+    "FO": "first-order method",
+    "FOCE": "first-order conditional estimation",
+    "FOCE-I": "first-order conditional estimation with interaction",
+    "FREM": "full random effects model",
+    "ICH": "International Council for Harmonisation",
+    "ID": "subject identifier",
+    "IIV": "interindividual variability",
+    "IMP": "importance sampling",
+    "IOV": "interoccasion variability",
+    "IPRED": "individual prediction",
+    "IQR": "interquartile range",
+    "ITS": "iterative two-stage method",
+    "IWRES": "individual weighted residual",
+    "LLOQ": "lower limit of quantification",
+    "LOESS": "locally estimated scatterplot smoothing",
+    "MDV": "missing dependent variable",
+    "NCA": "non-compartmental analysis",
+    "NONMEM": "nonlinear mixed-effects modelling software",
+    "NPC": "numerical predictive check",
+    "NPD": "normalised prediction discrepancy",
+    "NPDE": "normalised prediction distribution error",
+    "ODE": "ordinary differential equation",
+    "OFV": "objective function value",
+    "OMEGA": "covariance matrix of the ETAs",
+    "pcVPC": "prediction-corrected visual predictive check",
+    "PD": "pharmacodynamic",
+    "PK": "pharmacokinetic",
+    "PRED": "population prediction",
+    "PsN": "Perl-speaks-NONMEM",
+    "Q-Q": "quantile-quantile",
+    "RSE": "relative standard error",
+    "SAEM": "stochastic approximation expectation maximisation",
+    "SD": "standard deviation",
+    "SE": "standard error",
+    "SHA-256": "checksum by the 256-bit Secure Hash Algorithm",
+    "SIGMA": "covariance matrix of the residual random effects",
+    "SIR": "sampling importance resampling",
+    "TAD": "time after dose",
+    "THETA": "fixed-effect parameter",
+    "Tmax": "time of the maximum concentration",
+    "ULOQ": "upper limit of quantification",
+    "VPC": "visual predictive check",
+    "WRES": "weighted residual",
+}
+
+
+def abbreviations(text: str, own: Mapping[str, str | None]) -> dict[str, str]:
+    """Those that stand in `text`, in alphabetical order. An `own` entry without words removes one.
+
+    >>> abbreviations("FOCE-I gave ETAs for $PK and the BETA of CLCR.", {"CLCR": "renal function"})
+    ... # doctest: +ELLIPSIS
+    {'CLCR': 'renal function', 'ETA': 'random effect...', 'FOCE-I': 'first-order...'}
+    """
+    known = {name: words for name, words in {**GLOSSARY, **own}.items() if name and words}
+    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    used = set(re.findall(rf"(?<![\w$])({names})(?:s|\d+)?(?!\w)", text))
+    return {name: known[name] for name in sorted(known, key=str.casefold) if name in used}

@@ -1,0 +1,139 @@
+"""Put the analyst's files into a document: sections, remarks, and the table of ICH M15."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pkvpc.blocks import Notice, Paragraph, Ref, Strong
+from pkvpc.errors import InputError, SettingsError, suggest
+from pkvpc.rendering import markup, outline
+from pkvpc.rendering.pictures import copy_picture
+from pkvpc.rendering.placeholders import Values
+from pkvpc.rendering.prose import Prose
+from pkvpc.rendering.table_layout import fit
+from pkvpc.text import read_text
+
+M15 = "m15"
+_M15_ITEMS = (
+    "Question of interest",
+    "Context of use",
+    "Model influence",
+    "Consequence of wrong decision",
+    "Model risk",
+    "Model impact",
+    "Technical criteria",
+    "Appropriateness",
+    "Evaluation",
+    "Outcome",
+)
+
+
+def text_files(folder: Path | None, run: str, *, only: str | None = None) -> dict[str, Path]:
+    """The analyst's files by name, in `folder` or `only` in a subfolder of it.
+
+    Those in a further subfolder that is named after the run go before the others.
+    """
+    if folder is None:
+        return {}
+    if not folder.is_dir():
+        raise SettingsError(
+            "The setting `text` names a folder that does not exist.",
+            remedy="Make it, or correct the setting.",
+            file=folder,
+        )
+    top = folder / (only or "")
+    paths = [path for place in (top, top / run) for path in sorted(place.glob("*.md"))]
+    return {
+        path.stem.lower(): _inside(path, folder)
+        for path in paths
+        if not re.match(r"[._~]|readme\.md", path.name, re.I)
+    }
+
+
+@dataclass(frozen=True)
+class Analyst:
+    """The `files` of the folder `source`, for a document that is put together in `work`."""
+
+    files: dict[str, Path]
+    source: Path
+    values: Values
+    work: Path
+
+    def fill(self, root: outline.Section) -> Iterator[str]:
+        """Put each text in its place, and give what is still to be written."""
+        filled = set()
+        for name, section in outline.named_sections(root).items():
+            if name != M15 and (blocks := self._blocks(name, level=section.level)):
+                section.chunks += blocks
+                filled.add(section)
+        for name, (section, chunk) in outline.floats(root).items():
+            if blocks := self._blocks(name.lower(), level=3):
+                after = section.chunks.index(chunk) + 1
+                section.chunks.insert(after, _remark(blocks, turned="pk-landscape" in chunk))
+        for section in root.walk():
+            if section.identifier == f"sec-{M15}":
+                yield from self._assessment(section)
+            elif ".slot" in section.marks and section not in filled:
+                yield (file := f"{section.names[0]}.md")
+                how = f"Write it in {file}, in the folder that the setting “text” names."
+                section.chunks.append(markup.markdown(Notice("For the analyst to write", how)))
+
+    def _blocks(self, name: str, *, level: int) -> list[str]:
+        if name not in self.files:
+            return []
+        return list(filter(None, self._prose(name, level).blocks(read_text(self.files[name]))))
+
+    def _prose(self, name: str, level: int) -> Prose:
+        file = self.files[name]
+        return Prose(file, self.values, level, partial(self._picture, file))
+
+    def _picture(self, file: Path, path: str, caption: str) -> str:
+        source = _inside(file.parent / path, self.source)
+        name = stem = markup.slug(source.stem).lower()
+        copies = 1
+        while any(self.work.glob(f"*/text-{name}.png")):
+            name = f"{stem}-{(copies := copies + 1)}"
+        size = copy_picture(source, self.work / "pictures" / f"text-{name}.png")
+        return markup.picture(f"text-{name}", caption, path=f"pictures/text-{name}.png", size=size)
+
+    def _assessment(self, section: outline.Section) -> Iterator[str]:
+        """The form, with what ``m15.md`` holds under each item's heading."""
+        entries = dict.fromkeys(_M15_ITEMS, "")
+        if file := self.files.get(M15):
+            items = {item.lower(): item for item in _M15_ITEMS}
+            for title, words in self._prose(M15, 1).parts(read_text(file)).items():
+                if title.lower() not in items:
+                    raise InputError(
+                        f"`{title or words[:30]}` is not the heading of an item of the table.",
+                        remedy=suggest(title, _M15_ITEMS),
+                        file=file,
+                    )
+                entries[items[title.lower()]] = words
+        yield from (f"“{item}” in {M15}.md" for item, words in entries.items() if not words)
+        rows = [[item, words] for item, words in entries.items()]
+        layout = fit(["Item", "Entry"], rows, width=markup.TEXT_WIDTH, align="ll", widths=(1, 3))
+        caption = "The analyst's assessment of the model's evidence, by the items of ICH M15."
+        section.chunks += [
+            markup.div(".pk-lead", markup.inline([Ref("tbl-m15"), " is the analyst's own entry."])),
+            markup.div("#tbl-m15", markup.table(layout), markup.inline(caption)),
+        ]
+
+
+def _remark(blocks: list[str], *, turned: bool) -> str:
+    """A label tells the analyst's judgement from the generated facts around it."""
+    label = markup.markdown(Paragraph(Strong("Analyst's remark. ")))
+    first, *rest = blocks
+    opening = [label + first] if first.startswith("[") else [label, first]
+    return markup.div(".pk-landscape" if turned else ".pk-blocks", *opening, *rest)
+
+
+def _inside(path: Path, folder: Path) -> Path:
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(
+            "This file lies outside the folder of the analyst's text.",
+            remedy="Copy it into that folder.",
+            file=path,
+        )
+    return path

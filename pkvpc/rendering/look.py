@@ -1,0 +1,25 @@
+"""The settings that the filters need to set a page: status, paper, colours and logo."""
+
+from pathlib import Path
+
+from pkvpc.rendering import markup
+from pkvpc.rendering.pictures import copy_picture
+from pkvpc.settings.document import DocumentSettings
+
+_LOGO = "pictures/logo.png"
+_LOGO_ROOM = (2.5, 0.9)  # inches
+
+
+def look(settings: DocumentSettings, *, work: Path) -> str:
+    """An element that shows nothing itself. The logo is copied into the folder `work`."""
+    values: dict[str, object] = {
+        "draft": settings.status == "draft",
+        "paper": settings.paper,
+        "heading": settings.colors.heading,
+        "shade": settings.colors.table,
+    }
+    if settings.logo:
+        width, height = copy_picture(settings.logo, work / _LOGO)
+        scale = min(_LOGO_ROOM[0] / width, _LOGO_ROOM[1] / height)
+        values["logo"] = {"path": _LOGO, "width": f"{width * scale:.2f}in"}
+    return markup.data("pk-look", values)

@@ -1,0 +1,169 @@
+"""An executed document as a tree of sections, which the settings can drop, reorder and add to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from pkvpc.rendering import markup
+
+_HEADING = re.compile(r"(#{1,6}) +(.*?)(?: +\{([^{}]*)\})?\s*")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*")
+_FLOAT = re.compile(r"\{#((?:fig|tbl)-[\w.:-]+)")
+_REFERENCE = re.compile(r"\[@([\w-]+)\]\{\.pk-ref\}|(?<![\w\[])@((?:fig|tbl|sec)-[\w-]*\w)")
+_KINDS = {"fig": "figure", "tbl": "table", "sec": "section"}
+
+
+@dataclass(eq=False)
+class Section:
+    """A heading with its `marks`, its own blocks of Markdown, and its subsections."""
+
+    level: int = 0
+    title: str = ""
+    marks: list[str] = field(default_factory=list)
+    chunks: list[str] = field(default_factory=list)
+    children: list[Section] = field(default_factory=list)
+    parent: Section | None = None
+
+    @property
+    def identifier(self) -> str | None:
+        """What a reference to it names, if the heading has that."""
+        return next((mark[1:] for mark in self.marks if mark.startswith("#")), None)
+
+    @property
+    def names(self) -> list[str]:
+        """What a user may call it: its identifier less ``sec-``, or its title as one word."""
+        own = [self.identifier.removeprefix("sec-")] if self.identifier else []
+        return list(dict.fromkeys([*own, markup.slug(markup.words(self.title)).lower()]))
+
+    def walk(self) -> Iterator[Section]:
+        """This section and all within it, in the order of the document."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def markdown(self) -> str:
+        """The section as it now stands."""
+        marks = f" {{{' '.join(self.marks)}}}" if self.marks else ""
+        heading = [f"{'#' * self.level} {self.title}{marks}"] if self.level else []
+        return "\n\n".join([*heading, *self.chunks, *(child.markdown() for child in self.children)])
+
+
+def read_outline(body: str) -> Section:
+    """The whole document, as a section of level 0."""
+    root = current = Section()
+    for chunk in _chunks(body):
+        if not (heading := _HEADING.fullmatch(chunk)):
+            current.chunks.append(chunk)
+            continue
+        while current.parent and current.level >= len(heading[1]):
+            current = current.parent
+        section = Section(len(heading[1]), heading[2], (heading[3] or "").split(), parent=current)
+        current.children.append(section)
+        current = section
+    return root
+
+
+def named_sections(root: Section) -> dict[str, Section]:
+    """Each name that picks out one section. Where titles repeat, ``chapter.section`` does."""
+    sections = list(root.walk())[1:]
+    found: dict[str, list[Section]] = {}
+    for section in sections:
+        above = section.parent.names if section.parent and section.parent.level else []
+        for name in [*section.names, *(f"{a}.{own}" for a in above for own in section.names)]:
+            found.setdefault(name, []).append(section)
+    names = {}
+    for name, group in found.items():
+        top = min(section.level for section in group)
+        if Counter(section.level for section in group)[top] == 1:
+            names[name] = next(section for section in group if section.level == top)
+    return names | {own.names[0]: own for own in sections if own.identifier}
+
+
+def floats(root: Section) -> dict[str, tuple[Section, str]]:
+    """Each figure and table, with its section and its block of Markdown."""
+    return {
+        name: (section, chunk)
+        for section in root.walk()
+        for chunk in section.chunks
+        for name in _FLOAT.findall(chunk)
+    }
+
+
+def targets(root: Section) -> set[str]:
+    """All that can be referred to."""
+    return {*floats(root), *filter(None, (section.identifier for section in root.walk()))}
+
+
+def add(name: str, title: str, *, after: Section) -> Section:
+    """Put in a section for the analyst to fill."""
+    assert after.parent
+    marks = [f"#sec-{markup.slug(name)}", ".slot"]
+    marks += [".appendix", ".new-page"] if ".appendix" in after.marks else []
+    section = Section(after.level, markup.inline(title), marks, parent=after.parent)
+    after.parent.children.insert(after.parent.children.index(after) + 1, section)
+    return section
+
+
+def reorder(sections: list[Section]) -> None:
+    """Those that share a parent gather, in this order, where the first of them stood."""
+    for parent in dict.fromkeys(filter(None, (section.parent for section in sections))):
+        moved = [section for section in dict.fromkeys(sections) if section.parent is parent]
+        start = min(map(parent.children.index, moved))
+        parent.children[start:] = moved + [s for s in parent.children[start:] if s not in moved]
+
+
+def drop(root: Section, pattern: str, *, names: dict[str, Section], known: list[str]) -> bool:
+    """Take out a section, or the figures or tables that match. Say whether any was `known`."""
+    pattern = pattern.lower()
+    if section := names.get(pattern.removeprefix("sec-")):
+        if section.parent and section in section.parent.children:
+            section.parent.children.remove(section)
+        return True
+    found = {held for name, held in floats(root).items() if fnmatchcase(name.lower(), pattern)}
+    for section, chunk in found:
+        section.chunks.remove(chunk)
+    return any(fnmatchcase(name.lower(), pattern) for name in known)
+
+
+def mend_references(root: Section, gone: set[str]) -> None:
+    """Say that a reference's target is left out, and drop a sentence that only introduced it."""
+
+    def mend(reference: re.Match[str]) -> str:
+        if (target := reference[1] or reference[2]) not in gone:
+            return reference[0]
+        return markup.inline(f"[omitted {_KINDS.get(target[:3], 'part')}]")
+
+    def only_introduces(chunk: str) -> bool:
+        named = {ours or theirs for ours, theirs in _REFERENCE.findall(chunk)}
+        return chunk.startswith("::: {.pk-lead}") and bool(named) and named <= gone
+
+    for section in root.walk() if gone else ():
+        kept = [chunk for chunk in section.chunks if not only_introduces(chunk)]
+        section.chunks = [_REFERENCE.sub(mend, chunk) for chunk in kept]
+
+
+def _chunks(body: str) -> Iterator[str]:
+    """The blocks of the top level. Code, comments and divisions stay whole."""
+    lines: list[str] = []
+    depth, closer = 0, ""
+    for line in body.split("\n"):
+        bare = line.strip()
+        if closer:
+            if closer in line if closer == "-->" else bare.startswith(closer):
+                closer = ""
+        elif fence := _FENCE.fullmatch(line):
+            closer = fence[1]
+        elif bare.startswith("<!--") and "-->" not in line:
+            closer = "-->"
+        elif line.startswith(":::"):
+            depth = max(depth + (1 if bare.strip(":") else -1), 0)
+        elif not depth and (not bare or (not lines and _HEADING.fullmatch(line))):
+            yield from filter(None, ["\n".join(lines), line if bare else ""])
+            lines = []
+            continue
+        lines.append(line)
+    yield from filter(None, ["\n".join(lines)])

@@ -1,0 +1,89 @@
+"""What the analyst's text can quote: results, the cells of tables, and references."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pkvpc.blocks import Ref
+from pkvpc.formatting import significant
+from pkvpc.rendering import markup, outline
+from pkvpc.rendering.table_layout import BREAK
+from pkvpc.settings.schema import Settings
+
+LIST = "placeholders.txt"
+Values = Mapping[str, str | Ref]
+
+_COVER = ("title", "compound", "study", "sponsor", "author", "report_version")
+_UNIT = re.compile(r"\s\([^()]*\)\W*$")
+
+
+def placeholders(root: outline.Section, results: Mapping[str, Any], settings: Settings) -> Values:
+    """Each name with its value, written as the report writes it."""
+    values: dict[str, str | Ref] = dict(_results(results))
+    values |= {name: text for name in _COVER if (text := getattr(settings, name))}
+    for name, section in outline.named_sections(root).items():
+        values[f"sec-{name}"] = Ref(section.identifier or f"sec-{name}")
+    for name, (_, chunk) in outline.floats(root).items():
+        values[name.lower()] = Ref(name)
+        for table in markup.contents("pk-table", chunk):
+            values |= _cells(name.removeprefix("tbl-").lower(), table)
+    return values
+
+
+def listing(values: Values) -> str:
+    """The text of the file in which an analyst looks the names up."""
+    lines = (
+        f"{{{{{name}}}}}  {' '.join(value.split()) if isinstance(value, str) else ''}".rstrip()
+        for name, value in values.items()
+    )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _results(results: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in results.items():
+        name = prefix + _word(key)
+        match value:
+            case dict():
+                yield from _results(value, f"{name}.")
+            case bool():
+                yield name, "yes" if value else "no"
+            case int():
+                yield name, f"{value:,}"
+            case float():
+                yield name, f"{value:.3f}" if "ofv" in name else significant(value)
+            case str() if value:
+                yield name, value
+
+
+def _cells(table: str, content: Mapping[str, Any]) -> dict[str, str]:
+    """``table.row.column`` for each cell. A name that would fit two cells is given to neither."""
+    rows, group = [], ""
+    for line in content["rows"]:
+        group = line.get("group", group)
+        if "cells" in line:
+            rows.append((group, [cell.replace(BREAK, "") for cell in line["cells"]]))
+    # A row's name is its first cell, and grows until it is the only one.
+    choices = [
+        [_word(_UNIT.sub("", cells[0])), _word(f"{group} {cells[0]}")]
+        + [_word(" ".join([group, *cells[:n]])) for n in (2, 3)]
+        for group, cells in rows
+    ]
+    uses = Counter(name for names in choices for name in set(names))
+    columns = [_word(name.replace(BREAK, "")) for name in content["head"]]
+    found = {}
+    for names, (_, cells) in zip(choices, rows, strict=True):
+        if row := next((name for name in names if name and uses[name] == 1), None):
+            for column, cell in list(zip(columns, cells, strict=True))[1:]:
+                if cell and columns.count(column) == 1:
+                    found[f"{table}.{row}.{column}"] = cell
+    return found
+
+
+def _word(text: str) -> str:
+    """A label as part of a name.
+
+    >>> _word("CL/F"), _word("95% CI"), _word("OMEGA(1,1)"), _word("-1.5")
+    ('cl_f', '95_ci', 'omega_1_1', '-1_5')
+    """
+    return "_".join(re.findall(r"(?:(?<!\w)-(?=\d))?\w+", text.lower()))

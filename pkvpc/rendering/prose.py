@@ -1,0 +1,160 @@
+"""An analyst's Markdown as a document's Markdown.
+
+The text may have come with someone else's run. It is parsed here, and only a few plain structures
+are written out again, with every word in hex: nothing in it reaches Quarto as markup.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markdown_it.tree import SyntaxTreeNode
+
+from pkvpc.blocks import Ref, Verbatim
+from pkvpc.errors import InputError, suggest
+from pkvpc.rendering import markup
+from pkvpc.rendering.placeholders import LIST, Values
+from pkvpc.rendering.table_layout import fit
+from pkvpc.text import read_text
+
+_PLACEHOLDER = re.compile(r"\{\{[ \t]*(\w[^{}\n]{0,200}?)[ \t]*\}\}")
+_PICTURE = re.compile(r"!\[([^\n]*)\]\(<?([^:<>\n]+?)>?\)")
+_STYLES = {"strong": "strong", "em": "emphasis", "code_inline": "code"}
+
+
+@dataclass(frozen=True)
+class Prose:
+    """One file of text. Its headings lie below `level`; `picture` sets a file with a caption."""
+
+    file: Path
+    values: Values
+    level: int
+    picture: Callable[[str, str], str]
+
+    def blocks(self, text: str) -> list[str]:
+        """The text's blocks, as Markdown that is safe."""
+        nodes = _parse(text)
+        top = min((int(node.tag[1]) for node in nodes if node.type == "heading"), default=1)
+        return [block for node in nodes for block in self._block(node, top=top)]
+
+    def parts(self, text: str) -> dict[str, str]:
+        """The plain words under each heading of the text."""
+        parts: dict[str, list[str]] = {"": []}
+        current = parts[""]
+        for node in _parse(text):
+            inlines = [self._plain(each) for each in node.walk() if each.type == "inline"]
+            if node.type == "heading":
+                current = parts.setdefault(inlines[0], [])
+            else:
+                current += inlines or [node.content]
+        return {title: " ".join(words) for title, words in parts.items() if title or words}
+
+    def _block(self, node: SyntaxTreeNode, *, top: int | None = None) -> Iterator[str]:
+        """Only a block of the top level, whose headings start at `top`, can be a heading."""
+        match node.type:
+            case "heading" if top:
+                level = min(self.level + 1 + int(node.tag[1]) - top, 4)
+                yield f"{'#' * level} {self._inline(node.children[0])} {{}}"
+            case "paragraph" if top and (shown := _PICTURE.fullmatch(node.children[0].content)):
+                caption = _PLACEHOLDER.sub(lambda found: self._words(found[1], node), shown[1])
+                yield self.picture(shown[2], caption)
+            case "paragraph" | "heading":
+                yield self._inline(node.children[0])
+            case "bullet_list" | "ordered_list":
+                start = int(node.attrs.get("start", 1))
+                items = []
+                for number, item in enumerate(node.children, start=start):
+                    mark = "- " if node.type == "bullet_list" else f"{number}. "
+                    items.append(mark + self._within(item).replace("\n", "\n" + " " * len(mark)))
+                yield markup.div(".pk-list", "\n".join(items))
+            case "blockquote":
+                yield "> " + self._within(node).replace("\n", "\n> ")
+            case "fence" | "code_block":
+                yield markup.markdown(Verbatim(node.content))
+            case "table":
+                lines = [line.children for line in node.walk() if line.type == "tr"]
+                head, *rows = ([self._plain(cell.children[0]) for cell in line] for line in lines)
+                sides = (str(cell.attrs.get("style", ":l")).partition(":")[2] for cell in lines[0])
+                align = "".join(side[0] for side in sides)
+                yield markup.table(fit(head, rows, width=markup.TEXT_WIDTH, align=align))
+
+    def _within(self, node: SyntaxTreeNode) -> str:
+        return "\n\n".join(block for child in node.children for block in self._block(child))
+
+    def _inline(self, node: SyntaxTreeNode) -> str:
+        return "".join(
+            markup.inline(run) if isinstance(run, Ref) else markup.styled(run, styles)
+            for run, styles in self._runs(node, node)
+        )
+
+    def _plain(self, node: SyntaxTreeNode) -> str:
+        return "".join(self._only_words(run, node) for run, _ in self._runs(node, node))
+
+    def _runs(
+        self, node: SyntaxTreeNode, block: SyntaxTreeNode, styles: tuple[str, ...] = ()
+    ) -> Iterator[tuple[str | Ref, tuple[str, ...]]]:
+        styles += (_STYLES[node.type],) if node.type in _STYLES else ()
+        if node.type == "placeholder":
+            yield self._value(node.content, block, node.meta["lines"]), styles
+        elif node.type in ("softbreak", "hardbreak"):
+            yield " ", styles
+        elif node.type in ("text", "code_inline") and node.content:
+            yield node.content, styles
+        for child in node.children:
+            yield from self._runs(child, block, styles)
+
+    def _value(self, name: str, block: SyntaxTreeNode, lines: int = 0) -> str | Ref:
+        if name.lower() in self.values:
+            return self.values[name.lower()]
+        remedy = suggest(name, self.values)
+        raise InputError(
+            f"There is no placeholder `{name}`.",
+            remedy=remedy if remedy.endswith("?") else f"A report's {LIST} lists them.",
+            file=self.file,
+            line=_line(block) + lines,
+        )
+
+    def _words(self, name: str, block: SyntaxTreeNode) -> str:
+        return self._only_words(self._value(name, block), block)
+
+    def _only_words(self, run: str | Ref, block: SyntaxTreeNode) -> str:
+        if isinstance(run, Ref):
+            raise InputError(
+                f"A table's cell or a caption cannot refer to `{run.target}`.",
+                remedy="Move the reference into a paragraph.",
+                file=self.file,
+                line=_line(block),
+            )
+        return run
+
+
+def pictures_in(files: Iterable[Path]) -> list[Path]:
+    """The pictures that some files of text may show."""
+    return [file.parent / path for file in files for _, path in _PICTURE.findall(read_text(file))]
+
+
+def _line(node: SyntaxTreeNode | None) -> int:
+    while node and not node.is_root and not node.map:
+        node = node.parent
+    return node.map[0] + 1 if node and not node.is_root and node.map else 1
+
+
+def _parse(text: str) -> list[SyntaxTreeNode]:
+    """Without the rules for HTML and links, those stay the characters that were typed."""
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
+    parser.disable(["link", "image", "autolink", "reference", "entity"])
+    parser.inline.ruler.push("placeholder", _placeholder)
+    return SyntaxTreeNode(parser.parse(text)).children
+
+
+def _placeholder(state: StateInline, silent: bool) -> bool:
+    if not (found := _PLACEHOLDER.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        token = state.push("placeholder", "", 0)
+        token.content, token.meta = found[1], {"lines": state.src.count("\n", 0, state.pos)}
+    state.pos = found.end()
+    return True

@@ -1,0 +1,78 @@
+"""A figure with the changes that the setting `figures` asks for."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from pkvpc.errors import SettingsError
+from pkvpc.formatting import plain
+from pkvpc.rendering.markup import LANDSCAPE
+
+if TYPE_CHECKING:
+    from plotnine import ggplot
+
+    from pkvpc.blocks import Figure
+    from pkvpc.settings.document import FigureStyle
+
+
+def styles_of(name: str, styles: Mapping[str, FigureStyle]) -> list[FigureStyle]:
+    """The styles whose name or pattern fits a figure."""
+    return [
+        style
+        for pattern, style in styles.items()
+        if fnmatchcase(name.lower(), pattern.lower().removeprefix("fig-"))
+    ]
+
+
+def figure_size(plot: ggplot) -> tuple[float, float]:
+    """A plot's width and height in inches."""
+    from plotnine import theme_get
+
+    return (plot.theme if "figure_size" in plot.theme.themeables else theme_get()).getp(
+        "figure_size"
+    )
+
+
+def restyled(figure: Figure, style: FigureStyle) -> Figure:
+    """Limits only move the view: no statistic changes, and the note says what was cut."""
+    from plotnine import element_text, labs, theme
+
+    labels = {"x": style.x_label, "y": style.y_label}
+    plot = figure.plot + labs(**{axis: text for axis, text in labels.items() if text is not None})
+    turned = figure.landscape if style.landscape is None else style.landscape
+    width, height = LANDSCAPE if turned and not figure.landscape else figure_size(plot)
+    looks: dict[str, Any] = {"figure_size": (style.width or width, style.height or height)}
+    if style.font_size:
+        parts = ("axis_title", "axis_text", "strip_text", "legend_text")
+        looks |= {part: element_text(size=style.font_size) for part in parts}
+    if style.legend:
+        looks["legend_position"] = style.legend
+    plot += theme(**looks)
+
+    notes = [figure.note]
+    for axis, limits in (("x", style.x_limits), ("y", style.y_limits)):
+        if limits:
+            _check_limits(figure, axis, limits)
+            view: Any = copy.deepcopy(plot.coordinates)
+            setattr(view.limits, axis, limits)
+            plot.coordinates = view
+            low, high = map(plain, limits)
+            notes.append(f"The {axis} axis is set to {low} to {high}; values beyond are not shown.")
+    note = " ".join(filter(None, notes))
+    caption = style.caption or figure.caption
+    return replace(figure, plot=plot, caption=caption, note=note, landscape=turned)
+
+
+def _check_limits(figure: Figure, axis: str, limits: tuple[float, ...]) -> None:
+    scale = figure.plot.scales.get_scales(axis)
+    lowest = getattr(getattr(scale, "_trans", None), "domain", [float("-inf")])[0]
+    if limits[0] < lowest:
+        raise SettingsError(
+            f"The {axis} axis of the figure `{figure.name}` is logarithmic, and cannot start at "
+            f"{plain(limits[0])}.",
+            remedy=f"Give its `{axis}_limits` as positive numbers.",
+        )

@@ -1,0 +1,75 @@
+"""Blocks without their subject-level content, for the setting ``subject_level: false``."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+from pkvpc import blocks
+
+T = TypeVar("T")
+
+NOTICE = blocks.Notice("Withheld", "Subject-level content is switched off.")
+_IDENTIFIERS = {"id", "subject", "subject id", "subjid", "usubjid", "individual"}
+_NUMBER = r"\d+(?:\.\d+)?(?:E[+-]?\d+)?"
+_NAMED = re.compile(
+    rf"\b(IDs?|[Ss]ubjects?|INDIVIDUAL(?: NO\.?)?)(\s*[=#]?\s*){_NUMBER}(?:(?:,| and) {_NUMBER})*"
+)
+
+
+def shows_subjects(block: blocks.Figure | blocks.Table) -> bool:
+    """Whether it says so, or lists, labels, joins or panels its values by subject."""
+    if isinstance(block, blocks.Table):
+        return block.subject_level or _identifies(block.cells.columns)
+    plot = block.plot
+    mappings = [plot.mapping, *(layer.mapping for layer in plot.layers)]
+    names = [name for mapping in mappings for name in mapping.values()]
+    names += [name for side in ("vars", "rows", "cols") for name in getattr(plot.facet, side, ())]
+    return block.subject_level or _identifies(names)
+
+
+def without_subjects(block: blocks.Block) -> blocks.Block:
+    """The block with no subject named, and with no file of single records."""
+    if isinstance(block, blocks.Verbatim) and block.language == "nonmem":
+        return block  # the model's code is not altered
+    if isinstance(block, blocks.Figure):
+        block = replace(block, data=None)  # nothing tells a summary's rows from a subject's
+    if isinstance(block, blocks.Table) and block.data is not None:
+        single = _identifies(block.data.columns) or len(block.data) > len(block.cells)
+        block = replace(block, data=None) if single else block
+    return unnamed(block)
+
+
+def unnamed(value: T) -> T:
+    """A value in whose texts no subject is named. An entry keyed by an identifier is left out.
+
+    >>> unnamed({"flags": ["High for ID 12, and subjects 3, 4 and 9; 74 subjects."], "ID": 12})
+    {'flags': ['High for ID (withheld), and subjects (withheld); 74 subjects.']}
+    """
+    import pandas as pd
+
+    result: Any = value
+    match value:
+        case str():
+            result = _NAMED.sub(r"\1 (withheld)", value)
+        case list() | tuple():
+            result = [unnamed(item) for item in value if not _is_record(item)]
+        case dict():
+            result = {key: unnamed(item) for key, item in value.items() if not _identifies([key])}
+        case pd.DataFrame():
+            result = value.apply(
+                lambda cells: cells.map(unnamed) if cells.dtype.kind == "O" else cells
+            )
+        case _ if is_dataclass(value) and isinstance(value, blocks.Block | blocks.Strong):
+            texts = (field.name for field in fields(value) if field.name not in ("name", "plot"))
+            result = replace(value, **{name: unnamed(getattr(value, name)) for name in texts})
+    return result
+
+
+def _is_record(item: object) -> bool:
+    return isinstance(item, dict) and _identifies(item)
+
+
+def _identifies(names: Any) -> bool:
+    return any(isinstance(name, str) and name.lower() in _IDENTIFIERS for name in names)

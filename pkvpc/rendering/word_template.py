@@ -1,0 +1,42 @@
+"""A company's Word template, as a document from which Pandoc can take styles and page."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
+from docx.opc.exceptions import OpcError
+from docx.package import Package
+from docx.parts.document import DocumentPart
+from lxml.etree import XMLSyntaxError
+
+from pkvpc.errors import InputError
+
+_TEMPLATE = "application/vnd.openxmlformats-officedocument.wordprocessingml.template.main+xml"
+
+
+def copy_template(source: Path, target: Path) -> None:
+    """Write a ``.docx`` or ``.dotx`` file as a ``.docx`` file."""
+    try:
+        with source.open("rb") as file:
+            package = Package.open(file)
+        main: Any = package.main_document_part
+    except (OSError, KeyError, ValueError, OpcError, XMLSyntaxError, zipfile.BadZipFile):
+        main = None
+    if main is None or not (isinstance(main, DocumentPart) or main.content_type == _TEMPLATE):
+        raise InputError(
+            "This is not a Word document or template that can be read.",
+            remedy="Check its name, or save it as .docx or .dotx, without macros.",
+            file=source,
+        )
+    for part in package.iter_parts():
+        links = [link for link in part.rels.values() if link.is_external]
+        in_margin = part.content_type in (CONTENT_TYPE.WML_HEADER, CONTENT_TYPE.WML_FOOTER)
+        if in_margin and any(link.reltype != RELATIONSHIP_TYPE.HYPERLINK for link in links):
+            raise InputError(
+                "Its header or footer shows another file, which the report would have to fetch.",
+                remedy="Embed the picture in place of linking to it.",
+                file=source,
+            )
+    main._content_type = CONTENT_TYPE.WML_DOCUMENT_MAIN
+    package.save(str(target))
