@@ -11,8 +11,11 @@ from pkvpc.version import __version__
 
 if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
+    from pkvpc.estimation.fitting.api import fit
     from pkvpc.evaluation.nca import nca
     from pkvpc.evaluation.predict import predict
+    from pkvpc.evaluation.resampling.bootstrap import bootstrap
+    from pkvpc.evaluation.resampling.search import covariates
     from pkvpc.evaluation.run_log import compare
     from pkvpc.evaluation.screen import screen
     from pkvpc.evaluation.simulate import Simulation, simulate
@@ -34,10 +37,13 @@ __all__ = [
     "Verification",
     "Vpc",
     "__version__",
+    "bootstrap",
     "compare",
+    "covariates",
     "dataset",
     "demo",
     "doctor",
+    "fit",
     "load",
     "nca",
     "plots",
@@ -54,6 +60,9 @@ __all__ = [
 
 _HOMES = {
     "run.run": ("Run", "load"),
+    "estimation.fitting.api": ("fit",),
+    "evaluation.resampling.bootstrap": ("bootstrap",),
+    "evaluation.resampling.search": ("covariates",),
     "evaluation.nca": ("nca",),
     "evaluation.predict": ("predict",),
     "evaluation.simulate": ("Simulation", "simulate"),

@@ -8,9 +8,11 @@ import typer
 
 from pkvpc.cli.doctor import doctor
 from pkvpc.cli.engine import predict, simulate, verify
+from pkvpc.cli.fit import fit
 from pkvpc.cli.nca import nca
 from pkvpc.cli.options import complain
 from pkvpc.cli.report import demo, quarto, report
+from pkvpc.cli.resampling import bootstrap, covariates
 from pkvpc.cli.summary import summary
 from pkvpc.cli.vpc import vpc
 from pkvpc.errors import PkvpcError
@@ -22,7 +24,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (report, summary, vpc, predict, simulate, verify, nca, demo, doctor):
+for _command in (
+    *(report, summary, vpc, predict, simulate, verify),
+    *(fit, bootstrap, covariates, nca, demo, doctor),
+):
     app.command()(_command)
 app.command(
     add_help_option=False,

@@ -1,66 +1,100 @@
-"""Several runs side by side. An OFV is set against another only where that means something."""
+"""A table of runs. An OFV is set against another only where that means something."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
-from pkvpc.errors import PkvpcError, attempt
+from pkvpc.errors import PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.estimation import criteria
+from pkvpc.evaluation.lineage import in_tree_order, parents, run_record
 from pkvpc.run.run import Run, load
 
 
 def compare(runs: Iterable[Run | Path | str]) -> pd.DataFrame:
-    """A row per run, each set against the first in `delta_ofv` and `delta_df`.
+    """A row per run, set `against` the one that it was based on or, without that, the first.
 
-    Those are empty where the two cannot be compared, and `note` then says why.
+    `delta_ofv` and `delta_df` are empty where the two cannot be compared, and `note` then says why.
+    `p` is the likelihood-ratio test's, for a run that the settings call `nested` in its parent.
     """
     loaded = [run if isinstance(run, Run) else load(run) for run in runs]
-    return pd.DataFrame([_row(run, loaded[0]) for run in loaded])
+    if not loaded:
+        raise SettingsError("There are no runs to compare.", remedy="Give one or more.")
+    records = [run_record(run) for run in loaded]
+    places = parents(loaded, [record.based_on for record in records])
+    rows = [
+        {"run": run.name, "based_on": record.based_on, "description": record.description}
+        | _facts(run)
+        | _against(run, loaded[at or 0], is_parent=at is not None)
+        for run, record, at in zip(loaded, records, places, strict=True)
+    ]
+    return pd.DataFrame(rows).assign(parent=pd.array(places, dtype="Int64"))
 
 
-def _row(run: Run, reference: Run) -> dict[str, object]:
-    fit, own, base = run.fit, criteria(run), criteria(reference)
-    note = "" if run is reference else why_not_comparable(run, reference)
-
-    def difference(value: float | None, other: float | None) -> float:
-        is_known = not note and run is not reference and value is not None and other is not None
-        return (value or 0) - (other or 0) if is_known else np.nan
-
-    return {
-        "run": run.name,
-        "subjects": fit.n_subjects,
-        "observations": fit.n_observations,
-        "parameters": own.n_estimated,
-        "method": fit.step.method.code if fit.step else "",
-        "ofv": own.ofv,
-        "delta_ofv": difference(own.ofv, base.ofv),
-        "delta_df": difference(own.n_estimated, base.n_estimated),
-        "aic": own.aic,
-        "bic": own.bic,
-        "minimization": fit.minimization if fit.step else fit.status,
-        "covariance": fit.covariance,
-        "condition_number": fit.condition_number,
-        "note": note,
-    }
+def tree(log: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `compare` with each run's descendants after it, and with its `depth`."""
+    order = in_tree_order([None if pd.isna(at) else at for at in log["parent"]])
+    return log.iloc[[at for at, _ in order]].assign(depth=[depth for _, depth in order])
 
 
 def why_not_comparable(run: Run, other: Run) -> str:
     """Why the difference of two runs' OFVs means nothing; empty if it does mean something."""
+    methods = set()
     for each in (run, other):
-        if each.fit.step is None:
+        if (step := each.fit.step) is None or step.ofv is None:
             return f"{each.title} has no result"
-        if each.fit.ofv_note or each.problem.first("PRIOR"):
+        if each.fit.ofv_note or (each.streams.ran and each.problem.first("PRIOR")):
             return f"the OFV of {each.title} is no likelihood"
-    if len({each.fit.step and each.fit.step.method.code for each in (run, other)}) > 1:
+        methods.add((step.method.code, "INTERACTION" in step.method.name.upper()))
+    if len(methods) > 1:
         return "the methods differ"
     own, others = attempt(lambda: _observed(run)), attempt(lambda: _observed(other))
     if isinstance(own, PkvpcError) or isinstance(others, PkvpcError):
-        return "the observations are unknown"
-    return "" if np.array_equal(own, others) else "the observations differ"
+        return "the observations cannot be checked"
+    if not np.array_equal(own[:, :2], others[:, :2]):
+        return "the observations differ"
+    return "" if np.array_equal(own, others) else "other observations are fitted as likelihoods"
+
+
+def _facts(run: Run) -> dict[str, object]:
+    fit, own = run.fit, criteria(run)
+    return {
+        "subjects": fit.n_subjects,
+        "observations": fit.n_observations,
+        "parameters": own.n_estimated,
+        "method": fit.step.method.label if fit.step else "",
+        "ofv": own.ofv,
+        "aic": own.aic,
+        "bic": own.bic,
+        "minimization": fit.minimization if fit.step else fit.status,
+        "covariance": fit.step.covariance if fit.step else "",
+        "condition_number": fit.condition_number if fit.step else None,
+    }
+
+
+def _against(run: Run, other: Run, *, is_parent: bool) -> dict[str, object]:
+    found: dict[str, object] = dict.fromkeys(("delta_ofv", "delta_df", "p"), np.nan)
+    if run is other:
+        return {"against": "", **found, "note": ""}
+    if not (note := why_not_comparable(run, other)):
+        own, base = criteria(run), criteria(other)
+        ofv, df = _less(own.ofv, base.ofv), _less(own.n_estimated, base.n_estimated)
+        found |= {"delta_ofv": ofv, "delta_df": df}
+        if is_parent and run.settings.nested and run.fit.estimated and other.fit.estimated and df:
+            found["p"] = float(chdtrc(abs(df), np.maximum(-np.sign(df) * ofv, 0)))
+    return {"against": other.name, **found, "note": note}
+
+
+def _less(value: float | None, other: float | None) -> float:
+    return np.nan if value is None or other is None else value - other
 
 
 def _observed(run: Run) -> np.ndarray:
+    """Each observation's subject and DV, and whether it is fitted as a likelihood."""
     records = run.dataset.records
-    return records.loc[records["MDV"] == 0, ["subject", "DV"]].to_numpy()
+    likelihoods = [i for e in run.endpoints for i in (e.rows if e.likelihood else e.censored)]
+    observed = records.loc[records["MDV"] == 0, ["subject", "DV"]]
+    subject = observed["subject"].rank(method="dense")
+    return np.column_stack([subject, observed["DV"], observed.index.isin(likelihoods)])

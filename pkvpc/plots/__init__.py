@@ -4,6 +4,8 @@ from pkvpc.plots.diagram import diagram
 from pkvpc.plots.distributions import boxes, histograms, quantiles
 from pkvpc.plots.estimation import correlations, trace
 from pkvpc.plots.over_time import individuals, profiles
+from pkvpc.plots.resampling import resampled
+from pkvpc.plots.run_tree import run_tree
 from pkvpc.plots.scatter import agreement, effects, pairs, residuals
 from pkvpc.plots.vpc import fraction_blq, vpc
 
@@ -19,7 +21,9 @@ __all__ = [
     "pairs",
     "profiles",
     "quantiles",
+    "resampled",
     "residuals",
+    "run_tree",
     "trace",
     "vpc",
 ]

@@ -29,10 +29,12 @@ def agreement(result: Scatter) -> ggplot:
     values = result.points[["x", "y"]].to_numpy()
     ends = pd.DataFrame({"x": [values.min(), values.max()], "y": [values.min(), values.max()]})
     n_rows, n_columns = layout(result.points["panel"].nunique(), 4)
+    is_grid = "row" in result.points
+    n_rows = result.points["row"].nunique() if is_grid else n_rows
     return (
         _scatter(result, geom_abline(size=0.5), sparse_ticks=n_columns > 2)
         + geom_blank(data=ends)
-        + facet_wrap("panel", ncol=n_columns)
+        + (facet_grid("row", "panel") if is_grid else facet_wrap("panel", ncol=n_columns))
         + report_theme(0.25 + n_rows * (min(2.7, (WIDTH - 0.6) / n_columns) + 0.25))
         + theme(aspect_ratio=1)
     )
@@ -52,11 +54,11 @@ def residuals(result: Scatter, *, signed: bool = True) -> ggplot:
     )
 
 
-def effects(result: Scatter) -> ggplot:
-    """Random effects (rows) against continuous covariates (columns)."""
+def effects(result: Scatter, *, same_y: bool = False) -> ggplot:
+    """A grid with a zero line, such as random effects (rows) against covariates (columns)."""
     return (
         _scatter(result, _zero(), sparse_ticks=True)
-        + facet_grid("row", "panel", scales="free")
+        + facet_grid("row", "panel", scales="free_x" if same_y else "free")
         + report_theme(grid_height(result.points))
     )
 

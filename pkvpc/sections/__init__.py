@@ -1,5 +1,6 @@
 """The parts of a report. Each function gives the captioned blocks of one, for `Document.show`."""
 
+from pkvpc.sections import comparison
 from pkvpc.sections.checks import npc, npde, vpc_figures, vpc_methods, vpc_tables
 from pkvpc.sections.data import covariates, disposition, profiles
 from pkvpc.sections.engine import engine_check
@@ -17,13 +18,17 @@ from pkvpc.sections.methods import data_methods, estimation_methods, evaluation_
 from pkvpc.sections.model import equations, model
 from pkvpc.sections.quality import control_stream, messages, origins, provenance
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
+from pkvpc.sections.resampling import bootstrap, covariate_search, search_candidates
 from pkvpc.sections.screen import covariate_screen
 
 __all__ = [
+    "bootstrap",
+    "comparison",
     "control_stream",
     "convergence",
     "correlations",
     "covariate_screen",
+    "covariate_search",
     "covariates",
     "data_methods",
     "disposition",
@@ -49,6 +54,7 @@ __all__ = [
     "raw_estimates",
     "residual_distributions",
     "residuals",
+    "search_candidates",
     "shrinkage",
     "status",
     "summary",

@@ -86,6 +86,9 @@ class Settings(DocumentSettings):
     sponsor: str | None = None
     author: str | None = None
     report_version: str | None = None
+    based_on: str | None = None
+    description: str | None = None
+    nested: bool = False
     columns: dict[str, Column] = Field(default_factory=dict)
     dv: EndpointSettings = Field(default_factory=EndpointSettings)
     endpoint_column: str | None = None

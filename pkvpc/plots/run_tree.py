@@ -1,0 +1,48 @@
+"""Runs as an indented tree."""
+
+import textwrap
+
+import pandas as pd
+import plotnine as p9
+
+from pkvpc.plots.theme import BLUE, GREY, WIDTH
+
+_ROW, _INDENT, _DEEPEST, _CHARACTER = 0.24, 0.25, 2.5, 0.066  # inches
+
+
+def run_tree(tree: pd.DataFrame, *, first: int = 0, most: int | None = None) -> p9.ggplot:
+    """The rows of `run_log.tree` from `first` on. A run that did not converge has an open dot."""
+    step = min(_INDENT, _DEEPEST / max(tree["depth"].max(), 1))
+    nodes = tree.assign(x=0.1 + step * tree["depth"], y=-_ROW * pd.RangeIndex(len(tree)))
+    children = nodes.dropna(subset="parent")
+    above = nodes.loc[children["parent"]]
+    links = children.assign(x0=above["x"].to_numpy(), y0=above["y"].to_numpy())
+    shown = nodes.iloc[first:][:most]
+    shown = shown.assign(
+        label=[_label(row) for _, row in shown.iterrows()],
+        fill=[BLUE if state == "successful" else "white" for state in shown["minimization"]],
+    )
+    low, high = shown["y"].min() - _ROW / 2, shown["y"].max() + _ROW / 2
+    return (
+        p9.ggplot(shown, p9.aes("x", "y"))
+        + p9.geom_segment(p9.aes("x0", "y0", xend="x0", yend="y"), links, color=GREY, size=0.5)
+        + p9.geom_segment(p9.aes("x0", "y", xend="x", yend="y"), links, color=GREY, size=0.5)
+        + p9.geom_point(p9.aes(fill="fill"), color=BLUE, size=2.6, stroke=0.7)
+        + p9.geom_text(p9.aes(label="label"), ha="left", nudge_x=0.12, size=8.5)
+        + p9.scale_fill_identity()
+        + p9.coord_cartesian(xlim=(0, WIDTH), ylim=(low, high), expand=False)
+        + p9.theme_void(base_family="DejaVu Sans")
+        + p9.theme(
+            figure_size=(WIDTH, high - low),
+            plot_background=p9.element_rect(fill="white", color="white"),
+            plot_margin=0,
+        )
+    )
+
+
+def _label(row: pd.Series) -> str:
+    change = pd.notna(row["parent"]) and pd.notna(row["delta_ofv"])
+    about = [f"ΔOFV {row['delta_ofv']:+z.2f}" if change else "", row["description"]]
+    text = ": ".join(filter(None, [row["run"], "; ".join(filter(None, about))]))
+    room = int((WIDTH - row["x"] - 0.15) / _CHARACTER)
+    return (textwrap.wrap(text, room, max_lines=1, placeholder="…") or [""])[0].replace("$", r"\$")

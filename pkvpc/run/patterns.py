@@ -1,0 +1,51 @@
+"""The runs that a list of paths and patterns means."""
+
+import glob
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pkvpc.errors import InputError, PkvpcError, attempt
+from pkvpc.run.files import RunFiles, find_run
+from pkvpc.run.pairing import Pairing
+
+
+def is_pattern(path: Path | str) -> bool:
+    """Whether `path` has wildcards, and is not itself the name of a file."""
+    return any(sign in str(path) for sign in "*?[") and not Path(path).exists()
+
+
+def find_runs(paths: Iterable[Path | str]) -> dict[Path, RunFiles | PkvpcError]:
+    """Each run once, under the first path that leads to it, or why a path leads to none.
+
+    A pattern's runs come in the order of their numbers, and what else it matches is passed over.
+    """
+    found: dict[Path, RunFiles | PkvpcError] = {}
+    seen = set()
+    for path in (each for given in paths for each in _expanded(given)):
+        files = attempt(lambda: find_run(path))  # noqa: B023
+        key = path if isinstance(files, PkvpcError) else files.listing or files.control
+        if key not in seen:
+            seen.add(key)
+            found[path] = files
+    return found
+
+
+def _expanded(given: Path | str) -> list[Path]:
+    if not is_pattern(given):
+        return [Path(given)]
+    matches = {Path(name) for name in glob.glob(str(given), recursive=True)}  # noqa: PTH207
+    runs = [
+        listing or control
+        for folder in {path if path.is_dir() else path.parent for path in matches}
+        for control, listing in Pairing(folder).runs()
+        if not matches.isdisjoint((folder, control, listing))
+    ]
+    if not runs:
+        raise InputError("No run matches this pattern.", remedy="Check it.", file=Path(given))
+    return sorted(filter(None, runs), key=_natural)
+
+
+def _natural(path: Path) -> list[str]:
+    """So that run9 comes before run10."""
+    return [re.sub(r"\d+", lambda n: n[0].zfill(20), part.lower()) for part in path.parts]

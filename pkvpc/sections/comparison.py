@@ -1,0 +1,207 @@
+"""The parts of a comparison of runs: the log, the tree, and the base beside the final run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pkvpc import plots
+from pkvpc.blocks import Block, Figure, Notice, Paragraph, Ref, Table, TitlePage
+from pkvpc.evaluation import run_log, side_by_side
+from pkvpc.evaluation.flags import status_sentence
+from pkvpc.evaluation.panels import Scatter
+from pkvpc.evaluation.parameters import parameters as estimates
+from pkvpc.evaluation.project import Project
+from pkvpc.evaluation.vpc import UNVERIFIED
+from pkvpc.formatting import counted, plain
+from pkvpc.run.endpoints import Endpoint
+from pkvpc.sections import front
+from pkvpc.sections.parts import file_name, hidden_on_log_axis, introduced, section, sentences
+from pkvpc.tables import comparison as cells
+from pkvpc.tables.parameters import PANELS
+
+_ROWS_OF_A_TREE = 30
+_SMOOTHER = "Dashed line: LOESS smoother."
+
+
+def title_page(project: Project) -> TitlePage:
+    """The cover, under the final run's settings."""
+    page = front.title_page(project, kind="Comparison of models")
+    runs = {"Base run": project.base.name, "Final run": project.final.name}
+    return replace(page, facts={**runs, **page.facts})
+
+
+def log(project: Project) -> Iterator[Block]:
+    """Each run with its status, and its objective function value against another's."""
+    table = project.log
+    for error in project.unread:
+        yield Notice("A run could not be read", error.brief, "warning")
+    for run in project.runs:
+        if run.mismatches:
+            title = f"The files of {run.title} do not belong together"
+            yield Notice(title, " ".join(run.mismatches), "warning")
+    yield Paragraph(
+        [
+            Ref("tbl-runs"),
+            f" lists the {counted(len(table), 'run')}, and ",
+            Ref("tbl-run-log"),
+            " sets each against the run that it was based on or, where that is not among them, "
+            "against the first.",
+        ]
+    )
+    shown = cells.run_descriptions(table)
+    align = "".join("r" if name == "Condition number" else "l" for name in shown)
+    yield Table("runs", shown, "The runs, and how each ended.", align=align)
+    reasons = table[table["note"] != ""].groupby("note", sort=False)["run"].agg(", ".join)
+    why = "; ".join(f"{note} ({names})" for note, names in reasons.items())
+    yield Table(
+        "run-log",
+        cells.run_criteria(table),
+        "Objective function values of the runs.",
+        notes=[
+            sentences(
+                "Obs.: observations; p: estimated parameters; OFV: objective function value, "
+                "without the constant; Δdf: difference in p. AIC = OFV + 2p and BIC = OFV + "
+                "p ln(observations); like the OFV, they compare runs of the same data and method "
+                "only.",
+                "The p-value is the likelihood-ratio test's, for runs declared as nested."
+                if table["p"].notna().any()
+                else "",
+                f"{cells.NOT_COMPARED}: not comparable, as {why}." if why else "",
+            )
+        ],
+        data=table.drop(columns="parent"),
+    )
+
+
+def tree(project: Project) -> list[Block]:
+    """Which run each was based on."""
+    rows = run_log.tree(project.log)
+    if rows["parent"].isna().all():
+        how = "PsN's “Based on” comment, bbr's YAML file or the setting based_on would say so."
+        return [Notice("Not shown: tree of runs", f"No run is based on another of these. {how}")]
+    starts = range(0, len(rows), _ROWS_OF_A_TREE)
+    return introduced(
+        "which run each was based on",
+        (
+            Figure(
+                f"run-tree-{n}",
+                plots.run_tree(rows, first=first, most=_ROWS_OF_A_TREE),
+                f"Tree of the runs{f', {n} of {len(starts)}' if starts[1:] else ''}.",
+                "Each run hangs from the one that it was based on. ΔOFV: its difference from that "
+                "one, where they are comparable. Filled dot: the minimisation was successful.",
+            )
+            for n, first in enumerate(starts, start=1)
+        ),
+    )
+
+
+@section("parameters side by side")
+def parameters(project: Project) -> Iterator[Block]:
+    """Both runs' estimates, with the change in each variance."""
+    pair = project.pair
+    rows, tables = side_by_side.matched(pair), {h: estimates(run) for h, run in pair.items()}
+    states = (f"{heading}. {status_sentence(run)}" for heading, run in pair.items())
+    yield Paragraph([Ref("tbl-parameters"), f" has the estimates. {sentences(*states)}"])
+    shown = cells.paired_parameters(rows, tables)
+    values = {
+        f"{side}_{column}": table[column].reindex(rows[side]).to_numpy()
+        for side, table in zip(("base", "final"), tables.values(), strict=True)
+        for column in ("value", "rse")
+    }
+    yield Table(
+        "parameters",
+        shown,
+        f"Parameter estimates, {_both(project)}.",
+        notes=[
+            sentences(
+                "In brackets: the relative standard error. Scales and formulas are those of each "
+                "run's evaluation report. Rows are matched by label, or by what the code does with "
+                "a parameter; a typical value may refer to other covariate values in each run. "
+                "Change: of the variance, from base to final.",
+                "† Untransformed." if any(t["note"].any() for t in tables.values()) else "",
+            )
+        ],
+        align="".join("l" if name.startswith(("Param", "Meaning")) else "r" for name in shown),
+        groups=rows["panel"].map(PANELS).tolist(),
+        data=rows.assign(**values),
+    )
+
+
+@section("fits side by side")
+def fits(project: Project) -> Iterator[Block]:
+    """Observations against predictions, and residuals, for each endpoint."""
+    for endpoints in side_by_side.shared_endpoints(project.pair):
+        yield from introduced("both runs' fits", _fits(project, endpoints))
+
+
+@section("random effects side by side")
+def effects(project: Project) -> list[Block]:
+    """The random effects against each covariate of the final model, before and after."""
+    figures = [
+        Figure(
+            f"eta-covariate-{n}",
+            plots.effects(replace(found, x_label=name))
+            if isinstance(found, Scatter)
+            else plots.boxes(found),
+            f"Individual random effects against {name}, {_both(project)}.",
+            f"A point per subject. {_SMOOTHER}"
+            if isinstance(found, Scatter)
+            else "Boxes: median and quartiles; n: subjects.",
+            data=found.points if isinstance(found, Scatter) else found.boxes,
+        )
+        for n, (name, found) in enumerate(side_by_side.effects(project.pair), start=1)
+    ]
+    none = Paragraph("The final model has no covariate, or the runs share no random effect.")
+    return introduced("the effects that both runs have", figures) or [none]
+
+
+@section("predictive checks side by side")
+def checks(project: Project) -> Iterator[Block]:
+    """Both runs' VPCs on the same axes."""
+    for endpoints in side_by_side.shared_endpoints(project.pair):
+        both, each = side_by_side.checks(project.pair, endpoints)
+        log_y = both.prefers_log_axis
+        origins = (
+            f"{h}: {counted(v.n_replicates, 'replicate')} {v.origin}." for h, v in each.items()
+        )
+        figure = Figure(
+            file_name("vpc", list(endpoints.values())[-1]),
+            plots.vpc(both, log_y=log_y),
+            f"{both.title}{', log scale' * log_y}, {_both(project)}.",
+            sentences(
+                f"Observed percentiles (dashed) and their {plain(both.ci)}% bands.",
+                *origins,
+                "Each run's own predictions correct its observations." * both.corrected,
+                UNVERIFIED * any(one.origin.unverified for one in each.values()),
+            ),
+            data=both.exported,
+        )
+        yield from introduced("both runs' predictive checks", [figure])
+
+
+def _fits(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[Block]:
+    observed = side_by_side.observed_in(project.pair, endpoints)
+    *_, endpoint = endpoints.values()
+    where = f"{endpoint.title}, {_both(project)}" if endpoint.key else _both(project)
+    left_out = sentences(*dict.fromkeys(each.left_out for each in observed.values()))
+    found = side_by_side.agreement(observed)
+    yield Figure(
+        file_name("predictions", endpoint),
+        plots.agreement(found),
+        f"Observations against predictions, {where}.",
+        sentences(
+            f"Solid line: identity. {_SMOOTHER}", hidden_on_log_axis(found.n_hidden), left_out
+        ),
+        data=found.points,
+    )
+    found = side_by_side.residuals(observed, project.final)
+    yield Figure(
+        file_name("residuals", endpoint),
+        plots.effects(found, same_y=True),
+        f"{found.y_label} against population prediction and time, {where}.",
+        sentences(_SMOOTHER, left_out),
+        data=found.points,
+    )
+
+
+def _both(project: Project) -> str:
+    return f"{project.base.title} (base) and {project.final.title} (final)"

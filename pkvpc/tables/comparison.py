@@ -1,0 +1,61 @@
+"""The cells of the run log, and of two runs' estimates side by side."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from pkvpc.formatting import p_value
+from pkvpc.tables import parameters
+from pkvpc.tables.cells import cells, without_blank_columns
+from pkvpc.tables.estimation import COVARIANCE
+
+NOT_COMPARED = "n/c"
+
+
+def run_descriptions(log: pd.DataFrame) -> pd.DataFrame:
+    """What each run is, and how it ended."""
+    columns = {
+        "Run": log["run"],
+        "Based on": log["based_on"],
+        "Description": log["description"],
+        "Method": log["method"],
+        "Minimisation": log["minimization"].replace("none", "not done"),
+        "Covariance step": log["covariance"].replace(COVARIANCE),
+        "Condition number": cells(log["condition_number"]),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def run_criteria(log: pd.DataFrame) -> pd.DataFrame:
+    """Each run's size and objective function value, with its difference from another's."""
+    changes = zip(cells(log["delta_ofv"], "{:+z.2f}"), log["note"], strict=True)
+    columns = {
+        "Run": log["run"],
+        "Subjects": cells(log["subjects"], "{:,.0f}"),
+        "Obs.": cells(log["observations"], "{:,.0f}"),
+        "p": cells(log["parameters"], "{:.0f}"),
+        "OFV": cells(log["ofv"], "{:.2f}"),
+        "Against": log["against"],
+        "ΔOFV": [NOT_COMPARED if note else text for text, note in changes],
+        "Δdf": cells(log["delta_df"], "{:+.0f}"),
+        "p-value": cells(log["p"], p_value),
+        "AIC": cells(log["aic"], "{:.2f}"),
+        "BIC": cells(log["bic"], "{:.2f}"),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def paired_parameters(rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The `rows` that pair the parameters of two `tables`."""
+    columns = {"Parameter": rows["title"].tolist()}
+    for (heading, table), side in zip(tables.items(), ("base", "final"), strict=True):
+        shown = parameters.parameters(table).set_axis(table.index)
+        shown = shown.reindex(index=rows[side], columns=["Estimate", "RSE (%)", "Meaning"])
+        mark = table["note"].reindex(rows[side]).fillna("").astype(bool)
+        columns[heading] = [
+            f"{value}{'†' * marked}{f' ({rse}%)' if rse else ''}"
+            for (value, rse, _), marked in zip(shown.fillna("").to_numpy(), mark, strict=True)
+        ]
+        columns[f"Meaning, {side}"] = shown["Meaning"].fillna("").tolist()
+    columns["Change (%)"] = cells(rows["change"], "{:+z.1f}")
+    return without_blank_columns(pd.DataFrame(columns))
