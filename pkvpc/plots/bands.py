@@ -41,7 +41,7 @@ def line(bands: pd.DataFrame, mapping: aes, **style: Any) -> geom_line:
 def marks(bands: pd.DataFrame, outside: pd.Series, size: float = 1.6) -> list[Any]:
     """A point at each observed value, and a red diamond at those `outside` their bands."""
     points = geom_point(aes(y="obs"), bands.dropna(subset="obs"), size=size, stroke=0)
-    beyond = bands[outside].dropna(subset="obs").assign(where="Outside its band")
+    beyond = bands[outside].dropna(subset="obs").assign(where="Outside band")
     diamonds = geom_point(aes(y="obs", color="where"), beyond, size=size + 0.5, stroke=0, shape="D")
     return [points, diamonds, scale_color_manual([RED])] if len(beyond) else [points]
 
@@ -56,7 +56,7 @@ def x_axis(label: str, *, root: bool, sparse: bool = False) -> list[Any]:
 def band_theme(height: float) -> theme:
     """The report's theme, with a legend that takes little room."""
     return report_theme(height) + theme(
-        legend_key_width=22,
+        legend_key_width=20,
         legend_key_height=10,
         legend_box="horizontal",
         legend_box_spacing=0.005,

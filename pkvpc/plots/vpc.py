@@ -36,7 +36,7 @@ from pkvpc.settings.load import validate
 from pkvpc.settings.vpc import Style, VpcOptions
 from pkvpc.stats.vpc import outside
 
-_TALLEST = 7.0
+_TALLEST = 6.8
 _BAND = {"ymin": "sim_lo", "ymax": "sim_hi", "fill": "band"}
 
 
@@ -57,8 +57,8 @@ def vpc(
     views, points = [side.view(log_y=log_y) for side in result.sides], points or style == "scatter"
     bands = _in_panels(result, [view.bands for view in views])
     dots = _observations(_in_panels(result, [view.points for view in views])) if points else None
-    n_rows, n_columns = _grid(result, len(views))
-    height = height or min(max(3.6 if n_columns == 1 else 3.3, 1.1 + 1.9 * n_rows), _TALLEST)
+    n_rows = _grid(result, len(views))[0]
+    height = height or min(1.1 + 2.0 * n_rows, _TALLEST)
     under, over = {"ci": _ci, "percentile": _percentile, "scatter": _scatter}[style](result, bands)
     return (
         ggplot(bands, aes("x", group="stat"))
@@ -120,7 +120,9 @@ Layers = tuple[list[Any], list[Any]]
 
 
 def _ci(result: Vpc, bands: pd.DataFrame) -> Layers:
-    bands = bands.assign(band=_named(result, bands, f"Simulated {{}}, {plain(result.ci)}% band"))
+    bands = bands.assign(
+        band=_named(result, bands, f"Simulated {{}}, {plain(result.ci)}% band", "")
+    )
     drawn = bands.dropna(subset="sim_hi")
     areas = (
         geom_ribbon(aes(**_BAND), rows)
@@ -159,10 +161,12 @@ def _scatter(result: Vpc, bands: pd.DataFrame) -> Layers:
     return [area, scale_fill_manual([look.OUTER_FILL])], [line]
 
 
-def _named(result: Vpc, bands: pd.DataFrame, form: str) -> pd.Categorical:
+def _named(
+    result: Vpc, bands: pd.DataFrame, form: str, noun: str = " percentiles"
+) -> pd.Categorical:
     """Each row's entry in the legend: one for the median, and one for the other percentiles."""
     others = [name for name in result.percentile_names if name != "50th"]
-    rest = f"{listed(others)} percentile{'s' * (len(others) > 1)}"
+    rest = listed(others) + (noun if len(others) > 1 else noun[:-1])
     names = {True: "median", False: rest if len(others) < 3 else "other percentiles"}
     entries = {kind: form.format(name) for kind, name in names.items()}
     return pd.Categorical((bands["stat"] == "p50").map(entries), list(entries.values()))

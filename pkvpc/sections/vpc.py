@@ -1,8 +1,8 @@
 """The VPCs of a report: their figures, and the tables behind them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref
+from pkvpc.blocks import Block, Figure, Heading, Inline, Notice, Paragraph, Ref
 from pkvpc.evaluation.vpc import UNVERIFIED, Vpc
 from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.formatting import counted, listed, plain
@@ -30,9 +30,8 @@ def figures(results: Sequence[Vpc]) -> list[Block]:
             blocks.append(Heading(result.measure.label))
         drawn = [_figure(result, log_y=False)]
         drawn += [_figure(result, log_y=True)] if result.suits_log_axis else []
-        blocks += [_finding(result, drawn), *drawn]
-        for limit in result.checked_limits:
-            blocks += _share(result, limit)
+        shares = {limit: _share(result, limit) for limit in result.checked_limits}
+        blocks += [_finding(result, drawn, shares), *drawn, *shares.values()]
     return blocks
 
 
@@ -62,12 +61,15 @@ def _replicates(result: Vpc) -> str:
 
 
 def _figure(result: Vpc, *, log_y: bool) -> Figure:
-    parts = [_key(result), _bins(result), _correction(result), *_marks(result, log_y=log_y)]
+    marks = sentences(*_marks(result, log_y=log_y))
+    parts = [_key(result), _bins(result), _correction(result), marks, *result.notes]
+    if log_y:
+        parts = ["Otherwise as the figure before.", marks, UNVERIFIED * result.origin.unverified]
     return Figure(
         name=f"{result.name}{'-log' if log_y else ''}",
         plot=plot(result, log_y=log_y),
         caption=_caption(result, log_y),
-        note=sentences(*parts, *result.notes),
+        note=sentences(*parts),
         data=result.exported,
     )
 
@@ -121,12 +123,21 @@ def _marks(result: Vpc, *, log_y: bool) -> Iterator[str]:
         yield f"Not shown, but counted: {counted(view.n_far, 'point')} far off the axis."
 
 
-def _finding(result: Vpc, drawn: Sequence[Figure]) -> Paragraph:
+def _finding(result: Vpc, drawn: Sequence[Figure], shares: Mapping[Limit, Figure]) -> Paragraph:
     links = [part for figure in drawn for part in (" and ", Ref(f"fig-{figure.name}"))][1:]
     text = _counts(result)
     if result.uncorrected:
         text += f" Without correction, {_counts(result.uncorrected)}"
-    return Paragraph(["In ", *links, f", {text}"])
+    parts: list[Inline] = ["In ", *links, f", {text}"]
+    for limit, figure in shares.items():
+        beyond = outside(result.shares_past(limit))
+        bins = f"{beyond.sum()} of {counted(len(beyond), 'bin')}"
+        parts += [
+            f" The share of {limit.mark} samples does so in {bins} (",
+            Ref(f"fig-{figure.name}"),
+            ").",
+        ]
+    return Paragraph(parts)
 
 
 def _counts(result: Vpc) -> str:
@@ -140,7 +151,7 @@ def _counts(result: Vpc) -> str:
     )
 
 
-def _share(result: Vpc, limit: Limit) -> list[Block]:
+def _share(result: Vpc, limit: Limit) -> Figure:
     name, shares = f"{result.name}-{limit.mark.lower()}", result.shares_past(limit)
     note = sentences(
         f"Dashed line: the observed share of samples {limit.side} the limit in each bin. Band and "
@@ -149,12 +160,5 @@ def _share(result: Vpc, limit: Limit) -> list[Block]:
         limit.sentence(result.measure.unit),
         UNVERIFIED * result.origin.unverified,
     )
-    finding = (
-        f", the share of {limit.mark} samples lies outside its band in {outside(shares).sum()} of "
-        f"{counted(len(shares), 'bin')}."
-    )
     caption = result.caption(kind=f"Share of {limit.mark} samples")
-    return [
-        Paragraph(["In ", Ref(f"fig-{name}"), finding]),
-        Figure(name, fraction_censored(result, limit), caption, note, data=with_outside(shares)),
-    ]
+    return Figure(name, fraction_censored(result, limit), caption, note, data=with_outside(shares))

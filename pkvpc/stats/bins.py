@@ -10,8 +10,9 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 ENOUGH = 20  # values in a bin, for its 5th and 95th percentiles to mean something
+_FEWEST = 5  # values in a bin of a small study
 _USUAL_BINS = 13
-_MOST_BINS = 16
+_MOST_BINS, _MOST_VISITS = 16, 20
 _FINEST = (1 / 500, 1 / 40)  # the spread that is not worth dividing, early and late on the axis
 
 
@@ -32,18 +33,42 @@ def automatic_edges(x: Floats, *, most: int | None = None) -> Floats:
     protocol time keeps its stragglers. Among those cuts, dynamic programming finds the set that
     makes bins tightest on a log scale, which treats the dense start and the sparse end of a profile
     alike. Each cut has a price, which is lower where the gap is clear, and which rises until there
-    are at `most` so many bins.
+    are at `most` so many bins. A bin that takes much of the axis has a price too. In a small study,
+    bins may be thin if that gives its visits one each.
 
     >>> automatic_edges(np.repeat([1.0, 2, 4, 8, 24], 20)).tolist()
     [0.5, 1.5, 3.0, 6.0, 15.0, 24.5]
     """
     x = np.sort(x)
-    least = max(min(len(x) // 6, ENOUGH), 5, len(x) // 100)
+    least = max(min(len(x) // 6, ENOUGH), _FEWEST, len(x) // 100)
+    counts = np.unique(x.round(9), return_counts=True)[1]
+    if len(counts) <= (most or _MOST_VISITS) and counts.min() >= least:
+        return round_edges(x, counts.cumsum()[:-1].tolist())
+    cuts = _cuts(x, least, most)
+    for few in (n for n in (ENOUGH // 2, _FEWEST) if n < least <= ENOUGH):
+        finer = _cuts(x, few, most)
+        if _share_in_visits(x, finer) > max(_share_in_visits(x, cuts) + 0.15, 0.6):
+            cuts = finer
+    return round_edges(x, cuts)
+
+
+def _share_in_visits(x: Floats, cuts: list[int]) -> float:
+    """The share of the values in bins that are narrower than the gaps around them."""
+    if not cuts:
+        return 0.0
+    bins = np.split(x, cuts)
+    low, high = np.array([np.percentile(each, [10, 90]) for each in bins]).T
+    gaps = np.r_[np.inf, low[1:] - high[:-1], np.inf]
+    is_visit = high - low < 0.4 * np.minimum(gaps[:-1], gaps[1:])
+    return float(np.diff([0, *cuts, len(x)])[is_visit].sum() / len(x))
+
+
+def _cuts(x: Floats, least: int, most: int | None) -> list[int]:
     cuts, clarity = _gaps(x, reach=max(least // 2, len(x) // 50))
     price, most = len(x) / max(_USUAL_BINS, 2 * (most or 0)), most or _MOST_BINS
     while len(chosen := _best_cuts(x, cuts, price * (1.6 - 1.3 * clarity), least)) >= most:
         price *= 1.25
-    return round_edges(x, chosen)
+    return chosen
 
 
 def round_edges(x: Floats, cuts: list[int]) -> Floats:
@@ -85,6 +110,7 @@ def _best_cuts(x: Floats, cuts: Indices, prices: Floats, least: int) -> list[int
         mean = (sums[end] - sums[:end]) / n
         spread = np.sqrt(np.maximum((squares[end] - squares[:end]) / n - mean**2, 0))
         cost = n * np.log(spread + np.clip(mean / 10, *_FINEST))
+        cost += len(x) * (scaled[at[end] - 1] - scaled[at[:end]]) ** 2
         totals = np.where(n >= least, best[:end] + cost, np.inf)
         previous[end] = totals.argmin()
         best[end] += totals.min()

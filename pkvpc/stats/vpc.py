@@ -25,7 +25,7 @@ class VpcStatistics:
     `bands` has a row per stratum, bin and percentile: ``stratum, bin, bin_lo, bin_hi, n, x, stat,
     obs, sim_lo, sim_mid, sim_hi``. Without bins, a row is a knot of a curve, ``n`` counts the
     observations nearest to it, and `smoothing` has each stratum's ``log_lambda`` and ``span``.
-    `side` says of each row whether the observed percentile lies ``above`` or ``below`` its band,
+    `beyond` says of each row whether the observed percentile lies ``above`` or ``below`` its band,
     which may be known even where censoring hides it. `fractions` has the columns of `bands` for
     each bin's fractions censored. Censored values count in ``n``; they count in the percentiles if
     `ranked`. `points` has ``stratum, x, y`` of each uncensored observation used, after correction.
@@ -33,7 +33,7 @@ class VpcStatistics:
     """
 
     bands: pd.DataFrame
-    side: pd.Series
+    beyond: pd.Series
     fractions: pd.DataFrame
     ranked: bool
     points: pd.DataFrame
@@ -57,7 +57,7 @@ class VpcStatistics:
     @property
     def outside(self) -> pd.Series:
         """For each row of `bands`, whether the observed percentile lies outside its band."""
-        return self.side != ""
+        return self.beyond != ""
 
 
 def outside(bands: pd.DataFrame) -> pd.Series:
@@ -111,7 +111,7 @@ class Tally:
         stats = [each.stat for each in plan.censorings]
         return VpcStatistics(
             bands=bands,
-            side=self._side(bands),
+            beyond=self._beyond(bands),
             fractions=self._bands(plan.bins, stats, fractions, self._fractions),
             ranked=plan.ranked,
             points=points.reset_index(drop=True),
@@ -143,7 +143,7 @@ class Tally:
         for values in self._waiting.batches(len(plan.x)):
             self._reduce(values)
 
-    def _side(self, bands: pd.DataFrame) -> pd.Series:
+    def _beyond(self, bands: pd.DataFrame) -> pd.Series:
         plan, side = self._plan, _side(bands)
         for each in plan.censorings if plan.ranked and not plan.correction else ():
             way = "above" if each.upper else "below"

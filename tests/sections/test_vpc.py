@@ -122,7 +122,7 @@ def test_bins_that_crowd_the_start_get_a_square_root_axis(tmp_path):
 @pytest.mark.parametrize(
     ("style", "legend"),
     [
-        ("ci", {"Observed median", "Simulated 10th and 90th percentiles, 95% band"}),
+        ("ci", {"Observed median", "Simulated 10th and 90th, 95% band"}),
         ("percentile", {"Observed 10th and 90th percentiles", "Simulated median"}),
         ("scatter", {"Simulated 80% prediction interval", "Simulated median"}),
     ],

@@ -25,6 +25,13 @@ def test_each_protocol_time_gets_a_bin_of_its_own(times, subjects):
     np.testing.assert_array_equal(bins_of(x), np.repeat(range(len(times)), subjects))
 
 
+@pytest.mark.parametrize("subjects", [6, 12])
+def test_a_small_study_has_a_bin_for_each_visit(subjects):
+    times = [0.25, 0.5, 1, 2, 4, 8, 12, 24]
+    x = np.repeat(times, subjects) * RANDOM.uniform(0.97, 1.03, len(times) * subjects)
+    np.testing.assert_array_equal(bins_of(x), np.repeat(range(len(times)), subjects))
+
+
 def test_scattered_samples_get_bins_of_enough_values():
     counts = np.bincount(bins_of(RANDOM.exponential(8, 300)))
     assert 5 <= len(counts) <= 12

@@ -136,7 +136,7 @@ def test_a_hidden_percentile_is_outside_a_band_that_lies_within_the_limit(sign, 
     dv, simulated = sign * np.array([0, 0, 2, 4, 8]), sign * np.array([[1.5, 1.5, 2, 4, 8]])
     result = check(dv, simulated, censoring=censoring)
     assert np.isnan(result.bands["obs"][::sign].iloc[0])
-    assert result.side[::sign].tolist() == [side, "", ""]
+    assert result.beyond[::sign].tolist() == [side, "", ""]
 
 
 def test_a_value_under_a_high_limit_ranks_lowest_on_both_sides():

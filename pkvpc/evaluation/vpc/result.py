@@ -146,7 +146,7 @@ class Vpc(VpcStatistics):
 
     @property
     def _own_table(self) -> pd.DataFrame:
-        bands = self.bands.assign(outside=self.side)
+        bands = self.bands.assign(outside=self.beyond)
         if not self.checked_limits:
             return bands
         rows = pd.concat([with_outside(self.shares), bands], ignore_index=True)
@@ -176,11 +176,12 @@ class Vpc(VpcStatistics):
 
     @property
     def is_crowded_at_start(self) -> bool:
-        """Whether half the observations would lie in the first twentieth of a linear x axis."""
+        """Whether a linear x axis would press most of the figure into its start."""
         bands = self.bands
-        from_zero = self.options.method not in ("edges", "width") and bands["bin_lo"].min() >= 0
-        x = self.points["x"] if self.is_binless else bands["x"]
-        return bool(from_zero and x.median() < bands["bin_hi"].max() / 20)
+        if self.options.method in ("edges", "width") or bands["bin_lo"].min() < 0:
+            return False
+        x, end = self.points["x"] if self.is_binless else bands["x"], bands["bin_hi"].max()
+        return bool(x.median() < end / 20 or (x.nunique() > 3 and x.max() < end / 2.5))
 
     @property
     def shares_x_axis(self) -> bool:
