@@ -12,6 +12,7 @@ Indices = NDArray[np.intp]
 ENOUGH = 20  # values in a bin, for its 5th and 95th percentiles to mean something
 _FEWEST = 5  # values in a bin of a small study
 _USUAL_BINS = 13
+_WIDE = 1 / 4  # of the axis
 _MOST_BINS, _MOST_VISITS = 16, 20
 _FINEST = (1 / 500, 1 / 40)  # the spread that is not worth dividing, early and late on the axis
 
@@ -110,7 +111,7 @@ def _best_cuts(x: Floats, cuts: Indices, prices: Floats, least: int) -> list[int
         mean = (sums[end] - sums[:end]) / n
         spread = np.sqrt(np.maximum((squares[end] - squares[:end]) / n - mean**2, 0))
         cost = n * np.log(spread + np.clip(mean / 10, *_FINEST))
-        cost += len(x) * (scaled[at[end] - 1] - scaled[at[:end]]) ** 2
+        cost += 3 * len(x) * (scaled[at[end] - 1] - scaled[at[:end]] - _WIDE).clip(0) ** 2
         totals = np.where(n >= least, best[:end] + cost, np.inf)
         previous[end] = totals.argmin()
         best[end] += totals.min()
