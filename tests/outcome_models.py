@@ -168,10 +168,10 @@ IF (DV.EQ.3) Y = GE3""",
         _LINEAR
         + """IF (NEWIND.NE.2) HIGH = 0
 PRIOR = HIGH*THETA(3) + (1 - HIGH)/(1 + EXP(-X))
-L0 = (1 - PRIOR)*EXP(DV*LOG(THETA(4)) - THETA(4) - GAMLN(DV + 1))
-L1 = PRIOR*EXP(DV*LOG(THETA(5)) - THETA(5) - GAMLN(DV + 1))
-Y = L0 + L1
-HIGH = L1/Y""",
+QUIET = (1 - PRIOR)*EXP(DV*LOG(THETA(4)) - THETA(4) - GAMLN(DV + 1))
+ACTIVE = PRIOR*EXP(DV*LOG(THETA(5)) - THETA(5) - GAMLN(DV + 1))
+Y = QUIET + ACTIVE
+HIGH = ACTIVE/Y""",
         (-1, -1, 0.8, 1, 6),
         0.2,
         _hidden_markov,

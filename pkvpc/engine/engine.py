@@ -1,7 +1,7 @@
 """`Engine`: a run's model, compiled, with the records on which it predicts and simulates."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -28,6 +28,7 @@ from pkvpc.jobs.workers import available_cores
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.run.run import Run
+from pkvpc.stats.survival import Histories
 
 TOLERANCE = 1e-6  # of the differential equations, in simulation
 _FINER = (1, 1e-3, 1e-6, 1e-9, 1e-12, 1e-18, 1e-27, 1e-40)
@@ -49,6 +50,10 @@ class Batch:
     subpopulations: np.ndarray
     #: How often a subject was drawn anew, as in NONMEM, after EXIT or an impossible parameter.
     redraws: int
+    #: Replicates by added times, in an engine that has some.
+    curves: np.ndarray = field(repr=False)
+    #: The replicates of each endpoint of events, by its code.
+    events: Mapping[str, Sequence[Histories]] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +205,8 @@ class Engine:
             elif drawn:
                 found["PRED"] = self._typical_as_drawn(values, wanted, call)[:, columns]
             etas = call.etas if "ETA" in outputs else None
-            return Batch(call.first, found, etas, call.subpopulations, int(call.state["redraws"]))
+            redraws, curves = int(call.state["redraws"]), call.curve.reshape(len(call.etas), -1)
+            return Batch(call.first, found, etas, call.subpopulations, redraws, curves)
 
         def batches() -> Iterator[Batch]:
             calls = (Call(job, first, min(size, n - first)) for first in range(0, n, size))

@@ -114,9 +114,18 @@ def test_a_likelihood_endpoint_is_not_censoring(likelihood):
 
 
 def test_the_branches_of_one_likelihood_are_one_endpoint():
+    built = pred("P=THETA(1) | IF (SEX==2) P=THETA(2) | Y=P*EXP(ETA(1))", "$EST LIKELIHOOD")
+    assert [each.is_likelihood for each in kinds(built).endpoints] == [True]
+
+
+def test_two_likelihoods_at_each_visit_are_two_endpoints():
     built = pred("P=THETA(1) | IF (TYPE==2) P=THETA(2) | Y=P*EXP(ETA(1))", "$EST LIKELIHOOD")
-    found = kinds(built, TYPE=ALTERNATE)
-    assert [each.is_likelihood for each in found.endpoints] == [True]
+    assert (kinds(built, TYPE=ALTERNATE).records["endpoint"] + 1).tolist() == ALTERNATE
+
+
+def test_the_flag_of_an_event_makes_no_endpoint():
+    built = pred("Y=EXP(-THETA(1)*TIME+ETA(1)) | IF (TYPE==2) Y=Y*THETA(1)", "$EST LIKELIHOOD")
+    assert len(kinds(built, subject=range(8), TYPE=ALTERNATE).endpoints) == 1
 
 
 def test_a_flag_that_needs_the_solver_is_not_guessed():

@@ -1,0 +1,169 @@
+"""Data columns that hold an outcome in another form, and so have to follow the simulated one."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.compiler.source import COUNTERS
+from pkvpc.engine.compiler.statements import Statements, inputs
+from pkvpc.engine.engine import Engine
+from pkvpc.engine.outcomes.code import cases, code, literal, put, when
+from pkvpc.engine.outcomes.kinds import underivable
+from pkvpc.engine.outcomes.variant import ENDPOINT, GIVE_UP
+from pkvpc.nonmem.inputs import RESERVED
+
+# What a column may hold, with `{0}` for the endpoint's number.
+_FORMS = {
+    "last": "LAST{0}_",
+    "before": "BEFORE{0}_",
+    "present": "DV",
+    "change": "DV - LAST{0}_",
+    "distance": "ABS(DV - LAST{0}_)",
+}
+_NAMED_PREVIOUS = re.compile(r"P(R|RE|REV)?_?DV|PREV.*|L(AST|AG)_?DV")
+_ENOUGH = 20  # records, to take a column for a recoding of DV and not for a coincidence
+_NEARLY = 0.8  # Cohen's kappa
+
+
+@dataclass(frozen=True, eq=False)
+class Follower:
+    """`item` holds one of `_FORMS` of an `endpoint`'s DV, as it is or recoded by a `table`."""
+
+    item: str
+    endpoint: int
+    form: str
+    table: Mapping[float, float] | None = field(default=None, repr=False)
+    #: The endpoints on whose records it does, with 0 for the records that are no observation.
+    on: tuple[int, ...] = ()
+
+    @property
+    def is_present(self) -> bool:
+        return "DV" in _FORMS[self.form]
+
+    @property
+    def column(self) -> str:
+        return f"#FOLLOWS{self.endpoint}{self.item}"
+
+    def marks(self, records: pd.DataFrame) -> np.ndarray:
+        """The records on which it follows: a subject's first ones keep the data's value."""
+        known = _forms(records.assign(DV=0.0), self.endpoint)[self.form].notna()
+        return (known & records[ENDPOINT].isin(self.on)).to_numpy()
+
+    @property
+    def statements(self) -> Statements:
+        value = _FORMS[self.form].format(self.endpoint)
+        body = put(self.item, value)
+        if self.table is not None:
+            arms = ((f"{value} == {literal(k)}", put(self.item, v)) for k, v in self.table.items())
+            body = cases(*arms, (None, when("ICALL == 4", GIVE_UP)))
+        return when(f"{self.column[1:]}_ == 1", body)
+
+
+def remembered(followers: Iterable[Follower]) -> Statements:
+    """Keeps the DV of each endpoint that a column follows."""
+    numbers = sorted({each.endpoint for each in followers})
+    steps = ((n, f"BEFORE{n}_ = LAST{n}_; LAST{n}_ = DV") for n in numbers)
+    return cases(*((f"ENDPOINT_ == {n}", code(step)) for n, step in steps))
+
+
+def covariates(engine: Engine) -> list[str]:
+    """The data items that the code reads, other than NONMEM's own."""
+    source = engine.program.source
+    read = inputs(source.statements).intersection(source.items, engine.records)
+    return sorted(read - RESERVED - set(COUNTERS))
+
+
+def find_followers(
+    engine: Engine, records: pd.DataFrame, number: int, *, is_discrete: bool
+) -> list[Follower]:
+    """The columns that the code reads and that hold endpoint `number`'s outcomes."""
+    forms, endpoint = _forms(records, number), records[ENDPOINT]
+    if is_discrete:
+        _check_doses(engine, records, forms["last"], number)
+    found = []
+    for name in covariates(engine):
+        column = records[name]
+        if follower := next(_matches(column, forms, records, number, is_discrete), None):
+            found.append(follower)
+            continue
+        own = (endpoint == number) & forms["last"].notna()
+        varies = column[own].groupby(records["subject"]).nunique().max() > 1
+        if varies and own.sum() >= _ENOUGH and _kappa(column[own], forms["last"][own]) > _NEARLY:
+            line = records.loc[own & (column != forms["last"]), "line"].iloc[0]
+            cause = f"{name} is the previous DV on most records, but not on data line {line:.0f}"
+            raise underivable(engine.run, cause, "Keep the previous DV in a variable of the code")
+    return found
+
+
+def _forms(records: pd.DataFrame, number: int) -> dict[str, pd.Series]:
+    """Each of `_FORMS` on every record, with NaN where it is not known."""
+    subject = records["subject"]
+    present = records["DV"].where(records[ENDPOINT] == number)
+    earlier = present.dropna().groupby(subject).shift().reindex(records.index)
+    last, before = (x.groupby(subject).ffill().groupby(subject).shift() for x in (present, earlier))
+    change = present - last
+    return dict(zip(_FORMS, (last, before, present, change, change.abs()), strict=True))
+
+
+def _matches(
+    column: pd.Series,
+    forms: Mapping[str, pd.Series],
+    records: pd.DataFrame,
+    number: int,
+    is_discrete: bool,
+) -> Iterator[Follower]:
+    name, endpoint = str(column.name), records[ENDPOINT]
+
+    def agreeing(form: str, expected: pd.Series) -> tuple[int, ...]:
+        same = pd.Series(np.isclose(column, expected, rtol=1e-4, atol=0), index=column.index)
+        agree = same[forms[form].notna()].groupby(endpoint).all()
+        return tuple(map(int, agree.index[agree]))
+
+    for form in _FORMS if is_discrete else ["last"]:
+        on = agreeing(form, forms[form])
+        seen = forms[form].notna() & endpoint.isin(on) & (endpoint > 0)
+        is_named = form == "last" and seen.any() and _NAMED_PREVIOUS.fullmatch(name)
+        if is_named or _is_evidence(column[seen], records):
+            yield Follower(name, number, form, on=on)
+    for form in ("last", "present") if is_discrete else ():
+        own = (endpoint == number) & forms[form].notna()
+        table = column[own].groupby(forms[form]).first()
+        on = agreeing(form, forms[form].map(table))
+        enough = own.sum() >= max(_ENOUGH, 3 * len(table)) and table.nunique() > 1
+        if number in on and enough and column.groupby(records["subject"]).nunique().max() > 1:
+            yield Follower(name, number, form, table.to_dict(), on)
+
+
+def _is_evidence(values: pd.Series, records: pd.DataFrame) -> bool:
+    """Whether agreement on these records is more than a constant's or a coincidence."""
+    return values.nunique() > 1 and len(values) >= min(_ENOUGH, len(records) / 4)
+
+
+def _kappa(one: pd.Series, other: pd.Series) -> float:
+    chance = (one.value_counts(normalize=True) * other.value_counts(normalize=True)).sum()
+    return float(((one == other).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
+
+
+def _check_doses(engine: Engine, records: pd.DataFrame, last: pd.Series, number: int) -> None:
+    """Continuous-time Markov models often put a unit amount where the observed state is."""
+    if "AMT" not in records or "CMT" not in records:
+        return
+    doses = records[(records["AMT"] > 0) & last.notna()]
+    for _, alike in doses.groupby("AMT"):
+        pairs = pd.DataFrame({"state": last[alike.index], "CMT": alike["CMT"]}).drop_duplicates()
+        if len(alike) >= _ENOUGH and pairs["state"].is_unique and pairs["CMT"].nunique() > 1:
+            cause = "the data's doses go to the compartment of the state last observed"
+            raise underivable(engine.run, cause, "Set A_0 from the previous DV after each reset")
+
+
+def check_tables(
+    engine: Engine, followers: Sequence[Follower], number: int, levels: Sequence[float]
+) -> None:
+    """A recoding is known only for the values that were observed."""
+    for each in followers:
+        if each.endpoint == number and each.table and not (levels and {*levels} <= {*each.table}):
+            cause = f"{each.item} recodes DV, and the data do not show it for every possible value"
+            raise underivable(engine.run, cause, f"Work out {each.item} in the code")

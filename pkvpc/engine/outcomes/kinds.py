@@ -1,0 +1,65 @@
+"""What a likelihood endpoint turns out to be."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pkvpc.engine.compiler.statements import assigned
+from pkvpc.errors import UnsupportedError
+from pkvpc.run.run import Run
+from pkvpc.stats.survival import Histories
+
+
+@dataclass(frozen=True, eq=False)
+class Discrete:
+    """A category or a count on each record."""
+
+    kind: Literal["categorical", "count"]
+    #: The distribution in words, such as ``binary`` or ``negative binomial``.
+    family: str
+    #: The values that can occur; none for counts.
+    levels: tuple[float, ...]
+    #: One for each level. It is ``2, 3`` where the model gives two values of DV one probability.
+    labels: tuple[str, ...]
+    #: DV on the endpoint's rows, with such values set to their level; NaN on a missed visit.
+    observed: np.ndarray = field(repr=False)
+    #: Whether the probabilities depend on earlier outcomes, as in a Markov or hidden Markov model.
+    markov: bool
+    #: How it is simulated, for a caption.
+    method: str
+
+
+@dataclass(frozen=True, eq=False)
+class TimeToEvent:
+    """The times of one event, or of `repeated` ones, from the start of risk."""
+
+    repeated: bool
+    #: Whether an event has the time of the visit that finds it, observed and simulated alike.
+    interval: bool
+    #: Whether the event ends the subject's other observations, as dropout and death do.
+    ends_study: bool
+    #: The position of the first record of each subject at risk.
+    subjects: np.ndarray = field(repr=False)
+    #: Each such subject's TIME at the start of risk.
+    origin: np.ndarray = field(repr=False)
+    observed: Histories = field(repr=False)
+    #: How it is simulated, for a caption.
+    method: str
+    kind: Literal["event"] = "event"
+
+
+Outcome = Discrete | TimeToEvent
+
+
+def underivable(
+    run: Run, cause: str, remedy: str = "", line: int | None = None
+) -> UnsupportedError:
+    """The error for an outcome that cannot be drawn safely. By default it points at Y."""
+    code, tables = run.model.code, "with NONMEM and give pkvpc the tables."
+    return UnsupportedError(
+        f"The outcome cannot be simulated from its likelihood: {cause}.",
+        remedy=f"{remedy}, or simulate {tables}" if remedy else f"Simulate {tables}",
+        file=code.file,
+        line=line or assigned(code.statements("PRED", "ERROR")).get("Y"),
+    )

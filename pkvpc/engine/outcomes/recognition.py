@@ -1,0 +1,172 @@
+"""Finding out what each of a run's likelihood endpoints is, and how it can be drawn."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.continuous import uncensored
+from pkvpc.engine.engine import engine_for
+from pkvpc.engine.outcomes.code import cases, code, when
+from pkvpc.engine.outcomes.draws import Rule
+from pkvpc.engine.outcomes.hazards import Events, checked, find_events
+from pkvpc.engine.outcomes.history import Follower, check_tables, find_followers
+from pkvpc.engine.outcomes.kinds import Discrete, underivable
+from pkvpc.engine.outcomes.levels import recognise_discrete
+from pkvpc.engine.outcomes.own import recognise_own, undeclared_uniform
+from pkvpc.engine.outcomes.parts import OWN, take_apart
+from pkvpc.engine.outcomes.probe import Probe
+from pkvpc.engine.outcomes.variant import ENDPOINT, Variant, variant
+from pkvpc.engine.values import final_values
+from pkvpc.errors import PkvpcError, attempt
+from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.restored import unflagged
+from pkvpc.run.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Recognised:
+    """A run's likelihood endpoints by their numbers, from 1 in the order of `endpoints`."""
+
+    endpoints: tuple[Endpoint, ...]
+    probe: Probe = field(repr=False)
+    followers: Sequence[Follower]
+    discrete: dict[int, Discrete] = field(default_factory=dict)
+    #: Each discrete one has a rule, or is drawn by the model's `own` code.
+    rules: dict[int, Rule] = field(default_factory=dict)
+    own: set[int] = field(default_factory=set)
+    events: dict[int, Events] = field(default_factory=dict)
+    refused: dict[int, PkvpcError] = field(default_factory=dict)
+
+    @property
+    def continuous(self) -> list[int]:
+        return [n for n, each in enumerate(self.endpoints, 1) if not each.likelihood]
+
+    def marked(self, records: pd.DataFrame) -> pd.DataFrame:
+        """`records`, which have each one's endpoint, with the other columns that the code needs."""
+        own = [*self.continuous, *self.own, *([] if self.events else [0])]
+        return _marked(records, self.endpoints, self.followers, own)
+
+    def drawing(self, records: pd.DataFrame) -> Variant:
+        """An engine whose Y is the simulated DV, and on the records of events their log Y."""
+        parts, by_rule = self.probe.parts, dict[Rule, list[int]]()
+        for number, rule in self.rules.items():
+            by_rule.setdefault(rule, []).append(number)
+        arms = [
+            (_among(x), rule.statements(parts) + code("DV = DRAWN_")) for rule, x in by_rule.items()
+        ]
+        if parts.has_memory and self.continuous:
+            arms.append((_among(self.continuous), parts.trial.body + code("DV = Y; DRAWN_ = Y")))
+        after = cases(
+            (_among(self.rules), code("Y = DRAWN_; DV = Y; F_FLAG = 0")),
+            (_among(self.own), code(f"Y = {parts.own or 'DV'}; DV = Y; F_FLAG = 0")),
+            (_among(self.events), parts.logarithm + code("Y = LOG_")),
+            (
+                _among(self.continuous if parts.has_memory else ()) + " .AND. DRAWS_ == 4",
+                code("Y = DRAWN_; F_FLAG = 0"),
+            ),
+        )
+        error = code("DRAWS_ = ICALL") + parts.around(when("DRAWS_ == 4", cases(*arms)), after)
+        engine, uniform = self.probe.engine, undeclared_uniform(self.probe.engine)
+        return variant(engine, self.marked(records), pk=parts.pk, error=error, uniform=uniform)
+
+
+def _among(numbers: Iterable[int]) -> str:
+    return f"({' .OR. '.join(f'ENDPOINT_ == {n}' for n in sorted(numbers) or [-1])})"
+
+
+def numbered(records: pd.DataFrame, rows: Mapping[int, pd.Index]) -> pd.DataFrame:
+    """`records` with the number of each one's endpoint, or 0, and a DV that is a number."""
+    number = pd.Series(0, index=records.index)
+    for n, own in rows.items():
+        number[own] = n
+    dv = records["DV"].fillna(0.0) if "DV" in records else 0.0
+    return records.assign(**{ENDPOINT: number}, DV=dv).reset_index(drop=True)
+
+
+def _marked(
+    records: pd.DataFrame,
+    endpoints: Sequence[Endpoint],
+    followers: Sequence[Follower],
+    own: Sequence[int] = (),
+) -> pd.DataFrame:
+    likely = [n for n, each in enumerate(endpoints, 1) if each.likelihood]
+    columns = {OWN: records[ENDPOINT].isin(own), "#LIKELY": records[ENDPOINT].isin(likely)}
+    return records.assign(**columns, **{each.column: each.marks(records) for each in followers})
+
+
+def measured(run: Run, records: pd.DataFrame) -> pd.DataFrame:
+    """`records` with the censored samples of an M3 model made to look like the others."""
+    own = run.dataset.records
+    return uncensored(run.model, records, observed=own[own["MDV"] == 0], thetas=run.thetas)
+
+
+def recognise(run: Run) -> Recognised:
+    """An endpoint that cannot be drawn safely is among the `refused`, with the reason."""
+    engine, endpoints = engine_for(run), run.endpoints
+    rows = {n: each.rows for n, each in enumerate(endpoints, 1)}
+    observed = numbered(run.dataset.records, rows)
+    records = numbered(measured(run, unflagged(run, run.dataset.records)), rows)
+    values, places = final_values(run), records.groupby(ENDPOINT).indices
+
+    def probe(followers: Sequence[Follower]) -> Probe:
+        marked = _marked(records, endpoints, followers)
+        return Probe(engine, take_apart(engine, followers), marked, values)
+
+    plain, events, refused, followers = probe([]), {}, dict[int, PkvpcError](), list[Follower]()
+    for number, endpoint in enumerate(endpoints, 1):
+        found = _events(plain, places[number]) if endpoint.likelihood else None
+        if found is None:
+            following = find_followers(engine, observed, number, is_discrete=endpoint.likelihood)
+            followers += [x for x in following if x.item not in {y.item for y in followers}]
+        elif isinstance(found, PkvpcError):
+            refused[number] = found
+        else:
+            events[number] = found
+    result = Recognised(
+        endpoints, probe(followers) if followers else plain, followers, events=events
+    )
+    for number, endpoint in enumerate(endpoints, 1):
+        if endpoint.likelihood and number not in events:
+            error = attempt(partial(_add_discrete, result, number, places[number]))
+            if isinstance(error, PkvpcError):
+                result.refused[number] = refused.get(number, error)
+    return _without_dependents(result)
+
+
+def _events(probe: Probe, rows: np.ndarray) -> Events | PkvpcError | None:
+    events = find_events(probe, rows)
+    return events and attempt(lambda: checked(probe, events))
+
+
+def _add_discrete(known: Recognised, number: int, rows: np.ndarray) -> None:
+    probe = known.probe
+    derived = attempt(lambda: recognise_discrete(probe, rows))
+    outcome = None if isinstance(derived, PkvpcError) else derived[0]
+    if probe.parts.own:
+        alone = replace(known, own={number}, rules={})
+        if own := recognise_own(probe, rows, outcome, alone.drawing):
+            check_tables(probe.engine, known.followers, number, own.levels)
+            known.discrete[number] = own
+            known.own.add(number)
+            return
+    if isinstance(derived, PkvpcError):
+        raise derived
+    check_tables(probe.engine, known.followers, number, derived[0].levels)
+    known.discrete[number], known.rules[number] = derived
+
+
+def _without_dependents(known: Recognised) -> Recognised:
+    """What comes after a refused outcome would be drawn given its observed values."""
+    if not known.refused or not known.probe.parts.has_memory:
+        return known
+    name = known.endpoints[min(known.refused) - 1].name
+    cause = f"it may depend on the outcomes of {name}, which cannot be simulated"
+    others = dict.fromkeys(
+        [*known.discrete, *known.events], underivable(known.probe.engine.run, cause)
+    )
+    return replace(
+        known, discrete={}, rules={}, own=set(), events={}, refused=others | known.refused
+    )
