@@ -11,6 +11,7 @@ from pkvpc.version import __version__
 
 if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
+    from pkvpc.batch import report_all
     from pkvpc.estimation.fitting.api import fit
     from pkvpc.evaluation.nca import nca
     from pkvpc.evaluation.predict import predict
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
     from pkvpc.nonmem.dataset.from_frame import dataset
     from pkvpc.notebook.stream import Stream
     from pkvpc.rendering.doctor import doctor
-    from pkvpc.reporting import demo, report
+    from pkvpc.reporting import report
     from pkvpc.run.run import Run, load
+    from pkvpc.starting import demo, init
 
 __all__ = [
     "PkvpcError",
@@ -44,11 +46,13 @@ __all__ = [
     "demo",
     "doctor",
     "fit",
+    "init",
     "load",
     "nca",
     "plots",
     "predict",
     "report",
+    "report_all",
     "screen",
     "sections",
     "simulate",
@@ -74,7 +78,9 @@ _HOMES = {
     "notebook.stream": ("Stream",),
     "nonmem.dataset.from_frame": ("dataset",),
     "rendering.doctor": ("doctor",),
-    "reporting": ("demo", "report"),
+    "reporting": ("report",),
+    "batch": ("report_all",),
+    "starting": ("demo", "init"),
 }
 
 

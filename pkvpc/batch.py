@@ -47,6 +47,7 @@ def report_all(
     The other arguments are those of `pkvpc.report`.
     """
     from pkvpc.rendering.index import index_page
+    from pkvpc.rendering.kernel import RESULTS
     from pkvpc.rendering.quarto import ensure_quarto
     from pkvpc.run.patterns import find_runs
 
@@ -77,7 +78,7 @@ def report_all(
             failed[name] = outcome
         else:
             documents[name] = tuple(folders[path] / file for file in outcome)
-            results[name] = json.loads((folders[path] / "results.json").read_bytes())
+            results[name] = json.loads((folders[path] / RESULTS).read_bytes())
     page = index_page(list(names.values()), documents, results, failed)
     with tempfile.TemporaryDirectory() as scratch:
         write_file(Path(scratch, INDEX), page.encode())

@@ -1,25 +1,22 @@
 """The main job: a run and a template in, a folder of documents out."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pkvpc.errors import InputError, SettingsError, suggest
-from pkvpc.resources import EXAMPLES, TEMPLATES
+from pkvpc.resources import TEMPLATES
 
 if TYPE_CHECKING:
-    from pkvpc.evaluation.analysis import Analysis
     from pkvpc.run.run import Run
+    from pkvpc.settings.schema import Settings
 
 DEFAULT_FORMATS = ("html", "pdf")
-DEMO = EXAMPLES / "two_cohort"
-DEMO_FOLDER = "pkvpc-demo"
 
 
 def report(
-    run: "Run | Path | str | None" = None,
+    run: "Run | Path | str | Sequence[Run | Path | str] | None" = None,
     *,
     template: Path | str = "evaluation",
     to: Sequence[str] | str = DEFAULT_FORMATS,
@@ -37,9 +34,9 @@ def report(
     Parameters
     ----------
     run
-        A run folder, control stream or listing, or a loaded `Run`.
+        A run folder, control stream or listing, or a loaded `Run`. The comparison takes several.
     template
-        ``"evaluation"``, ``"vpc"``, or the path of a ``.qmd`` file of your own.
+        ``"evaluation"``, ``"vpc"``, ``"comparison"``, or the path of a ``.qmd`` file of your own.
     to
         Any of ``"html"``, ``"pdf"`` and ``"docx"``.
     output
@@ -55,37 +52,37 @@ def report(
         Make the report anew, even if nothing that it was made from has changed.
     """
     from pkvpc.rendering.render import render, template_parameters
-    from pkvpc.run.files import find_run
-    from pkvpc.settings.load import load_settings
 
     source, overrides = find_template(template), dict(settings or {})
-    if run is not None and not isinstance(run, Path | str):
-        data, config = data or run.moved_data, config or run.config
-        overrides = {**run.overrides, **overrides}
-        run = run.files.control or run.files.listing
-    if run is None and not (obs and sim):
-        raise SettingsError(
-            "There is nothing to report on.", remedy="Give a run, or both `obs` and `sim`."
-        )
-    given = {"run": run, "data": data, "obs": obs, "sim": sim, "config": config}
-    parameters: dict[str, object] = {name: Path(path) for name, path in given.items() if path}
     declared = template_parameters(source)
-    own = set(declared) - {*given, "settings"}
+    runs = [run] if isinstance(run, str) or not isinstance(run, Sequence) else run
+    for loaded in (each for each in runs[-1:] if not isinstance(each, Path | str | None)):
+        data, config = data or loaded.moved_data, config or loaded.config
+        overrides = {**loaded.overrides, **overrides}
+    paths = [_path_of(each) for each in runs if each is not None]
+    given = {"data": data, "obs": obs, "sim": sim, "config": config}
+    parameters: dict[str, Any] = {name: Path(path) for name, path in given.items() if path}
+    own = set(declared) - {*given, "run", "runs", "settings"}
     parameters |= {name: overrides.pop(name) for name in own & set(overrides)}
     if overrides and "settings" in declared:
         parameters["settings"] = overrides
     # Mistakes in the run's name or the settings are found before any process is started.
-    files = find_run(run) if run else None
-    name = files.name if files else Path(str(obs)).resolve().parent.name
-    folder = files.folder if files else Path(str(obs)).parent
-    named = Path(config) if config else None
-    in_effect = load_settings(folder, run=name, config=named, overrides=overrides)
+    if "runs" in declared:
+        from pkvpc.evaluation.project import load_project
+
+        parameters["runs"] = paths
+        known = ("base", "final", "data", "config")
+        chosen = {name: parameters.get(name) for name in known}
+        project = load_project(paths, software={}, settings=overrides, **chosen)
+        name, in_effect = project.final.name, project.settings
+    else:
+        parameters |= {"run": paths[0]} if paths else {}
+        name, in_effect = _subject(paths, parameters, overrides)
     stem = document_name(name, template)
-    formats = [name.strip().lower() for name in (to.split(",") if isinstance(to, str) else to)]
     return render(
         source,
         parameters=parameters,
-        formats=formats,  # type: ignore[arg-type]
+        formats=formats(to),
         output=Path(output or stem),
         stem=stem,
         settings=in_effect,
@@ -95,52 +92,36 @@ def report(
     )
 
 
-def demo(
-    output: Path | str = DEMO_FOLDER, *, to: Sequence[str] | str = DEFAULT_FORMATS
-) -> tuple[Path, ...]:
-    """Render the VPC report of the embedded two-cohort study."""
-    return report(
-        obs=DEMO / "obs.csv", sim=DEMO / "sim.csv.gz", template="vpc", to=to, output=output
-    )
+def formats(to: Sequence[str] | str) -> list[Any]:
+    """The names of formats, from a list or from text with commas."""
+    return [name.strip().lower() for name in (to.split(",") if isinstance(to, str) else to)]
 
 
-def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object) -> "Analysis":
-    """Load what a template's parameters name: any of `run`, `data`, `obs`, `sim` and `config`."""
-    from pkvpc.evaluation.analysis import Analysis
-    from pkvpc.rendering import kernel
-    from pkvpc.rendering.quarto import find_quarto
-    from pkvpc.run.run import load
-    from pkvpc.settings.load import load_settings, settings_files
-
-    run, data, obs, sim, config = (
-        _parameter_path(name, paths.get(name)) for name in ("run", "data", "obs", "sim", "config")
-    )
-    quarto = find_quarto()
-    tools = {"Quarto": quarto.version} if quarto else {}
-    if run:
-        loaded = load(run, data=data, config=config, settings=settings)
-        kernel.settings = kernel.settings or loaded.settings  # under plain Quarto
-        return Analysis(loaded, obs, sim, loaded.settings, loaded.settings_files, tools)
-    if not (obs and sim):
-        raise SettingsError(
-            "There is nothing to report on.",
-            remedy="Give `-P run:PATH`, or for the vpc template `-P obs:FILE -P sim:FILE`.",
-        )
-    own = load_settings(obs.parent, config=config, overrides=settings)
-    kernel.settings = kernel.settings or own
-    return Analysis(None, obs, sim, own, settings_files(obs.parent, config), tools)
+def _path_of(run: "Run | Path | str") -> Path:
+    path = run if isinstance(run, Path | str) else run.files.control or run.files.listing
+    assert path is not None
+    return Path(path)
 
 
-def _parameter_path(name: str, value: object) -> Path | None:
-    """A template's parameter as a path. Quarto runs cells away from the folder it started in."""
-    if value is None:
-        return None
-    if not isinstance(value, str | Path):
-        raise SettingsError(
-            f"Quarto read `{name}` as the value {value!r}, not as a path.",
-            remedy=f"Start the path with `./`, as in `-P {name}:./001`.",
-        )
-    return Path(os.environ.get("PWD", "") if "QUARTO_DOCUMENT_PATH" in os.environ else "", value)
+def _subject(
+    runs: list[Path], given: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> tuple[str, "Settings"]:
+    """The name and the settings of the one run, or pair of files, that a report is about."""
+    from pkvpc.run.files import find_run
+    from pkvpc.settings.load import load_settings
+
+    if runs[1:]:
+        remedy = "Use `pkvpc.report_all`, or the `comparison` template."
+        raise SettingsError("The template is for one run.", remedy=remedy)
+    if runs:
+        files = find_run(runs[0])
+        name, folder = files.name, files.folder
+    elif "obs" in given and "sim" in given:
+        name, folder = given["obs"].resolve().parent.name, given["obs"].parent
+    else:
+        remedy = "Give a run, or both `obs` and `sim`."
+        raise SettingsError("There is nothing to report on.", remedy=remedy)
+    return name, load_settings(folder, run=name, config=given.get("config"), overrides=overrides)
 
 
 def document_name(run: str, template: Path | str) -> str:

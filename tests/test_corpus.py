@@ -10,7 +10,7 @@ import pkvpc
 from pkvpc.cli import main
 from pkvpc.evaluation.diagnostics import observations
 from pkvpc.nonmem.dataset import read_dataset
-from pkvpc.reporting import open_analysis
+from pkvpc.opening import open_analysis
 from tests.sections.everything import all_blocks, check_references
 from tests.shared import CORPUS, corpus_runs
 

@@ -10,7 +10,7 @@ from docx import Document
 from pypdf import PdfReader
 
 import pkvpc
-from pkvpc.resources import TEMPLATES
+from pkvpc.resources import EXAMPLES, TEMPLATES
 from tests.made_run import make_run, true_ofv
 
 
@@ -43,12 +43,12 @@ def test_every_format_has_the_same_numbers_and_a_failure_changes_nothing(tmp_pat
     assert (contents(output), contents(tmp_path / "run")) == (before, inputs)
 
 
-def test_the_demo_is_the_vpc_report_of_the_embedded_study(tmp_path):
-    html, pdf = pkvpc.demo(tmp_path)
+def test_the_vpc_template_needs_no_run(tmp_path):
+    files = {"obs": EXAMPLES / "two_cohort/obs.csv", "sim": EXAMPLES / "two_cohort/sim.csv.gz"}
+    (html,) = pkvpc.report(**files, template="vpc", to="html", output=tmp_path)
     (check, *_) = json.loads((tmp_path / "results.json").read_text())["vpcs"]
     assert (check["replicates"], sum(row["n"] for row in check["bands"]) / 3) == (500, 400)
     assert "Prediction-corrected VPC of concentration" in html.read_text(encoding="utf-8")
-    assert len(PdfReader(pdf).pages) > 3
 
 
 def test_the_website_renders_and_its_walk_through_agrees_with_pkvpc(tmp_path):

@@ -11,7 +11,7 @@ from pkvpc.cli.engine import predict, simulate, verify
 from pkvpc.cli.fit import fit
 from pkvpc.cli.nca import nca
 from pkvpc.cli.options import complain
-from pkvpc.cli.report import demo, quarto, report
+from pkvpc.cli.report import demo, init, quarto, report
 from pkvpc.cli.resampling import bootstrap, covariates
 from pkvpc.cli.summary import summary
 from pkvpc.cli.vpc import vpc
@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 for _command in (
     *(report, summary, vpc, predict, simulate, verify),
-    *(fit, bootstrap, covariates, nca, demo, doctor),
+    *(fit, bootstrap, covariates, nca, demo, init, doctor),
 ):
     app.command()(_command)
 app.command(

@@ -1,13 +1,13 @@
-"""``pkvpc report``, ``pkvpc demo`` and ``pkvpc quarto``."""
+"""``pkvpc report``, ``pkvpc demo``, ``pkvpc init`` and ``pkvpc quarto``."""
 
-from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pkvpc import reporting
-from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
+from pkvpc import batch, reporting, starting
+from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments, complain
+from pkvpc.cli.resampling import Scheduler
 
 Formats = Annotated[str, typer.Option("--to", metavar="html,pdf,docx", help="The formats to make.")]
 _DEFAULT_FORMATS = ",".join(reporting.DEFAULT_FORMATS)
@@ -17,7 +17,9 @@ def report(
     runs: Annotated[list[Path] | None, typer.Argument(metavar="RUN...", help=RUN_HELP)] = None,
     template: Annotated[
         str,
-        typer.Option("--template", "-t", metavar="NAME", help="evaluation, vpc, or your own .qmd."),
+        typer.Option(
+            "--template", "-t", metavar="NAME", help="evaluation, vpc, comparison, or a .qmd."
+        ),
     ] = "evaluation",
     to: Formats = _DEFAULT_FORMATS,
     output: Annotated[
@@ -26,7 +28,7 @@ def report(
             "--output",
             "-o",
             metavar="DIR",
-            help="The folder to write (RUN-TEMPLATE). Several runs get one each inside it.",
+            help="The folder to write (RUN-TEMPLATE, or for several runs pkvpc-reports).",
         ),
     ] = None,
     data: Data = None,
@@ -41,46 +43,51 @@ def report(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Processes to use.")
     ] = None,
+    scheduler: Scheduler = None,
     force: Annotated[
         bool, typer.Option("--force", help="Make it anew, though up to date.")
     ] = False,
 ) -> None:
-    """Make a run's report, and print the path of each document."""
-    from pkvpc.run.files import find_run
+    """Make a run's report, and print the path of each document.
 
-    if not runs and not (obs and sim):
+    Several runs, or a pattern such as 'models/*.mod', get a report each and an index page.
+    """
+    from pkvpc.rendering.template import read_template
+    from pkvpc.run.patterns import is_pattern
+
+    if not (runs := runs or []) and not (obs and sim):
         raise typer.BadParameter("give RUN, or else -t vpc with --obs and --sim.")
-    folders: list[Path | None] = [output]
-    if runs and len(runs) > 1:
-        names = [reporting.document_name(find_run(run).name, template) for run in runs]
-        if len(set(names)) < len(names):
-            raise typer.BadParameter("two runs have one name; report each with its own -o.")
-        folders = [Path(output or "", name) for name in names]
-    for run, folder in zip_longest(runs or [], folders):
-        documents = reporting.report(
-            run,
-            template=template,
-            to=to,
-            output=folder,
-            data=data,
-            obs=obs,
-            sim=sim,
-            config=config,
-            settings=assignments(parameters),
-            jobs=jobs,
-            force=force,
-        )
-        print(*documents, sep="\n")
+    options: dict[str, Any] = {"template": template, "to": to, "output": output, "data": data}
+    options |= {"config": config, "settings": assignments(parameters), "jobs": jobs, "force": force}
+    are_many = runs[1:] or scheduler or any(map(is_pattern, runs))
+    if not are_many or "runs" in read_template(reporting.find_template(template)).parameters:
+        print(*reporting.report(runs, obs=obs, sim=sim, **options), sep="\n")
+        return
+    if obs or sim:
+        raise typer.BadParameter("--obs and --sim belong to one run.")
+    made = batch.report_all(runs, scheduler=scheduler, **options)
+    print(*(path for paths in made.documents.values() for path in paths), made.index, sep="\n")
+    for error in made.failed.values():
+        complain(error)
+    raise typer.Exit(1 if made.failed else 0)
 
 
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
-    ] = Path(reporting.DEMO_FOLDER),
+    ] = Path(starting.DEMO_FOLDER),
     to: Formats = _DEFAULT_FORMATS,
 ) -> None:
-    """Make the VPC report of an embedded study: two cohorts of 20, given 1 or 3 mg/kg."""
-    print(*reporting.demo(output, to=to), sep="\n")
+    """Fit a model to an embedded study of 120 subjects, and make its evaluation report."""
+    print(*starting.demo(output, to=to), sep="\n")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")] = Path(),
+) -> None:
+    """Start a Quarto project with templates to edit. No file that is there is changed."""
+    for path in starting.init(folder):
+        print(path)
 
 
 def quarto(context: typer.Context) -> None:

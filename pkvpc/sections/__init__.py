@@ -4,7 +4,7 @@ from pkvpc.sections import comparison
 from pkvpc.sections.checks import npc, npde, vpc_figures, vpc_methods, vpc_tables
 from pkvpc.sections.data import covariates, disposition, profiles
 from pkvpc.sections.engine import engine_check
-from pkvpc.sections.estimates import parameters, raw_estimates
+from pkvpc.sections.estimates import main_parameters, parameters, raw_estimates
 from pkvpc.sections.estimation import convergence, correlations, flags, status
 from pkvpc.sections.fit import (
     individual_examples,
@@ -14,7 +14,9 @@ from pkvpc.sections.fit import (
     residuals,
 )
 from pkvpc.sections.front import mismatches, summary, title_page
+from pkvpc.sections.influence import influential_subjects
 from pkvpc.sections.methods import data_methods, estimation_methods, evaluation_methods
+from pkvpc.sections.mixture import subpopulations
 from pkvpc.sections.model import equations, model
 from pkvpc.sections.quality import control_stream, messages, origins, provenance
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
@@ -41,6 +43,8 @@ __all__ = [
     "flags",
     "individual_examples",
     "individual_fits",
+    "influential_subjects",
+    "main_parameters",
     "messages",
     "mismatches",
     "model",
@@ -57,6 +61,7 @@ __all__ = [
     "search_candidates",
     "shrinkage",
     "status",
+    "subpopulations",
     "summary",
     "title_page",
     "vpc_figures",

@@ -15,12 +15,6 @@ from pkvpc.sections.vpc import main_figure
 
 # The summary's page, in lines of text, and the share of each of its parts.
 _PAGE, _FIGURE, _TABLE_FRAME, _CHARACTERS = 45, 20, 6, 95
-_ENGINE = {
-    "agrees": "pkvpc's engine reproduces NONMEM's predictions.",
-    "unverified": "pkvpc's engine could not be checked against NONMEM's predictions.",
-    "differs": "The engine check fails, so pkvpc's simulations are withheld.",
-    "unsupported": "pkvpc's engine does not implement this model.",
-}
 _PRECISION = {
     "ok": "The covariance step gave standard errors.",
     "failed": "The covariance step failed.",
@@ -36,14 +30,14 @@ def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
         "Sponsor": settings.sponsor,
         "Compound": settings.compound,
         "Study": settings.study,
-        "NONMEM run": run and run.name,
+        f"{run.made_by} run" if run else "": run and run.name,
         "Problem title": run and run.streams.ran and run.problem.title,
         "Author": settings.author,
         "Version": settings.report_version,
     }
     return TitlePage(
         title=settings.title or kind,
-        subtitle=kind if settings.title else f"NONMEM {of_run}" if run else "",
+        subtitle=kind if settings.title else f"{run.made_by} {of_run}" if run else "",
         facts={name: str(value) for name, value in facts.items() if value},
         header=" · ".join(filter(None, [settings.compound, kind, of_run])),
         signatures=settings.signatures,
@@ -64,7 +58,7 @@ def summary(analysis: Analysis) -> Iterator[Block]:
         raise SettingsError("The summary needs a run.", remedy="Give one, or use the vpc template.")
     yield from mismatches(run)
     checked = verify(run)
-    opening = sentences(_opening(run), _ENGINE[checked.verdict] if run.fit.step else "")
+    opening = sentences(_opening(run), checked.summary if run.fit.step else "")
     yield Paragraph(opening)
     raised = [flag for flag in flags(run, engine=checked) if flag not in run.mismatches]
     texts = [opening, *raised, *run.mismatches, *run.mismatches[:1]]

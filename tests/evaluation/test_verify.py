@@ -4,7 +4,7 @@ import pytest
 import pkvpc
 from pkvpc.blocks import Figure, Table
 from pkvpc.errors import PkvpcError
-from pkvpc.reporting import open_analysis
+from pkvpc.opening import open_analysis
 from tests.made_run import CONTROL, ESTIMATES, data, edit, kept, make_run
 from tests.sections.everything import all_blocks, check_references
 from tests.shared import CORPUS, corpus_runs

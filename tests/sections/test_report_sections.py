@@ -4,7 +4,7 @@ import pytest
 from pkvpc import sections
 from pkvpc.blocks import Bullets, Figure, Notice, Paragraph, Table
 from pkvpc.errors import SettingsError
-from pkvpc.reporting import open_analysis
+from pkvpc.opening import open_analysis
 from tests.made_run import data, edit, make_run
 from tests.sections.everything import all_blocks, check_references
 

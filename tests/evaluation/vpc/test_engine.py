@@ -14,7 +14,7 @@ from pkvpc.engine.values import final_values
 from pkvpc.errors import DataError, InputError, UnsupportedError
 from pkvpc.evaluation.vpc import predictive_checks, vpc, vpcs
 from pkvpc.evaluation.vpc.runs import study_from_run
-from pkvpc.reporting import open_analysis
+from pkvpc.opening import open_analysis
 from pkvpc.run.run import load
 from tests.made_run import ESTIMATES, make_run
 from tests.nonmem.made_output import MadeStep, write_run

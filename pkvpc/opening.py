@@ -1,0 +1,74 @@
+"""From a template's parameters to what its report is about."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pkvpc.errors import SettingsError
+from pkvpc.evaluation.analysis import Analysis
+from pkvpc.evaluation.project import Project, load_project
+from pkvpc.rendering import kernel
+from pkvpc.rendering.quarto import find_quarto
+from pkvpc.run.run import load
+from pkvpc.settings.load import load_settings, settings_files
+
+
+def open_project(
+    runs: Sequence[object] | str,
+    *,
+    base: object = None,
+    final: object = None,
+    data: object = None,
+    config: object = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Project:
+    """Load the runs that a template's parameters name. `runs` are paths or patterns."""
+    paths = (parameter_path("runs", each) for each in ([runs] if isinstance(runs, str) else runs))
+    project = load_project(
+        filter(None, paths),
+        base=base,
+        final=final,
+        software=tools(),
+        data=parameter_path("data", data),
+        config=parameter_path("config", config),
+        settings=settings,
+    )
+    kernel.settings = kernel.settings or project.settings
+    return project
+
+
+def tools() -> dict[str, str]:
+    """The version of Quarto, if it is there."""
+    return {"Quarto": quarto.version} if (quarto := find_quarto()) else {}
+
+
+def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object) -> Analysis:
+    """Load what a template's parameters name: any of `run`, `data`, `obs`, `sim` and `config`."""
+    run, data, obs, sim, config = (
+        parameter_path(name, paths.get(name)) for name in ("run", "data", "obs", "sim", "config")
+    )
+    if run:
+        loaded = load(run, data=data, config=config, settings=settings)
+        kernel.settings = kernel.settings or loaded.settings  # under plain Quarto
+        return Analysis(loaded, obs, sim, loaded.settings, loaded.settings_files, tools())
+    if not (obs and sim):
+        raise SettingsError(
+            "There is nothing to report on.",
+            remedy="Give `-P run:PATH`, or for the vpc template `-P obs:FILE -P sim:FILE`.",
+        )
+    own = load_settings(obs.parent, config=config, overrides=settings)
+    kernel.settings = kernel.settings or own
+    return Analysis(None, obs, sim, own, settings_files(obs.parent, config), tools())
+
+
+def parameter_path(name: str, value: object) -> Path | None:
+    """A template's parameter as a path. Quarto runs cells away from the folder it started in."""
+    if value is None:
+        return None
+    if not isinstance(value, str | Path):
+        raise SettingsError(
+            f"Quarto read `{name}` as the value {value!r}, not as a path.",
+            remedy=f"Start the path with `./`, as in `-P {name}:./001`.",
+        )
+    return Path(os.environ.get("PWD", "") if "QUARTO_DOCUMENT_PATH" in os.environ else "", value)
