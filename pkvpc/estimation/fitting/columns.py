@@ -74,7 +74,7 @@ class Fitted:
                 found[name] = own["SD_" if name == "SD" else name].to_numpy()
             elif name in by_subject:
                 found[name] = by_subject[name][subject]
-            elif name in weighted and not ("WRES" in name and "WRESCHOL" in self.spec.switches):
+            elif name in weighted:
                 found[name] = self._residuals[weighted[name]].to_numpy()
             elif name in _SAMPLED:
                 found[name] = self._sampled[name]
@@ -95,7 +95,7 @@ class Fitted:
 
     @cached_property
     def _unfilled(self) -> pd.DataFrame:
-        return residuals(self.objective, self.evaluation)
+        return residuals(self.objective, self.evaluation, cholesky="WRESCHOL" in self.spec.switches)
 
     @cached_property
     def _residuals(self) -> pd.DataFrame:

@@ -19,6 +19,7 @@ METHODS = {
 }
 MAX_EVALUATIONS = 9999
 
+_MAX_RESTARTS = 100
 _CLASSICAL = ("0", "1", "ZERO", "CONDITIONAL")
 _LIKELIHOODS = ("LIKELIHOOD", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
 _UNSUPPORTED = (
@@ -38,6 +39,8 @@ class Step:
     max_evaluations: int
     #: THETA, OMEGA or SIGMA, if an estimate of that kind at its boundary stops the covariance step.
     tested: frozenset[str]
+    #: MCETA: from how many more points the first search for the ETAs starts.
+    restarts: int
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,12 @@ class Plan:
     covariance: CovarianceStep | None
 
 
-def read_plan(problem: Problem, method: str | None = None) -> Plan:
-    """The steps of a problem. With `method`, its estimation is one step by that method."""
+def read_plan(problem: Problem) -> Plan:
+    """The steps of a problem."""
     for record in problem.all(*_UNSUPPORTED):
         raise _refusal(f"${record.name}", record, _REMOVE)
-    steps = [Step(0, MAX_EVALUATIONS, frozenset())] if method else [*_steps(problem)]
-    return Plan(_simulation(problem), tuple(steps), _covariance(problem) if steps else None)
+    steps = tuple(_steps(problem))
+    return Plan(_simulation(problem), steps, _covariance(problem) if steps else None)
 
 
 def as_asked(control: ControlStream, method: str | None, covariance: bool | None) -> ControlStream:
@@ -133,7 +136,8 @@ def _steps(problem: Problem) -> Iterator[Step]:
             raise _refusal("priors ($PRIOR)", prior, remedy)
         limit = whole_number(record, last(options, "MAXEVALS"), MAX_EVALUATIONS)
         tested = (kind for kind in ("THETA", "OMEGA", "SIGMA") if _is_tested(kind, options))
-        yield Step(position, limit, frozenset(tested))
+        restarts = whole_number(record, last(options, "MCETA"), 0)
+        yield Step(position, limit, frozenset(tested), min(restarts, _MAX_RESTARTS))
 
 
 def _is_tested(kind: str, options: Iterable[Option]) -> bool:

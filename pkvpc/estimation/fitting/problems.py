@@ -14,11 +14,11 @@ from pkvpc.estimation.fitting.estimate import unfitted
 from pkvpc.estimation.fitting.names import Contained
 from pkvpc.estimation.fitting.plan import Plan, last, read_plan
 from pkvpc.estimation.fitting.results import conditional, written_step
-from pkvpc.estimation.fitting.search import Watcher
 from pkvpc.estimation.fitting.simulated import subproblems
 from pkvpc.estimation.fitting.space import Space
 from pkvpc.estimation.fitting.steps import run_steps
 from pkvpc.estimation.fitting.tables import Table, needed, read_tables
+from pkvpc.estimation.fitting.walk import Watcher
 from pkvpc.estimation.method import read_method
 from pkvpc.formatting import listed
 from pkvpc.jobs.progress import announce

@@ -92,6 +92,10 @@ class Space:
             np.flatnonzero(below ^ above),
             np.flatnonzero(below & above),
         )
+        #: A move in each coordinate of about the parameter's own size, or else 1.
+        self.scale = np.ones(len(own))
+        sizes = abs(self.initial[self._open])
+        self.scale[self._open] = np.where(sizes > 0, np.minimum(sizes, 1), 1)
         self._bound = np.where(below, self._lower, self._upper)[self._one_sided]
 
     def values(self, free: np.ndarray) -> Values:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from pkvpc.engine.engine import Engine
 from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.covariance import Covariance, covariance, not_run
 from pkvpc.estimation.fitting.plan import CovarianceStep, Plan, Step
-from pkvpc.estimation.fitting.search import Search, Watcher, search
+from pkvpc.estimation.fitting.search import Search, search
 from pkvpc.estimation.fitting.space import Space
 from pkvpc.estimation.fitting.surface import Point, Surface
+from pkvpc.estimation.fitting.walk import Watcher
 from pkvpc.estimation.method import read_method
 from pkvpc.estimation.objective import Objective
 
@@ -35,14 +36,16 @@ class Outcome:
     search: Search | None
     evaluations: int
     seconds: float
-    #: The parameters at a boundary, and how, in words.
-    boundary: Mapping[str, str] = field(default_factory=dict)
     covariance: Covariance | None = None
     covariance_seconds: float | None = None
 
     @property
     def values(self) -> dict[str, float]:
         return self.final.evaluation.values.by_name()
+
+    @property
+    def boundary(self) -> Mapping[str, str]:
+        return self.search.boundary if self.search else {}
 
     @property
     def successful(self) -> bool:
@@ -97,22 +100,24 @@ def run_steps(
 
 def _estimated(surface: Surface, free: np.ndarray, step: Step, watch: Watcher | None) -> Outcome:
     started = time.perf_counter()
-    try:
-        first = surface.at(free, strict=True)
-    except DataError as error:
-        cause = f"The objective function has no value at the initial estimates. {error.cause}"
-        raise DataError(cause, remedy=error.remedy, file=error.file, line=error.line) from error
+    first = surface.at(free, restarts=step.restarts)
     if not (step.max_evaluations and len(free)):
-        return Outcome(surface, first, None, 1, time.perf_counter() - started)
-    if first.ofv == np.inf:
-        raise DataError(
-            "The objective function has no gradient at the initial estimates.",
-            remedy="Try other initial values.",
-        )
-    found = search(surface, first, step.max_evaluations, watch)
-    final, seconds = found.iterations[-1], time.perf_counter() - started
-    boundary = surface.space.at_boundary(final.free, final.scores)
-    return Outcome(surface, final, found, surface.evaluations, seconds, boundary)
+        if np.isfinite(first.evaluation.ofv):
+            return Outcome(surface, first, None, 1, time.perf_counter() - started)
+    elif found := search(surface, first, step.max_evaluations, watch):
+        seconds = time.perf_counter() - started
+        return Outcome(surface, found.iterations[-1], found, surface.evaluations, seconds)
+    raise _no_value(surface, free)
+
+
+def _no_value(surface: Surface, free: np.ndarray) -> DataError:
+    cause = "The objective function has no value at the initial estimates."
+    try:
+        surface.objective.evaluate(surface.space.values(free), by=surface.space.moved)
+    except DataError as error:
+        cause = f"{cause} {error.cause}"
+        return DataError(cause, remedy=error.remedy, file=error.file, line=error.line)
+    return DataError(cause, remedy="Try other initial values.")
 
 
 def _covariance(outcome: Outcome, step: Step, asked: CovarianceStep) -> Covariance:

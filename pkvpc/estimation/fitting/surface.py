@@ -1,6 +1,7 @@
 """The objective function over a model's estimated parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,10 +18,18 @@ class Point:
     scores: np.ndarray
 
     @property
+    def subject_ofv(self) -> np.ndarray:
+        return self.evaluation.subject_ofv
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Whether each subject has a value, and a gradient that can be squared."""
+        return np.isfinite(self.subject_ofv) & (abs(self.scores) < 1e100).all(axis=1)
+
+    @cached_property
     def ofv(self) -> float:
-        """Infinite where the value or the gradient cannot be computed."""
-        ofv = self.evaluation.ofv
-        return ofv if np.isfinite(ofv) and np.isfinite(self.scores).all() else np.inf
+        """Infinite unless every subject is `known`."""
+        return self.evaluation.ofv if self.known.all() else np.inf
 
     @property
     def gradient(self) -> np.ndarray:
@@ -35,14 +44,20 @@ class Surface:
     space: Space
     evaluations: int = 0
 
-    def at(self, free: np.ndarray, near: Point | None = None, *, strict: bool = False) -> Point:
+    @property
+    def has_modes(self) -> bool:
+        """Whether the value depends on a search for ETAs."""
+        return self.objective.method.name != "FO" and self.objective.engine.n_etas > 0
+
+    def at(self, free: np.ndarray, near: Point | None = None, *, restarts: int = 0) -> Point:
         """The search for the ETAs starts from those of `near`, or else from 0."""
         self.evaluations += 1
         evaluation = self.objective.evaluate(
             self.space.values(free),
-            start=near.evaluation if near else None,
+            start=near.evaluation if near and near.known.all() else None,
             by=self.space.moved,
-            strict=strict,
+            strict=False,
+            restarts=restarts,
         )
         with np.errstate(all="ignore"):
             return Point(free, evaluation, self.space.scores(evaluation.gradients))
