@@ -61,8 +61,13 @@ def vpc(
 
 
 def options_for(study: Study, given: dict[str, Any]) -> VpcOptions:
-    """The settings' options, then those `given`, then their convention's for the rest."""
+    """The settings' options, then those `given`, then their convention's for the rest.
+
+    The settings' bins are for their own x, and not for another that is given.
+    """
     settings = study.settings.vpc.model_dump(exclude_unset=True)
+    if (own := settings.get("x") or "TIME").upper() != str(given.get("x", own)).upper():
+        settings = {k: v for k, v in settings.items() if k not in ("bins", "bin_by")}
     for rivals in _RIVALS:
         if len(both := sorted(rivals & given.keys())) > 1 and both != ["bin_by", "binning"]:
             raise SettingsError(f"`{both[0]}` and `{both[-1]}` are both given.", remedy="Give one.")

@@ -154,6 +154,7 @@ def test_an_option_given_replaces_its_rival_in_the_settings(given):
     settings = Settings(vpc={"bins": [0, 9], "pi": 50})
     result = vpc(**given, settings=settings, binning="count", n_bins=2, percentiles=[10, 90])
     assert result.bands["stat"].tolist() == ["p10", "p50", "p90"] * 2
+    assert len(vpc(**given, settings=settings, x="WT").points) == len(SAMPLES)
 
 
 @pytest.mark.parametrize(
