@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 import pandas as pd
 
 from pkvpc.errors import DataError
+from pkvpc.estimation.fitting.estimate import estimate
 
 
 class Refit(TypedDict):
@@ -36,8 +37,6 @@ class Study:
 
 def refit(study: Study, text: str, start: Mapping[str, float] | None = None) -> Refit:
     """Fit the control stream `text`, without a covariance step."""
-    from pkvpc.estimation.fitting.estimate import estimate
-
     try:
         fit = estimate(text, study.records, start=start, name=study.name)
     except DataError as error:

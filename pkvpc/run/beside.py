@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pkvpc.errors import InputError, SettingsError
+from pkvpc.jobs.progress import announce
 from pkvpc.run.folders import entries
 from pkvpc.run.run import Run
 from pkvpc.text import read_text
@@ -35,6 +36,12 @@ def folders_beside(run: Run, named: str | None, *, setting: str) -> list[Path]:
         for path in dict.fromkeys(found)
         if os.access(path, os.R_OK | os.X_OK) and path.is_dir()
     ]
+
+
+def say_if_apart(run: Run, folder: Path, *, setting: str) -> None:
+    """Tell the user how the run's report can find new results that are not beside it."""
+    if not any(map(folder.samefile, folders_beside(run, None, setting=setting))):
+        announce(f"{folder} is not beside the run. For its report, name it in `{setting}`.")
 
 
 def has_ofv(run: Run, ofv: float) -> bool:

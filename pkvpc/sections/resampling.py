@@ -109,13 +109,19 @@ def _fits(run: Run, result: Precision) -> Iterator[Block]:
     )
     ends = {"terminated": "was terminated", "near a boundary": "ended near a boundary"}
     left_out = ["failed", *(words for status, words in ends.items() if status not in result.kept)]
+    at_bound = result.counts["near a boundary"] * ("near a boundary" not in result.kept)
+    cut = (
+        "Leaving out the fits near a boundary moves an interval away from that boundary."
+        if at_bound
+        else ""
+    )
     yield Paragraph(
         [
             f"{method} The results are read from {_folder(own.file)}. A fit that "
             f"{listed(left_out, 'or')} is left out; the settings bootstrap.keep_terminated and "
             "bootstrap.keep_boundary change that. ",
             Ref("tbl-bootstrap-fits"),
-            sentences(" counts the fits.", *findings(run, result)),
+            sentences(" counts the fits.", cut, *findings(run, result)),
         ]
     )
     messages = own.samples.loc[own.samples["status"] == "failed", "message"]

@@ -19,6 +19,7 @@ from pkvpc.jobs.progress import announce
 from pkvpc.jobs.resumable import Job
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
+from pkvpc.run.beside import say_if_apart
 from pkvpc.run.resamples import FILE, Resamples
 from pkvpc.run.run import Run, load
 
@@ -91,6 +92,7 @@ def bootstrap(
     tables = [samples.join(resamples.values), result.table, _draws(plan, index)]
     contents = [resamples.as_bytes(), *(csv_bytes(table.reset_index()) for table in tables)]
     job.publish(dict(zip(_FILES, contents, strict=True)))
+    say_if_apart(run, job.folder, setting="bootstrap.folder")
     return replace(result, resamples=replace(resamples, file=job.folder / FILE))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.panels import stack
 from pkvpc.evaluation.parameters import on_shown_scale, parameters
-from pkvpc.formatting import counted
+from pkvpc.formatting import counted, first_few
 from pkvpc.run.beside import finite
 from pkvpc.run.resamples import STATUSES, Resamples, find_resamples
 from pkvpc.run.run import Run
@@ -18,6 +18,7 @@ from pkvpc.settings.schema import with_unit
 
 FEWEST_FOR_INTERVAL = 39  # with fewer, (n + 1) 0.025 lies before the first value
 _OTHER_OPTIMUM = 1.0  # in OFV
+_UNMOVED = 1e-7  # relative
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +149,16 @@ def findings(run: Run, result: Precision) -> Iterator[str]:
     if 100 * used < run.settings.thresholds.bootstrap_used * own.requested:
         share = f"{100 * used / own.requested:.1f}%"
         yield f"The bootstrap rests on {used:,} of the {own.requested:,} fits requested ({share})."
+    values = own.values.loc[own.samples["status"].isin(result.kept), result.table.index]
+    unmoved = ((values / own.original[values.columns] - 1).abs() < _UNMOVED).sum()
+    if named := [
+        f"{result.table.at[name, 'label']} ({n:,})"
+        for name, n in unmoved[unmoved > max(1, used / 100)].items()
+    ]:
+        yield (
+            f"Some bootstrap fits never moved a parameter from its start: {first_few(named)}. "
+            "Their subjects may not inform it, which makes its interval too narrow."
+        )
     if own.refit_ofv is not None and abs(own.refit_ofv - own.original_ofv) > _OTHER_OPTIMUM:
         yield (
             f"The bootstrap's own {own.method} fit of the original data has OFV "

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, SettingsError, attempt, suggest
+from pkvpc.estimation.fitting.api import fit
 from pkvpc.estimation.refits import refit
 from pkvpc.estimation.search.candidates import Base
 from pkvpc.estimation.search.stepwise import Stepwise
@@ -20,6 +21,7 @@ from pkvpc.formatting import counted, significant
 from pkvpc.jobs.resumable import Job
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
+from pkvpc.run.beside import say_if_apart
 from pkvpc.run.run import Run, load
 from pkvpc.run.searches import COLUMNS, FILE, Search
 
@@ -100,6 +102,7 @@ def covariates(
         why = f"models/final.mod was not made into a run. {folder.brief}"
         result, folder = replace(result, notes=(*result.notes, why)), {}
     job.publish(files | folder | {FILE: result.as_bytes(), "steps.csv": csv_bytes(result.tests)})
+    say_if_apart(run, job.folder, setting="covariate_search")
     return replace(result, file=job.folder / FILE)
 
 
@@ -166,8 +169,6 @@ def _notes(run: Run, search: Stepwise) -> Iterator[str]:
 
 def _final_run(text: str, data: Path, jobs: int | None) -> dict[str, bytes]:
     """The files of the final model's run, with its covariance step and tables."""
-    from pkvpc.estimation.fitting.api import fit
-
     with TemporaryDirectory() as scratch:
         model, folder = Path(scratch, "final.mod"), Path(scratch, "final")
         model.write_text(text, encoding="utf-8")

@@ -1,6 +1,7 @@
 """Whether a run can be fitted again, and what its fits then need."""
 
 from pkvpc.errors import DataError, UnsupportedError
+from pkvpc.estimation.fitting.plan import as_asked, read_plan
 from pkvpc.estimation.refits import Study
 from pkvpc.evaluation.verify import verify
 from pkvpc.nonmem.control import ControlStream
@@ -12,8 +13,6 @@ def study_of(run: Run, method: str | None) -> tuple[Study, ControlStream]:
 
     With `method`, the control stream estimates by that one.
     """
-    from pkvpc.estimation.fitting.plan import as_asked, read_plan
-
     if run.conflict:
         raise run.conflict
     problem = run.problem

@@ -36,7 +36,7 @@ def write_psn(folder, *, ofv=OFV, original=ESTIMATES, n=39):
     names = ["CL", "V", "X", "sex", "OMEGA(2,2)", "SIGMA(1,1)"]
     header = ["model", "problem", "minimization_successful", "estimate_near_boundary", "ofv"]
     rows = [[0, 1, 1, 0, ofv, *original.values()]]
-    rows += [[k, 1, 1, 0, 500, k / 10, 40, 1, 0.1, 0.5, 0.04] for k in range(1, n + 1)]
+    rows += [[k, 1, 1, 0, 500, k / 10, 41, 1, 0.1, 0.6, 0.05] for k in range(1, n + 1)]
     rows += [[n + 1, 1, 0, 0, 500, *[9] * 6], [n + 2, 1, 1, 1, 500, *[9] * 6]]
     table = pd.DataFrame(rows, columns=header + names).assign(**{f"se{n}": "NA" for n in names})
     folder.mkdir()
