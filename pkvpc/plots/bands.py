@@ -53,6 +53,11 @@ def x_axis(label: str, *, root: bool, sparse: bool = False) -> list[Any]:
     return [linear_axes(sparse=sparse)[0], labs(x=label)]
 
 
+def y_title(label: str, height: float) -> labs:
+    """The title of the y axis, in lines that fit a figure `height` inches high."""
+    return labs(y=textwrap.fill(label, max(int(14 * (height - 1.2)), 16), break_on_hyphens=False))
+
+
 def band_theme(height: float) -> theme:
     """The report's theme, with a legend that takes little room."""
     return report_theme(height) + theme(

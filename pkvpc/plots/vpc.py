@@ -60,6 +60,8 @@ def vpc(
     n_rows = _grid(result, len(views))[0]
     height = height or min(1.1 + 2.0 * n_rows, _TALLEST)
     under, over = {"ci": _ci, "percentile": _percentile, "scatter": _scatter}[style](result, bands)
+    # A log axis keeps time linear where it can, so that a terminal phase is a straight line.
+    root = result.has_early_detail and not log_y
     return (
         ggplot(bands, aes("x", group="stat"))
         + under
@@ -67,9 +69,9 @@ def vpc(
         + _limits(result, views)
         + dots
         + over
-        + _frame(result, len(views), height)
+        + _frame(result, len(views), height, root=root)
         + (log_axis("y") if log_y else linear_axes()[1])
-        + labs(y=textwrap.fill(result.y_label, int(15 * (height - 1.1)), break_on_hyphens=False))
+        + look.y_title(result.y_label, height)
         + look.flagged(_flags(result, views[-1], points))
     )
 
@@ -86,7 +88,7 @@ def fraction_alq(result: Vpc) -> ggplot:
 
 def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
     """Draw the observed share of samples past one of a VPC's `checked_limits`."""
-    bands = _in_panels(result, [result.shares_past(limit)])
+    bands = _in_panels(result, [result.within_axis(result.shares_past(limit))])
     bands[LEVELS] *= 100
     bands = bands.assign(band=f"Simulated median and {plain(result.ci)}% band", line="Observed")
     return (
@@ -101,7 +103,7 @@ def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
         + expand_limits(y=[0, 1])
         + scale_fill_manual([look.OUTER_FILL])
         + scale_linetype_manual([look.DASHED])
-        + labs(y=f"{limit.side.capitalize()} the {limit.name} (%)")
+        + labs(y=f"{limit.side.capitalize()} {limit.name} (%)")
         + look.flagged(look.simulation_flags(result.origin, result.n_replicates))
     )
 
@@ -192,7 +194,7 @@ def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     sides = [side.treatment for side in result.sides] if len(frames) > 1 else [""]
     width = 84 // _grid(result, len(frames))[1]
     titles = {
-        f"{n} {stratum}": textwrap.fill(", ".join(filter(None, [title, side])), width)
+        f"{n} {stratum}": _wrapped(", ".join(filter(None, [title, side])), width)
         for stratum, title in result.panels.items()
         for n, side in enumerate(sides)
     }
@@ -202,6 +204,11 @@ def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return look.in_panels(pd.concat(parts, ignore_index=True), titles).dropna(subset="panel")
 
 
+def _wrapped(title: str, width: int) -> str:
+    parts = title.split(", ") if len(title) > width else [title]
+    return "\n".join(textwrap.fill(part, width) for part in parts)
+
+
 def _grid(result: Vpc, n_sides: int) -> tuple[int, int]:
     if n_sides == 1:
         return look.grid(len(result.panels))
@@ -209,7 +216,7 @@ def _grid(result: Vpc, n_sides: int) -> tuple[int, int]:
     return -(-len(result.panels) // pairs), 2 * pairs
 
 
-def _frame(result: Vpc, n_sides: int, height: float) -> list[Any]:
+def _frame(result: Vpc, n_sides: int, height: float, *, root: bool = False) -> list[Any]:
     """The panels, the x axis, the legend and the theme."""
     n_columns = _grid(result, n_sides)[1]
     scales: Literal["fixed", "free_x"] = "fixed" if result.shares_x_axis else "free_x"
@@ -217,7 +224,7 @@ def _frame(result: Vpc, n_sides: int, height: float) -> list[Any]:
     order = {"linetype": 1, "size": 1, "fill": 2, "color": 3}
     return [
         *([facet_wrap("panel", ncol=n_columns, scales=scales)] if has_panels else []),
-        *look.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_columns > 2),
+        *look.x_axis(result.x_label, root=root or result.is_crowded_at_start, sparse=n_columns > 1),
         guides(**{name: guide_legend(ncol=1, order=n) for name, n in order.items()}),
         look.band_theme(height),
     ]
@@ -239,7 +246,7 @@ def _limits(result: Vpc, views: Sequence[View]) -> geom_hline | None:
 
 def _dose_marks(result: Vpc, n_sides: int) -> geom_vline | geom_rug | None:
     """Dotted lines at a few doses, or ticks at many."""
-    doses = _in_panels(result, [result.doses] * n_sides)
+    doses = _in_panels(result, [result.doses[result.doses["x"] <= result.x_end]] * n_sides)
     if doses.empty:
         return None
     if result.many_doses:

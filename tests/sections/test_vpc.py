@@ -150,3 +150,12 @@ def test_a_binless_check_has_ribbons_and_says_so(given):
     assert len(pd.concat(drawn(plot(result), "geom_ribbon"))) == len(result.bands)
     assert "quantile regression" in section.methods([result])[0].text
     assert table(result).cells["At"].tolist() == ["1", "2", "4", "8"]
+
+
+def test_a_late_sample_counts_in_its_bin_but_does_not_stretch_the_axis(tmp_path):
+    records, simulated = study(subjects=40)
+    records.loc[4, "TIME"] = 50
+    result = vpc(**write_study(tmp_path, records, simulated, columns=["ID", "MDV", "DV"]))
+    view = result.view(log_y=False)
+    assert (result.bands["n"].iloc[-1], result.bands["bin_hi"].max() > 50) == (40, True)
+    assert (view.n_far, view.bands["bin_hi"].max() < 9) == (1, True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.vpc import design
-from pkvpc.evaluation.vpc.compute import UNCORRECTED, Draft, Reader, draft, finish
+from pkvpc.evaluation.vpc.compute import UNCORRECTED, Draft, Reader, draft, finish, with_spare
 from pkvpc.evaluation.vpc.files import study_from_files, with_time_after_dose
 from pkvpc.evaluation.vpc.limits import SETTINGS, find_limit, find_upper_limit
 from pkvpc.evaluation.vpc.result import Vpc
@@ -163,11 +163,16 @@ def _report_drafts(study: Study) -> tuple[list[Draft], tuple[str, ...]]:
 
 
 def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Draft | PkvpcError]:
-    main = attempt(lambda: draft(study, measure, options))
+    def make(options: VpcOptions, change: dict[str, Any]) -> Draft:
+        options = options.model_copy(update=change)
+        made = draft(study, measure, options, chosen=frozenset(change))
+        return with_spare(study, measure, options, made)
+
+    main = attempt(lambda: make(options, {}))
     why_uncorrected = ""
     if isinstance(main, DataError) and "correction" not in options.model_fields_set:
         why_uncorrected, options = main.brief, options.model_copy(update=UNCORRECTED)
-        main = attempt(lambda: draft(study, measure, options))
+        main = attempt(lambda: make(options, {}))
     if isinstance(main, SettingsError):
         raise main
     if isinstance(main, PkvpcError):
@@ -178,14 +183,7 @@ def _drafts(study: Study, measure: Measure, options: VpcOptions) -> Iterator[Dra
         others += [{"x": x} for x in design.x_axes(study, measure.rows)[1:]]
     if options.stratify is None and (names := design.default_strata(study, measure.rows)):
         others += [{"stratify": (name,)} for name in names]
-    more = (
-        attempt(
-            partial(
-                draft, study, measure, options.model_copy(update=change), chosen=frozenset(change)
-            )
-        )
-        for change in others
-    )
+    more = (attempt(partial(make, options, change)) for change in others)
     for item in (main, *more):
         if isinstance(item, PkvpcError):
             yield item

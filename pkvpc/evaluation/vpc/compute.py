@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,20 +18,25 @@ from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.correction import is_below_bound, spread_of
 from pkvpc.stats.spool import spool
-from pkvpc.stats.vpc import Tally, tally
+from pkvpc.stats.vpc import LEVELS, Tally, tally
 from pkvpc.stats.vpc_plan import VpcPlan
 from pkvpc.stats.vpc_planning import Reference, plan_vpc
 
 Reader = tuple[Indices, Callable[[Floats], None]]  # records, and what takes each batch of them
 UNCORRECTED = {"correction": "none", "variability": False, "reference": None, "side_by_side": False}
 _ASKING_FOR_CORRECTION = ("variability", "reference", "side_by_side")
+_LARGE_FACTOR = 10
+_AMPLIFIED = (
+    "Some predictions are so far below their bin's median that correction would multiply their "
+    "additive error until it hid everything else."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
     """A VPC that waits for its simulations: of these `records`, with the `columns` it relies on.
 
-    The `uncorrected` one is to stand beside it.
+    The `uncorrected` one is to stand beside it or, if it `is_spare`, to replace one that fails.
     """
 
     plan: VpcPlan
@@ -39,6 +44,7 @@ class Draft:
     columns: tuple[str, ...]
     finish: Callable[..., Vpc]
     uncorrected: "Draft | None" = None
+    is_spare: bool = False
 
 
 class _Reading:
@@ -114,6 +120,16 @@ def draft(
     return Draft(plan, rows[plan.used], columns, finish, beside)
 
 
+def with_spare(study: Study, measure: Measure, options: VpcOptions, made: Draft) -> Draft:
+    """The draft `made` from `options`, with an uncorrected spare if its factors are large."""
+    correction = made.plan.correction
+    asked = options.model_fields_set & {"correction", *_ASKING_FOR_CORRECTION}
+    if asked or not correction or correction.scale.max() < _LARGE_FACTOR:
+        return made
+    spare = draft(study, measure, options.model_copy(update=UNCORRECTED))
+    return replace(made, uncorrected=spare, is_spare=True)
+
+
 def _settle_correction(
     study: Study, measure: Measure, options: VpcOptions
 ) -> tuple[Measure, VpcOptions]:
@@ -183,10 +199,19 @@ def finish(study: Study, drafts: Sequence[Draft], also: Sequence[Reader] = ()) -
             f"The replicates {study.origin} are all the same, so they are not simulations.",
             remedy="Check that their DV column is simulated, with OMEGA and SIGMA above zero.",
         )
-    return [
-        replace(results[each], uncorrected=results[each.uncorrected] if each.uncorrected else None)
-        for each in drafts
-    ]
+    return [_together(each, results) for each in drafts]
+
+
+def _together(draft: Draft, results: Mapping[Draft, Vpc]) -> Vpc:
+    own = results[draft]
+    if not draft.uncorrected:
+        return own
+    plain = results[draft.uncorrected]
+    if not draft.is_spare:
+        return replace(own, uncorrected=plain)
+    if own.bands["sim_lo"].min() < -plain.bands[LEVELS].abs().max(axis=None):
+        return replace(plain, chosen=own.chosen, why_uncorrected=_AMPLIFIED)
+    return own
 
 
 def _stream(study: Study, readers: Sequence[Reader], columns: Sequence[str]) -> None:

@@ -13,7 +13,9 @@ _NOMINAL = {
     "TIME": re.compile("N(OM)?_?(TIME?|TAFD|TSFD)|NT|NFRLT|TNOM"),
     "TAD": re.compile("N(OM)?_?(TAD|TALD|TSLD)|NPRLT|NRRLT"),
 }
-_MAX_DEFAULT_STRATA = 6
+_MAX_DEFAULT_STRATA, _MAX_DOSE_GROUPS = 9, 6
+_ENOUGH_IN_A_STRATUM = 3 * ENOUGH
+_DOSE_GROUP = re.compile("(First d|D)ose")
 _MAX_DOSE_MARKS = 60
 
 
@@ -57,14 +59,41 @@ def time_axes(study: Study, rows: Indices) -> list[str]:
 
 
 def default_strata(study: Study, rows: Indices) -> tuple[str, ...]:
-    """The groups that the settings name, or else the first few that are each large enough."""
+    """The groups that the settings name, or else the first few that are mostly large enough."""
     if study.settings.group_by is not None:
         return study.groups
     for name in study.groups:
         sizes = study.records[name].iloc[rows].astype(str).value_counts()
-        if 2 <= len(sizes) <= _MAX_DEFAULT_STRATA and sizes.min() >= 3 * ENOUGH:
+        is_large = sizes >= _ENOUGH_IN_A_STRATUM
+        if len(sizes) <= _MAX_DEFAULT_STRATA and is_large.sum() >= max(2, 2 * len(sizes) / 3):
             return (name,)
     return ()
+
+
+def with_pooled_doses(groups: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
+    """The subjects' `groups`, with neighbouring doses pooled where they are many or small."""
+    sizes = (records["MDV"] == 0).groupby(records["subject"]).sum()
+    names = filter(_DOSE_GROUP.match, groups.columns)
+    return groups.assign(**{name: _pooled(groups[name], sizes) for name in names})
+
+
+def _pooled(doses: pd.Series, sizes: pd.Series) -> pd.Series:
+    """Placebo, and a level that has a name, stay as they are."""
+    counts = sizes.groupby(doses, observed=True).sum()
+    active = counts[pd.to_numeric(counts.index.astype(str), errors="coerce") > 0]
+    pools = [[level] for level in active.index]
+    while len(pools) > 1:
+        totals = np.array([active[pool].sum() for pool in pools])
+        pairs, small = totals[:-1] + totals[1:], totals < _ENOUGH_IN_A_STRATUM
+        if small.any():
+            pairs = np.where(small[:-1] | small[1:], pairs, np.inf)
+        elif len(pools) <= _MAX_DOSE_GROUPS:
+            break
+        first = int(pairs.argmin())
+        pools[first : first + 2] = [pools[first] + pools[first + 1]]
+    names = {level: f"{pool[0]} to {pool[-1]}" for pool in pools if pool[1:] for level in pool}
+    order = dict.fromkeys(names.get(level, level) for level in doses.cat.categories)
+    return doses.astype(object).replace(names).astype(pd.CategoricalDtype(list(order)))
 
 
 def nominal_time(study: Study, x: str) -> str:

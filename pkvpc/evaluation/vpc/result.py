@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -174,19 +175,44 @@ class Vpc(VpcStatistics):
         flat = bands["obs"].max() > 4 * bands["obs"].median() or medians.max() > 20 * medians.min()
         return bool(self.suits_log_axis and flat and (bands["sim_lo"] <= 0).mean() < 1 / 6)
 
+    @cached_property
+    def x_end(self) -> float:
+        """Where the x axis ends: with the bins, unless a few late samples would stretch it."""
+        end, x = float(self.bands["bin_hi"].max()), self.points["x"]
+        last = max(x.quantile(0.99, interpolation="higher"), self.bands["x"].max())
+        span = last - x.min()
+        is_stretched = "bins" in self.chosen and end - last > span / 3 > 0
+        return float(last + span / 15) if is_stretched else end
+
+    def within_axis(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Rows of bins, with the last one cut off at `x_end`."""
+        return frame.assign(bin_hi=frame["bin_hi"].clip(upper=self.x_end))
+
     @property
     def is_crowded_at_start(self) -> bool:
         """Whether a linear x axis would press most of the figure into its start."""
         bands = self.bands
         if self.options.method in ("edges", "width") or bands["bin_lo"].min() < 0:
             return False
-        x, end = self.points["x"] if self.is_binless else bands["x"], bands["bin_hi"].max()
+        x, end = self.points["x"] if self.is_binless else bands["x"], self.x_end
         return bool(x.median() < end / 20 or (x.nunique() > 3 and x.max() < end / 2.5))
+
+    @property
+    def has_early_detail(self) -> bool:
+        """Whether several automatic bins would be slivers at the start of a linear x axis."""
+        bands = self.bands[self.bands["stat"] == "p50"]
+        early = bands["x"] < self.x_end / 20
+        several = early.groupby(bands["stratum"]).sum().max() > 3
+        return bool(several and "bins" in self.chosen and bands["bin_lo"].min() >= 0)
 
     @property
     def shares_x_axis(self) -> bool:
         """Whether each stratum would fill at least half of an x axis that they all share."""
-        ends = self.bands.groupby("stratum").agg(low=("bin_lo", "min"), high=("bin_hi", "max"))
+        ends = (
+            self.within_axis(self.bands)
+            .groupby("stratum")
+            .agg(low=("bin_lo", "min"), high=("bin_hi", "max"))
+        )
         whole = ends["high"].max() - ends["low"].min()
         return bool((ends["high"] - ends["low"]).min() >= whole / 2)
 
@@ -197,9 +223,8 @@ class Vpc(VpcStatistics):
             for limit, end in ((self.measure.limit, 0), (self.measure.upper, -1))
         )
         points = self.points.assign(y=self.unlogged(self.points["y"]))
-        return view_of(
-            self.measured.assign(outside=self.outside), points, lloq=low, uloq=high, log_y=log_y
-        )
+        bands = self.within_axis(self.measured).assign(outside=self.outside)
+        return view_of(bands, points, lloq=low, uloq=high, log_y=log_y)
 
     def unlogged(self, values: pd.Series) -> pd.Series:
         """Values on the scale of DV, in the units of measurement."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.groups import groups
+from pkvpc.evaluation.vpc import design
 from pkvpc.evaluation.vpc.limits import (
     SETTINGS,
     Limit,
@@ -72,9 +73,10 @@ def study_from_run(
 def study_of(run: Run, source: Source, measures: tuple[Measure, ...]) -> Study:
     """The run's design, with the records and simulations of `source`."""
     # A group's column goes by its label, which must not hide one of the data's columns.
-    named = groups(run).rename(
-        columns=lambda name: f"{name} group" if name in run.records else name
-    )
+    named = groups(run)
+    if run.settings.group_by is None:
+        named = design.with_pooled_doses(named, source.records)
+    named = named.rename(columns=lambda name: f"{name} group" if name in run.records else name)
     return Study(
         records=source.records.join(named, on="subject"),
         measures=measures,

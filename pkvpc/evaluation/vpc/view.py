@@ -49,7 +49,7 @@ def view_of(
     else:
         low, high = levels.min() - np.ptp(levels), levels.max() + np.ptp(levels)
     not_positive = (y <= 0) & log_y
-    shown = y.between(low, high) & ~not_positive
+    shown = y.between(low, high) & ~not_positive & (points["x"] <= bands["bin_hi"].max())
     floor = None
     if log_y and (levels <= 0).any():
         floor = float(np.min([*levels[levels > 0], *y[shown]], initial=1e300) / 1.5)

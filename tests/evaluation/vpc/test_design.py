@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pkvpc.evaluation.vpc.design import time_axes
+from pkvpc.evaluation.vpc.design import time_axes, with_pooled_doses
 from pkvpc.evaluation.vpc.study import Study
 from pkvpc.settings.schema import Settings
 
@@ -25,3 +25,17 @@ def test_the_x_axis_follows_the_design(time, tad, expected):
     records = pd.DataFrame({"TIME": time, "TAD": tad})
     study = Study(records, measures=(), simulations=None, origin="", settings=Settings(), inputs=())
     assert time_axes(study, np.arange(len(records))) == expected
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([10, 60, 60], ["0", "1", "2"]),
+        ([10, 30, 30, 90, 20], ["0", "1 to 2", "3 to 4"]),
+        ([0, 60, 60, *[99] * 5], ["0", "1 to 2", "3", "4", "5", "6", "7"]),
+    ],
+)
+def test_neighbouring_doses_are_pooled_and_placebo_is_not(sizes, expected):
+    doses = pd.DataFrame({"Dose (mg)": pd.Categorical([str(n) for n in range(len(sizes))])})
+    records = pd.DataFrame({"subject": np.repeat(doses.index, sizes), "MDV": 0})
+    assert with_pooled_doses(doses, records)["Dose (mg)"].unique().tolist() == expected

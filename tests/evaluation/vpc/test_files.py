@@ -49,6 +49,20 @@ def test_without_pred_a_report_says_why_it_is_uncorrected(tmp_path):
     assert "needs PRED" in result.notes[0]
 
 
+@pytest.mark.parametrize("error", [0, 0.5])
+def test_a_report_is_uncorrected_where_correction_would_blow_up_an_additive_error(tmp_path, error):
+    random = np.random.default_rng(1)
+
+    def faint(frame):
+        share = np.where(frame["ID"] < 4, 1e-4, 1)
+        noise = random.normal(0, error, len(frame))
+        return frame.assign(PRED=frame["PRED"] * share, DV=frame["DV"] * share + noise)
+
+    (result,) = vpcs(**files(tmp_path, faint))
+    assert (result.corrected, result.uncorrected) == (not error, None)
+    assert ("additive error" in result.notes[0]) == bool(error)
+
+
 def test_simulations_with_other_predictions_are_refused(tmp_path):
     other = [frame.assign(PRED=frame["PRED"] * 1.2) for frame in SIMULATED]
     with pytest.raises(DataError, match="other estimates"):
