@@ -81,6 +81,11 @@ def one_vpc(given: dict[str, Any], study: Study) -> Vpc:
     measure = only_measure(measures_of(study, merged))
     if "TAD" in str([merged.x, merged.subset, merged.stratify]).upper():
         study = with_time_after_dose(study)
+    if study.is_mixture:
+        from pkvpc.evaluation.mixture_vpc import by_subpopulation, pooled
+
+        if pooled(merged) is not merged:
+            return by_subpopulation(study, [measure], merged)[0]
     return finish(study, [draft(study, measure, merged)])[0]
 
 
@@ -146,12 +151,25 @@ def report_checks(study: Study) -> tuple[list[Vpc], list[Checked]]:
 def _finished(
     study: Study, drafts: list[Draft], omitted: tuple[str, ...], also: Sequence[Reader] = ()
 ) -> list[Vpc]:
-    return [replace(result, omitted=omitted) for result in finish(study, drafts, also)]
+    results = finish(study, drafts, also)
+    if study.is_mixture:
+        from pkvpc.evaluation.mixture_vpc import beside
+
+        split = attempt(partial(beside, study, options_for(study, {}), results))
+        if isinstance(split, PkvpcError):
+            omitted += (split.brief,)
+        else:
+            results += split
+    return [replace(result, omitted=omitted) for result in results]
 
 
 def _report_drafts(study: Study) -> tuple[list[Draft], tuple[str, ...]]:
     """The VPCs to make, and why others are missing."""
     options = options_for(study, {})
+    if study.is_mixture:
+        from pkvpc.evaluation.mixture_vpc import pooled
+
+        options = pooled(options)
     drafts = [
         item for measure in measures_of(study, options) for item in _drafts(study, measure, options)
     ]
