@@ -1,15 +1,18 @@
 """What one report is about: a run or a pair of files, its settings and its predictive checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from pkvpc.errors import PkvpcError, attempt, require
+from pkvpc.evaluation.checks import Checks, OutcomeCheck, checks
 from pkvpc.evaluation.provenance import run_inputs
 from pkvpc.evaluation.summary import summary
-from pkvpc.evaluation.vpc import Vpc, predictive_checks, vpcs
+from pkvpc.evaluation.vpc import Vpc
 from pkvpc.evaluation.vpc.discrepancies import Checked, Discrepancies
+from pkvpc.evaluation.vpc.study import Measure
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import Settings
 from pkvpc.version import __version__
@@ -29,38 +32,51 @@ class Analysis:
     software: dict[str, str]
 
     @cached_property
-    def _checks(self) -> tuple[list[Vpc], list[Checked]] | PkvpcError:
-        def make() -> tuple[list[Vpc], list[Checked]]:
-            if self.run and not self.obs:
-                return predictive_checks(self.run, sim=self.sim, settings=self.settings)
-            return vpcs(self.run, obs=self.obs, sim=self.sim, settings=self.settings), []
-
-        return make() if self.sim else attempt(make)
+    def _checks(self) -> Checks:
+        make = partial(checks, self.run, obs=self.obs, sim=self.sim, settings=self.settings)
+        made = make() if self.sim else attempt(make)
+        return Checks(made) if isinstance(made, PkvpcError) else made
 
     @property
     def vpcs(self) -> list[Vpc] | PkvpcError:
-        """The visual predictive checks, or why there are none. Unusable `sim` files raise."""
-        return self._checks if isinstance(self._checks, PkvpcError) else self._checks[0]
+        """The continuous endpoints' VPCs, or why there are none. Unusable `sim` files raise."""
+        return self._checks.vpcs
 
     @property
-    def discrepancies(self) -> list[Checked]:
+    def discrepancies(self) -> Sequence[Checked]:
         """Each endpoint's NPDE and numerical check, or why it has none; empty without a VPC."""
-        return [] if isinstance(self._checks, PkvpcError) else self._checks[1]
+        return self._checks.discrepancies
 
-    def require_vpcs(self) -> list[Vpc]:
-        """The predictive checks; raises the reason if there are none."""
-        return require(self.vpcs)
+    @property
+    def outcomes(self) -> Sequence[OutcomeCheck]:
+        """The checks of categories, counts and events."""
+        return self._checks.outcomes
+
+    @property
+    def refused(self) -> Sequence[tuple[Measure, PkvpcError]]:
+        """Why any of the `outcomes` is lacking."""
+        return self._checks.refused
+
+    def require_vpcs(self) -> list[Vpc | OutcomeCheck]:
+        """The predictive checks of every kind; raises the reason if there are none."""
+        every: list[Vpc | OutcomeCheck] = [*self.made, *self.outcomes]
+        if not every:
+            require(self.vpcs)
+            raise self.refused[0][1]
+        return every
 
     @property
     def inputs(self) -> list[Path]:
         """Every file that was read."""
-        simulations = [path for result in self.made for path in result.inputs]
+        results: list[Vpc | OutcomeCheck] = [*self.made, *self.outcomes]
+        simulations = [path for result in results for path in result.inputs]
         return [*(run_inputs(self.run) if self.run else []), *simulations, *self.settings_files]
 
     def results(self) -> dict[str, Any]:
         """The entries of ``results.json``."""
-        checks = {
+        entries = {
             "vpcs": [made.as_dict() for made in self.made],
+            "outcome_checks": [made.as_dict() for made in self.outcomes],
             "discrepancies": [
                 found.as_dict()
                 for _, found in self.discrepancies
@@ -68,9 +84,9 @@ class Analysis:
             ],
         }
         about = {"version": RESULTS_VERSION, "pkvpc": __version__}
-        return about | (summary(self.run).as_dict() if self.run else {}) | checks
+        return about | (summary(self.run).as_dict() if self.run else {}) | entries
 
     @property
     def made(self) -> list[Vpc]:
-        """The predictive checks that could be made, the main one first."""
+        """The continuous VPCs that could be made, the main one first."""
         return [] if isinstance(self.vpcs, PkvpcError) else self.vpcs

@@ -11,6 +11,7 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 
 P = ParamSpec("P")
+NO_CONTINUOUS = "This applies to continuous endpoints, and there is none."
 
 
 def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, list[Block]]]:
@@ -42,10 +43,12 @@ def introduced(what: str, blocks: Iterable[Block]) -> list[Block]:
 def each_endpoint(
     run: Run, what: str, blocks: Callable[[Run, Observations], Iterable[Block]]
 ) -> Iterator[Block]:
-    """The blocks of each endpoint in turn, under a heading where there are several."""
+    """The blocks of each continuous endpoint in turn, under a heading where there are several."""
     if not run.endpoints:
         raise DataError("The run has no observations.", remedy="There is nothing to plot.")
-    for endpoint in run.endpoints:
+    if not (continuous := [endpoint for endpoint in run.endpoints if not endpoint.likelihood]):
+        yield Paragraph(NO_CONTINUOUS)
+    for endpoint in continuous:
         if len(run.endpoints) > 1:
             yield Heading(endpoint.title)
         made = section(what)(lambda each: blocks(run, observations(run, each)))(endpoint)

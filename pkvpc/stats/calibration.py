@@ -22,6 +22,7 @@ PILOT = 200
 _MOST_GROUPS = 10
 _RECORDS_IN_A_GROUP, _EVENTS_IN_A_GROUP = 30, 12
 _PERIODS = 5
+_ALIKE = 0.025
 
 
 class Calibration(Generic[T]):
@@ -58,21 +59,28 @@ class Calibration(Generic[T]):
     def finish(self) -> Tallied:
         if not self._groups:
             self._form_groups()
-        sums, (amount, weight) = np.array(self._sums), self._summed(self._observed)
+        every = np.array([self._summed(self._observed), *self._sums])
+        pools = [
+            (stat, n, members)
+            for stat, groups in zip(
+                self._titles, np.arange(every.shape[2]).reshape(-1, self._n_groups), strict=True
+            )
+            for n, members in enumerate(_pools(groups, ratio(*every[1:, :, groups].sum(axis=0))), 1)
+        ]
+        amount, weight = np.stack(
+            [every[..., own].sum(axis=2) for *_, own in pools], axis=2
+        ).swapaxes(0, 1)
         rows = pd.DataFrame(
             {
                 "stratum": "",
-                "bin": np.tile(np.arange(1, self._n_groups + 1), len(self._titles)),
-                "n": weight,
-                "x": ratio(*sums.sum(axis=0)),
-                "stat": np.repeat(list(self._titles), self._n_groups),
-                "obs": ratio(amount, weight),
+                "bin": [n for _, n, _ in pools],
+                "n": weight[0] if self._rates else weight[0].astype(int),
+                "x": ratio(amount[1:].sum(axis=0), weight[1:].sum(axis=0)),
+                "stat": [stat for stat, *_ in pools],
+                "obs": ratio(amount[0], weight[0]),
             }
         )
-        rows["n"] = rows["n"] if self._rates else rows["n"].astype(int)
-        filled = rows["x"].notna().to_numpy()
-        simulated = ratio(sums[:, 0], sums[:, 1])[:, filled]
-        return Tallied(rows[filled].reset_index(drop=True), simulated, self._titles)
+        return Tallied(rows, ratio(amount[1:], weight[1:]), self._titles)
 
     def _form_groups(self) -> None:
         held, self._held = self._held, []
@@ -97,6 +105,18 @@ class Calibration(Generic[T]):
             for groups, amount in zip(self._groups, amounts, strict=True)
         ]
         return np.concatenate(sums, axis=1)
+
+
+def _pools(groups: Indices, predicted: Floats) -> list[Indices]:
+    """The groups in order of their prediction; those that it hardly tells apart go together."""
+    order = np.argsort(predicted)[: np.count_nonzero(~np.isnan(predicted))]
+    starts = [0]
+    for n, value in enumerate(predicted[order]):
+        if value - predicted[order[starts[-1]]] > _ALIKE * (
+            abs(value) + np.nanmax(np.abs(predicted))
+        ):
+            starts.append(n)
+    return np.split(groups[order], starts[1:])
 
 
 def of_categories(dv: Floats, categories: Categories) -> Calibration[Floats]:

@@ -43,6 +43,8 @@ class Histories:
 
     def to_first_event(self) -> "Histories":
         """The study in which follow-up ends at the first event."""
+        if np.array_equal(self.end[self.subject], self.time) and np.diff(self.subject).all():
+            return self
         time, event = self.until(1)
         return Histories(time, np.flatnonzero(event), time[event])
 

@@ -186,7 +186,6 @@ def test_dropped_blq_samples_are_declared(tmp_path):
             "IF (TIME.GT.6) F_FLAG = 1\nIF (TIME.GT.6) Y = PHI(1 - F)\n$THETA",
             "32 censored",
         ),
-        ("METHOD=1", "METHOD=1 LAPLACE LIKELIHOOD", "fitted as a likelihood"),
     ],
 )
 def test_likelihoods_are_refused_by_name(tmp_path, old, new, message):

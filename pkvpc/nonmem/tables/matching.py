@@ -18,7 +18,7 @@ from pkvpc.nonmem.tables.source import Source
 
 Rows = NDArray[np.intp]
 
-_COUNTERS = ("REP", "IREP", "REPI", "SIM", "ISIM", "REPLICATE")
+COUNTERS = ("REP", "IREP", "REPI", "SIM", "ISIM", "REPLICATE")
 
 
 def is_observation(table: pd.DataFrame) -> NDArray[np.bool_]:
@@ -110,7 +110,7 @@ def _mismatch(
     if len(rows) == wanted:
         return None
     start, again = head.iloc[rows[0]], head.iloc[rows[wanted]]
-    counters = [name for name in _COUNTERS if name in head and name not in records]
+    counters = [name for name in COUNTERS if name in head and name not in records]
     if not start[list(keys)].equals(again[list(keys)]) or any(
         head[name].iloc[:length].nunique() == 1 and start[name] == again[name] for name in counters
     ):

@@ -1,0 +1,183 @@
+"""The ways in: one check as asked for, or all that a report shows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from pkvpc.errors import PkvpcError, SettingsError, attempt, require
+from pkvpc.evaluation.checks import files
+from pkvpc.evaluation.checks.drafts import Draft, draft, finish, possible, statistics_of
+from pkvpc.evaluation.checks.outcome import CONTINUOUS_OPTIONS, Outcome, OutcomeStudy, Timed
+from pkvpc.evaluation.checks.result import OutcomeCheck
+from pkvpc.evaluation.vpc import Vpc, design
+from pkvpc.evaluation.vpc import api as continuous
+from pkvpc.evaluation.vpc.study import Measure
+from pkvpc.settings.load import load_settings, validate
+from pkvpc.settings.schema import Settings
+from pkvpc.settings.vpc import VpcOptions
+
+if TYPE_CHECKING:
+    from pkvpc.evaluation.vpc.discrepancies import Checked
+    from pkvpc.run.run import Run
+
+T = TypeVar("T")
+_OUTCOME_OPTIONS = ("statistic", "events")
+_WEIGHT_OF_A_SUBJECT = 3  # in observations, when a stratum is judged large enough for a curve
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """A report's checks.
+
+    `vpcs` are those of the continuous endpoints, or why there are none, and `discrepancies` their
+    NPDE. `outcomes` are those of categories, counts and events; `refused` says why any is lacking.
+    """
+
+    vpcs: list[Vpc] | PkvpcError
+    discrepancies: Sequence[Checked] = ()
+    outcomes: Sequence[OutcomeCheck] = ()
+    refused: Sequence[tuple[Measure, PkvpcError]] = ()
+
+
+def vpc(
+    run: Run | Path | str | None = None,
+    *,
+    obs: Path | str | None = None,
+    sim: Path | str | None = None,
+    settings: Settings | None = None,
+    **options: Any,
+) -> Vpc | OutcomeCheck:
+    """One visual predictive check, of the kind that suits the endpoint.
+
+    A continuous endpoint gives a `Vpc`, prediction-corrected unless ``correction="none"``. A
+    category, a count or an event gives an `OutcomeCheck`.
+
+    Parameters
+    ----------
+    run
+        A run. Unless `sim` gives its simulations, they are found beside it or made by the
+        engine, as the ``simulation`` settings say.
+    obs, sim
+        NONMEM tables or CSV files, plain, ``.gz`` or ``.zip``. `sim` may be a PsN vpc folder.
+    settings
+        Used in place of the run's settings, or of any ``pkvpc.yml`` beside the files.
+    **options
+        Those of `VpcOptions`, such as ``x``, ``stratify``, ``subset``, ``bins``, ``correction``,
+        ``kind`` and ``statistic``. They override the ``vpc`` settings.
+    """
+    validate(VpcOptions, given := {k: v for k, v in options.items() if v is not None})
+    return _on_outcomes(partial(_one, given), run, obs, sim, settings, given)
+
+
+def checks(
+    run: Run | Path | str | None = None,
+    *,
+    obs: Path | str | None = None,
+    sim: Path | str | None = None,
+    settings: Settings | None = None,
+) -> Checks:
+    """The checks that a report shows, with each endpoint's main one first."""
+    return _on_outcomes(_all, run, obs, sim, settings, {})
+
+
+def _on_outcomes(
+    check: Callable[[OutcomeStudy], T],
+    run: Run | Path | str | None,
+    obs: Path | str | None,
+    sim: Path | str | None,
+    settings: Settings | None,
+    given: dict[str, Any],
+) -> T:
+    observed, simulated = (Path(path) if path else None for path in (obs, sim))
+    if run is not None and observed is None:
+        from pkvpc.evaluation.checks import runs
+
+        return runs.on_outcomes(check, run, simulated, settings, given)
+    if run is not None or simulated is None:
+        raise SettingsError(
+            "A VPC needs one set of observations and its simulations.",
+            remedy="Give a run, or else both `obs` and `sim`.",
+        )
+    settings = settings or load_settings((observed or simulated).parent)
+    return check(files.from_files(observed, simulated, settings, given))
+
+
+def _one(given: dict[str, Any], source: OutcomeStudy) -> Vpc | OutcomeCheck:
+    options = continuous.options_for(source.study, given)
+    measure = continuous.only_measure(source.measures)
+    if source.continuous:
+        _refuse(given, _OUTCOME_OPTIONS, f"{measure.label} is continuous")
+        return source.on_continuous(partial(continuous.one_vpc, given))
+    outcome = require(source.outcomes[measure])
+    asked = {name: value for name, value in given.items() if value not in (False, "none", "ci")}
+    _refuse(asked, CONTINUOUS_OPTIONS, f"{measure.label} is of the kind {outcome.kind}")
+    _refuse(given, _unused(outcome), f"{measure.label} is of the kind {outcome.kind}")
+    if given.get("binning") == "binless":
+        _refuse(given, ["binning"], "only a continuous VPC can be binless")
+    return require(finish(source, [draft(source, outcome, options)])[0])
+
+
+def _unused(outcome: Outcome) -> tuple[str, ...]:
+    if not isinstance(outcome, Timed):
+        return ("events",)
+    return ("levels", "binning", "n_bins", "bin_by", *["events"] * (outcome.kind == "tte"))
+
+
+def _refuse(given: dict[str, Any], names: Sequence[str], why: str) -> None:
+    for name in filter(given.__contains__, names):
+        raise SettingsError(
+            f"`{name}` does not apply: {why}.", remedy="Leave it out, or choose another `kind`."
+        )
+
+
+def _all(source: OutcomeStudy) -> Checks:
+    if not source.outcomes:
+        return Checks(*source.on_continuous(continuous.report_checks))
+    found = Checks([])
+    if source.continuous:
+        made = attempt(lambda: source.on_continuous(continuous.report_checks))
+        found = Checks(made) if isinstance(made, PkvpcError) else Checks(*made)
+    options = continuous.options_for(source.study, {})
+    refused = [pair for pair in source.outcomes.items() if isinstance(pair[1], PkvpcError)]
+    tried = [
+        (measure, item)
+        for measure, outcome in source.outcomes.items()
+        if not isinstance(outcome, PkvpcError)
+        for item in _drafts(source, outcome, options)
+    ]
+    drafts = [(measure, item) for measure, item in tried if isinstance(item, Draft)]
+    results = attempt(lambda: finish(source, [item for _, item in drafts])) if drafts else []
+    ended = [results] * len(drafts) if isinstance(results, PkvpcError) else results
+    every = [*refused, *tried, *zip((measure for measure, _ in drafts), ended, strict=True)]
+    return replace(
+        found,
+        outcomes=[item for _, item in every if isinstance(item, OutcomeCheck)],
+        refused=[(measure, item) for measure, item in every if isinstance(item, PkvpcError)],
+    )
+
+
+def _drafts(
+    source: OutcomeStudy, outcome: Outcome, options: VpcOptions
+) -> Iterator[Draft | PkvpcError]:
+    """Each statistic that suits the outcome, and the main one by group."""
+    study, rows = source.study, outcome.measure.rows
+    is_alone = len(source.measures) == 1
+    if isinstance(outcome, Timed):
+        rows = np.repeat(rows, _WEIGHT_OF_A_SUBJECT)
+        options = options if is_alone else options.model_copy(update={"bins": None})
+    names = statistics_of(outcome)
+    if options.statistic and (is_alone or options.statistic in possible(outcome)):
+        names = list(dict.fromkeys([options.statistic, "calibration"]))
+    changes: list[dict[str, Any]] = [{"statistic": name} for name in names]
+    if options.stratify is None and names[0] != "calibration":
+        strata = design.default_strata(study, rows)
+        changes[1:1] = [changes[0] | {"stratify": (name,)} for name in strata]
+    for change in changes:
+        own = options.model_copy(update=change)
+        yield attempt(partial(draft, source, outcome, own, chosen=frozenset(change)))

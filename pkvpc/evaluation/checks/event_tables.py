@@ -1,0 +1,186 @@
+"""Event histories from tables, in which each replicate has records of its own.
+
+DV is 1 at an event and 0 elsewhere, and a subject's last record ends the follow-up. Where there is
+a column RTTE, as in NONMEM's simulations on a dense grid, only the records that it marks count.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import InputError
+from pkvpc.formatting import plain
+from pkvpc.nonmem.tables import Source, agrees, numbers
+from pkvpc.nonmem.tables.chunks import read_chunks
+from pkvpc.nonmem.tables.layout import any_layout
+from pkvpc.nonmem.tables.matching import COUNTERS, is_observation
+from pkvpc.stats.bins import Floats, Indices
+from pkvpc.stats.survival import Flags, Histories
+
+_SAME_SUBJECTS = "Simulate the subjects that were observed, and keep each one's last record."
+_TELLING = 5  # subjects
+_ROUNDING = 1e-4  # of a value in NONMEM's usual table
+
+
+def counted_rows(table: pd.DataFrame) -> Flags:
+    """The records that are an event, or show that the subject was still followed."""
+    if "RTTE" in table:
+        return (pd.to_numeric(table["RTTE"], errors="coerce") > 0).to_numpy()
+    return is_observation(table) & table["DV"].notna().to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class EventTables:
+    """Reads the histories of `subjects`, a frame with a row for each, on the clock `time`.
+
+    With an `endpoint`, a column and its value, the other records are passed over.
+    """
+
+    subjects: pd.DataFrame
+    time: str
+    endpoint: tuple[str, object] | None = None
+
+    def observed(self, table: pd.DataFrame, source: Source) -> Histories:
+        """The one study in `table`."""
+        return self._studies(table, source, np.zeros(len(table), dtype=np.intp), first=None)[0]
+
+    def replicates(
+        self, sources: Sequence[Source], observed: Histories, *, same: Sequence[str] = ()
+    ) -> Iterator[list[Histories]]:
+        """Batches of replicates, whose subjects have the observed values in the columns `same`."""
+        done, longest = 0, np.zeros(len(observed.end))
+        for source in sources:
+            for table, replicate in _whole_replicates(source, self.time):
+                self._check_same(table, source, same)
+                yield (studies := self._studies(table, source, replicate, first=done))
+                done += len(studies)
+                longest = np.max([longest, *(study.end for study in studies)], axis=0)
+        if done < 2:
+            raise sources[0].error(
+                "The table holds a single replicate.",
+                remedy="Give a table from $SIMULATION with several hundred SUBPROBLEMS.",
+            )
+        _check_follow_up(observed, longest, sources[0])
+
+    def _studies(
+        self, table: pd.DataFrame, source: Source, replicate: Indices, *, first: int | None
+    ) -> list[Histories]:
+        kept, n, n_replicates = self._kept(table), len(self.subjects), replicate[-1] + 1
+        table = table[kept]
+        time, dv = numbers(table[self.time], source), numbers(table["DV"], source)
+        subject = self._subject(table)
+        key = replicate[kept] * n + subject
+        backwards = np.append(False, (np.diff(key) == 0) & (np.diff(time) < 0))
+        faults = {
+            ("ID", "which the observations lack", _SAME_SUBJECTS): subject < 0,
+            ("DV", "which is neither 1 nor 0", "Write 1 for an event, and 0 for none."): (
+                (dv != 0) & (dv != 1)
+            ),
+            (self.time, "which is no time since the start", "Count time from 0."): (
+                ~np.isfinite(time) | (time < 0)
+            ),
+            (self.time, "which is before the subject's last", "Count time from the start."): (
+                backwards
+            ),
+        }
+        for (name, what, remedy), wrong in faults.items():
+            if wrong.any():
+                value, line = table[name].iloc[wrong.argmax()], table.index[wrong.argmax()]
+                raise source.error(f"{name} is {plain(value)}, {what}.", remedy=remedy, line=line)
+        end = np.full(n_replicates * n, -1.0)
+        np.maximum.at(end, key, time)
+        if end.min() < 0:
+            raise self._lacking(source, (first or 0) * n + int(end.argmin()))
+        return _split(end.reshape(-1, n), key[dv == 1], time[dv == 1])
+
+    def _kept(self, table: pd.DataFrame) -> Flags:
+        kept = counted_rows(table)
+        if self.endpoint and self.endpoint[0] in table:
+            return kept & (table[self.endpoint[0]] == self.endpoint[1]).to_numpy()
+        return kept
+
+    def _subject(self, table: pd.DataFrame) -> Indices:
+        return pd.Index(self.subjects["ID"]).get_indexer(table["ID"])
+
+    def _lacking(self, source: Source, key: int) -> InputError:
+        replicate, subject = divmod(key, len(self.subjects))
+        name = plain(self.subjects["ID"].iloc[subject])
+        cause = f"Replicate {replicate + 1} has no event or end of follow-up for ID {name}."
+        return source.error(cause, remedy=_SAME_SUBJECTS)
+
+    def _check_same(self, table: pd.DataFrame, source: Source, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in table or {table[name].dtype.kind, self.subjects[name].dtype.kind} != {
+                "f"
+            }:
+                continue
+            rows = table[table["ID"].ne(table["ID"].shift()) & (self._subject(table) >= 0)]
+            own = self.subjects[name].to_numpy()[self._subject(rows)]
+            if (wrong := ~agrees(rows, name, own, slack=_ROUNDING * np.abs(own))).any():
+                row = rows.iloc[wrong.argmax()]
+                raise source.error(
+                    f"ID {plain(row['ID'])} has {name} {plain(row[name])} here, but "
+                    f"{plain(own[wrong.argmax()])} among the observations.",
+                    remedy=f"Simulate with the study's own values of {name}.",
+                    line=rows.index[wrong.argmax()],
+                )
+
+
+def _check_follow_up(observed: Histories, longest: Floats, source: Source) -> None:
+    """Simulations that stop where the real subject had an event hide the events that come later."""
+    ended = observed.subject[observed.time == observed.end[observed.subject]]
+    early = ended[observed.end[ended] < np.percentile(longest, 75)]
+    if len(early) >= _TELLING and (longest[early] <= observed.end[early] * (1 + _ROUNDING)).all():
+        raise source.error(
+            f"No replicate follows any of {len(early):,} subjects past the time of their observed "
+            "event. An event time is no censoring time, so the simulated curve would lie too high.",
+            remedy="Simulate each subject to the planned end of follow-up, or give pkvpc the run.",
+        )
+
+
+def _split(ends: Floats, key: Indices, time: Floats) -> list[Histories]:
+    """A study for each row of `ends`; an event's `key` is its place among them."""
+    order, n = np.lexsort((time, key)), ends.shape[1]
+    key, time = key[order], time[order]
+    bounds = pairwise(key.searchsorted(np.arange(len(ends) + 1) * n))
+    return [
+        Histories(end, key[a:b] % n, time[a:b]) for end, (a, b) in zip(ends, bounds, strict=True)
+    ]
+
+
+def _whole_replicates(source: Source, time: str) -> Iterator[tuple[pd.DataFrame, Indices]]:
+    """Runs of whole replicates, and each row's replicate within the run.
+
+    One begins where a counter such as REP changes, or where the file's first ID comes back.
+    """
+    held: list[pd.DataFrame] = []
+    with closing(source.blocks()) as blocks:
+        head = next(blocks, b"")
+        layout = any_layout(source, head)
+        if missing := [name for name in ("ID", time, "DV") if name not in layout.names]:
+            raise source.error(
+                f"The simulations have no column {missing[0]}.",
+                remedy=f"Table ID, {time} and DV: each replicate has event times of its own.",
+            )
+        for chunk in read_chunks(source, layout, chain([head], blocks)):
+            table = pd.concat([*held, chunk])
+            replicate = _replicate(table)
+            cut = int(replicate.searchsorted(replicate[-1]))
+            held = [table.iloc[cut:]]
+            if cut:
+                yield table.iloc[:cut], replicate[:cut]
+    if held:
+        yield held[0], np.zeros(len(held[0]), dtype=np.intp)
+
+
+def _replicate(table: pd.DataFrame) -> Indices:
+    if counter := next((name for name in COUNTERS if name in table), None):
+        values = table[counter].to_numpy()
+        if (begins := values[1:] != values[:-1]).any():
+            return np.append(0, np.cumsum(begins))
+    is_first = (table["ID"] == table["ID"].iloc[0]).to_numpy()
+    return np.append(0, np.cumsum(is_first[1:] & ~is_first[:-1]))

@@ -1,0 +1,205 @@
+"""A finished check of a category, a count or an event, with all that is said about it."""
+
+import html
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pkvpc.evaluation.checks.outcome import Outcome, Timed
+from pkvpc.evaluation.vpc import ENOUGH_REPLICATES, UNVERIFIED, in_sentence
+from pkvpc.evaluation.vpc.study import Measure, Origin
+from pkvpc.formatting import counted, listed
+from pkvpc.settings.vpc import VpcOptions
+from pkvpc.stats.vpc import outside, with_outside
+
+_SHORT = 13  # letters of a label that fits into the title of a small panel
+_TITLES = {
+    "proportions": "VPC of the proportions of",
+    "transitions": "VPC of the transitions of",
+    "mean": "VPC of the mean and variance of",
+    "kaplan-meier": "Kaplan–Meier VPC of",
+    "mean-events": "VPC of the mean cumulative events of",
+    "calibration": "Calibration of",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedCurves:
+    """The observed curves at each of their `steps`, and the numbers `at_risk` at round times."""
+
+    steps: pd.DataFrame
+    at_risk: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutcomeCheck:
+    """Observed values of one `statistic`, and the intervals in which the model expects them.
+
+    `bands` has ``stratum, n, x, stat, obs, sim_lo, sim_mid, sim_hi``, and the bins where there are
+    any; shares run from 0 to 1. `titles` names each ``stat``, and `panels` each stratum. `n` counts
+    the observations or subjects used, and `left_out` the others by reason. Of the `options`, pkvpc
+    settled those in `chosen`.
+    """
+
+    name: str
+    statistic: str
+    outcome: Outcome
+    bands: pd.DataFrame
+    titles: Mapping[str, str]
+    panels: Mapping[str, str]
+    curves: ObservedCurves | None
+    options: VpcOptions
+    chosen: frozenset[str]
+    x_label: str
+    strata_label: str
+    n: int
+    left_out: Mapping[str, int]
+    n_replicates: int
+    origin: Origin
+    run_title: str
+    inputs: tuple[Path, ...]
+
+    @property
+    def measure(self) -> Measure:
+        return self.outcome.measure
+
+    @property
+    def unit(self) -> str:
+        """What `n` counts."""
+        if isinstance(self.outcome, Timed):
+            return "subject"
+        return "transition" if self.statistic == "transitions" else "observation"
+
+    @property
+    def are_shares(self) -> bool:
+        return self.statistic == "kaplan-meier" or all(s.startswith("fr") for s in self.titles)
+
+    @property
+    def is_classed(self) -> bool:
+        """Whether values are pooled into classes."""
+        return any(".." in stat for stat in self.titles)
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        """`bands`, less the shares of a binary outcome that only mirror the others."""
+        stats = list(self.titles)
+        if self.statistic == "proportions" and len(stats) == 2:
+            stats = stats[1:]
+        elif self.statistic == "transitions" and len(stats) == 4:
+            stats = stats[1:3]
+        return self.bands[self.bands["stat"].isin(stats)]
+
+    @property
+    def title(self) -> str:
+        against = f" against {in_sentence(self.x_label.partition(' (')[0])}"
+        against *= not (self.curves or self.statistic == "calibration")
+        by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
+        where = f", where {listed(self.options.subset)}" if self.options.subset else ""
+        return f"{_TITLES[self.statistic]} {in_sentence(self.measure.label)}{against}{by}{where}"
+
+    @property
+    def quantity(self) -> str:
+        """What the values are, within a sentence."""
+        label = in_sentence(self.measure.label)
+        if self.statistic == "calibration" and isinstance(self.outcome, Timed):
+            return "events per unit of time"
+        if self.statistic == "kaplan-meier":
+            return f"subjects without {'the' if len(self.titles) > 1 else 'an'} event (%)"
+        if self.statistic == "mean-events":
+            return "mean number of events per subject"
+        if not self.are_shares:
+            return f"mean of {label}" if self.statistic == "calibration" else label
+        if self.statistic == "transitions":
+            return "share of transitions (%)"
+        stats = self.shown["stat"].unique()
+        one = f" with {self.panel_title(stats[0])}" if len(stats) == 1 else ""
+        return f"share of observations{one} (%)"
+
+    def panel_title(self, stat: str) -> str:
+        """A statistic's title; a level that is a bare number says what it is a level of."""
+        title, label = self.titles[stat], self.measure.label.partition(",")[0]
+        if not stat.startswith("frac_") or re.search(r"[^\W\d]", title.replace(" to ", "")):
+            return title
+        label = label if len(label) < _SHORT else "Value"
+        return (
+            f"{label} {title}"
+            if title[0] in "≥≤>" or not title[-1].isdigit() or " to " in title
+            else f"{label} = {title}"
+        )
+
+    @property
+    def y_label(self) -> str:
+        text = f"observed {self.quantity}" if self.statistic == "calibration" else self.quantity
+        return text[0].upper() + text[1:]
+
+    @property
+    def is_crowded_at_start(self) -> bool:
+        """Whether half the bins would lie in the first twentieth of a linear x axis."""
+        bands = self.bands
+        from_zero = self.options.method not in ("edges", "width") and bands["bin_lo"].min() >= 0
+        return bool(from_zero and bands["x"].median() < bands["bin_hi"].max() / 20)
+
+    def caption(self, detail: str = "") -> str:
+        """The title, with a `detail` and the run."""
+        return ", ".join(filter(None, [self.title, detail, self.run_title])) + "."
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title}: {counted(self.n_replicates, 'replicate')} {self.origin}."
+
+    @property
+    def outside(self) -> pd.Series:
+        """For each row of `bands`, whether the observed value lies outside its band."""
+        return outside(self.bands)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`bands`; those of events have ``time`` and ``n_risk`` for ``x`` and ``n``."""
+        return self.bands.rename(columns={"x": "time", "n": "n_risk"} if self.curves else {})
+
+    @property
+    def exported(self) -> pd.DataFrame:
+        """`table`, with ``outside``: ``above`` or ``below`` where ``obs`` leaves its band."""
+        return with_outside(self.table)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know beyond the method: a sentence each."""
+        notes = [self.outcome.remark] if self.outcome.remark else []
+        if self.left_out:
+            parts = (f"{counted(n, self.unit)} {why}" for why, n in self.left_out.items())
+            notes.append(f"Left out of the observed and the simulated data: {listed(parts)}.")
+        if self.origin.unverified:
+            notes.append(UNVERIFIED)
+        if self.n_replicates < ENOUGH_REPLICATES:
+            notes.append(
+                f"With fewer than {ENOUGH_REPLICATES} replicates ({self.n_replicates}), the edges "
+                "of the bands are imprecise."
+            )
+        return tuple(notes)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The entry of ``results.json``."""
+        return {
+            "name": self.name,
+            "kind": self.outcome.kind,
+            "statistic": self.statistic,
+            "replicates": self.n_replicates,
+            "origin": self.origin.text,
+            "unverified": self.origin.unverified,
+            "redrawn_subjects": self.origin.redraws.rejected,
+            "bands": self.exported,
+        }
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
+        return "\n".join([self.heading, table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *self.notes))
+        table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
+        return "".join([heading, table, *notes])

@@ -1,0 +1,206 @@
+"""Checks of categories, counts and events: what was observed, over the band that is expected."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotnine import (
+    aes,
+    expand_limits,
+    facet_grid,
+    facet_wrap,
+    geom_abline,
+    geom_hline,
+    geom_line,
+    geom_linerange,
+    geom_point,
+    geom_rect,
+    geom_ribbon,
+    geom_step,
+    geom_text,
+    ggplot,
+    guide_legend,
+    guides,
+    labs,
+    scale_fill_manual,
+    scale_linetype_manual,
+    scale_x_continuous,
+    scale_y_continuous,
+)
+
+from pkvpc.evaluation.checks.result import ObservedCurves, OutcomeCheck
+from pkvpc.evaluation.vpc import LEVELS
+from pkvpc.formatting import counted, plain
+from pkvpc.plots import bands as look
+from pkvpc.plots.scales import linear_axes, log_axis
+from pkvpc.plots.theme import BLUE, GREY
+from pkvpc.stats.events import round_times
+from pkvpc.stats.vpc import outside
+
+_TALLEST = 7.5
+
+
+def check(result: OutcomeCheck, *, height: float | None = None) -> ggplot:
+    """Draw the check of a category, a count or an event. `height` is in inches."""
+    if result.curves:
+        return _curves(result, result.curves, height)
+    return (_calibration if result.statistic == "calibration" else _binned)(result, height)
+
+
+def _binned(result: OutcomeCheck, height: float | None) -> ggplot:
+    """Draw shares, transitions or moments bin by bin, in a panel for each."""
+    bands = _labelled(result.shown, result)
+    tops = bands.groupby("stat")[["obs", "sim_hi"]].max().max(axis=1)
+    free = not result.are_shares or tops.min() < tops.max() / 4
+    facets, n_rows = _facets(bands, result, free_y=free)
+    drawn, n_panels = bands.dropna(subset="sim_hi"), bands.groupby(["stratum", "stat"]).ngroups
+    return (
+        ggplot(bands, aes("x", group="stat"))
+        + geom_rect(
+            aes(xmin="bin_lo", xmax="bin_hi", ymin="sim_lo", ymax="sim_hi", fill="band"), drawn
+        )
+        + look.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
+        + look.line(bands, aes(y="obs", linetype="line"), size=0.7)
+        + look.marks(bands, outside(bands))
+        + facets
+        + look.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_panels > 2)
+        + linear_axes(sparse=n_rows > 2)[1]
+        + expand_limits(y=0)
+        + scale_linetype_manual([look.DASHED])
+        + _dressed(result, height or _height(n_rows))
+    )
+
+
+def _curves(result: OutcomeCheck, observed: ObservedCurves, height: float | None) -> ggplot:
+    """Draw Kaplan-Meier curves or the mean number of events, above the numbers at risk."""
+    bands, steps, at_risk = (
+        _labelled(frame, result) for frame in (result.bands, observed.steps, observed.at_risk)
+    )
+    steps = steps[steps["x"] <= bands["x"].max()]
+    facets, n_rows = _facets(bands, result, free_y=False)
+    height = height or _height(n_rows, row=2.0)
+    breaks = _curve_breaks(pd.concat([bands[LEVELS], steps[["obs"]]]), result.are_shares, n_rows)
+    top = max(breaks[-1], bands["sim_hi"].max(), steps["obs"].max())
+    line = (top - breaks[0]) * 0.17 / max((height - 1.1) / n_rows - 0.5, 0.5)  # of text
+    times = at_risk["x"].unique()
+    return (
+        ggplot(bands.dropna(subset="sim_hi"), aes("x"))
+        + geom_rect(
+            pd.DataFrame({"x": [0.0]}),
+            xmin=-np.inf,
+            xmax=np.inf,
+            ymin=-np.inf,
+            ymax=breaks[0] - 0.4 * line,
+            fill="white",
+            inherit_aes=False,
+        )
+        + geom_hline(yintercept=breaks[0] - 0.4 * line, color=GREY, size=0.3)
+        + geom_ribbon(aes(ymin="sim_lo", ymax="sim_hi", fill="band"))
+        + geom_line(aes(y="sim_mid"), color=BLUE, size=0.4)
+        + geom_step(aes(y="obs", linetype="line"), steps, size=0.7)
+        + _censoring(steps[steps["censored"]])
+        + geom_text(aes(label="n"), at_risk.astype({"n": str}), y=breaks[0] - line, size=7)
+        + facets
+        + scale_x_continuous(
+            breaks=times,
+            labels=[plain(t) for t in times.tolist()],
+            minor_breaks=[],
+            expand=(0.06, 0),
+        )
+        + scale_y_continuous(
+            breaks=[breaks[0] - line, *breaks],
+            labels=["At risk", *map(plain, breaks)],
+            limits=(breaks[0] - 1.6 * line, top + 0.3 * line),
+            expand=(0, 0),
+        )
+        + scale_linetype_manual(["solid"])
+        + labs(x=result.x_label)
+        + _dressed(result, height)
+    )
+
+
+def _calibration(result: OutcomeCheck, height: float | None) -> ggplot:
+    """Draw what was observed in each group against what the model predicts for it."""
+    bands = _labelled(result.bands, result)
+    bands["x"] *= 100 if result.are_shares else 1
+    several = bands["stat"].nunique() > 1
+    n_rows, n_columns = look.grid(bands["stat"].nunique())
+    values = bands[["x", "obs", "sim_lo", "sim_hi"]]
+    wide = not result.are_shares and bool(0 < 30 * values.min(axis=None) < values.max(axis=None))
+    return (
+        ggplot(bands, aes("x"))
+        + geom_abline(color=GREY, size=0.4)
+        + geom_linerange(aes(ymin="sim_lo", ymax="sim_hi"), color=look.OUTER_FILL, size=3)
+        + look.marks(bands, outside(bands), size=2.2)
+        + (facet_wrap("title", ncol=n_columns, scales="free") if several else None)
+        + ([log_axis("x"), log_axis("y")] if wide else linear_axes(sparse=several))
+        + (None if wide else expand_limits(x=0, y=0))
+        + labs(x=f"Predicted {result.quantity}{', log scale' * wide}")
+        + _dressed(result, height or _height(n_rows, row=2.0), filled=False)
+    )
+
+
+def _labelled(frame: pd.DataFrame, result: OutcomeCheck) -> pd.DataFrame:
+    """With shares in percent, and the text of panels and legends."""
+    frame = look.in_panels(frame, result.panels)
+    if result.are_shares:
+        frame[frame.columns.intersection(LEVELS)] *= 100
+    titles = {
+        stat: result.panel_title(stat) for stat in result.titles if stat in set(frame["stat"])
+    }
+    return frame.assign(
+        title=pd.Categorical(frame["stat"].map(titles), list(dict.fromkeys(titles.values()))),
+        band=f"Simulated median and {plain(result.options.ci)}% band",
+        line="Observed",
+    )
+
+
+def _censoring(steps: pd.DataFrame) -> geom_point | None:
+    """Ticks, unless they would be so many as to hide the curves."""
+    few = 0 < len(steps) <= 150 * steps.groupby(["stratum", "stat"]).ngroups
+    return geom_point(aes(y="obs"), steps, shape="|", size=2, stroke=0.4) if few else None
+
+
+def _curve_breaks(values: pd.DataFrame, are_shares: bool, n_rows: int) -> list[float]:
+    """Round values from 0 upward; for shares, from 100 down past the lowest."""
+    most = 5 if n_rows < 3 else 3
+    if not are_shares:
+        return round_times(values.max(axis=None) or 1, most=most + 1).tolist()
+    drop = max(100 - values.min(axis=None), 1)
+    step = next(step for step in (0.5, 1, 2, 5, 10, 20, 25, 50) if step * most >= drop)
+    return [100.0 - step * n for n in range(math.ceil(drop / step), -1, -1)]
+
+
+def _facets(bands: pd.DataFrame, result: OutcomeCheck, *, free_y: bool) -> tuple[Any, int]:
+    """The panels, and the number of their rows."""
+    n_stats, n_strata = bands["title"].nunique(), len(result.panels)
+    scales: Any = "free_y" if free_y else "fixed"
+    if n_stats == 1:
+        n_rows, n_columns = look.grid(n_strata)
+        return facet_wrap("panel", ncol=n_columns) if result.strata_label else None, n_rows
+    if not result.strata_label:
+        n_rows, n_columns = look.grid(n_stats)
+        return facet_wrap("title", ncol=n_columns, scales=scales), n_rows
+    if n_strata > 4 >= n_stats and not free_y:
+        return facet_grid("panel", "title"), n_strata
+    return facet_grid("title", "panel", scales=scales), n_stats
+
+
+def _height(n_rows: int, row: float = 1.6) -> float:
+    return min(max(3.4, 1.2 + row * n_rows), _TALLEST)
+
+
+def _dressed(result: OutcomeCheck, height: float, *, filled: bool = True) -> list[Any]:
+    flags = look.simulation_flags(result.origin, result.n_replicates)
+    if n := sum(result.left_out.values()):
+        flags.append(f"{counted(n, result.unit)} left out of both sides.")
+    order = {name: guide_legend(order=n) for n, name in enumerate(["linetype", "fill", "color"], 1)}
+    return [
+        *[scale_fill_manual([look.OUTER_FILL])] * filled,
+        guides(**order),
+        labs(y=textwrap.fill(result.y_label, int(15 * (height - 1.1)), break_on_hyphens=False)),
+        look.band_theme(height),
+        *look.flagged(flags),
+    ]

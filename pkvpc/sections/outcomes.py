@@ -1,0 +1,187 @@
+"""The checks of categories, counts and events in a report: method, figures and findings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.blocks import Block, Figure, Heading, Paragraph, Ref
+from pkvpc.evaluation.checks.outcome import Discrete, Timed
+from pkvpc.evaluation.checks.result import OutcomeCheck
+from pkvpc.evaluation.vpc import UNVERIFIED, in_sentence
+from pkvpc.formatting import counted, first_few, listed, plain
+from pkvpc.plots.outcomes import check as plot
+from pkvpc.sections.parts import sentences
+from pkvpc.stats.binning import describe_bins
+from pkvpc.stats.vpc import outside
+
+_SUMMARY_HEIGHT = 2.8
+_KINDS = {
+    "categorical": "a category",
+    "markov": "a category that depends on the one before",
+    "count": "a count",
+    "tte": "the time to an event",
+    "rtte": "the times of repeated events",
+}
+_SETTINGS = {
+    Discrete: "The settings vpc.x, vpc.bins, vpc.stratify, vpc.levels and vpc.statistic change "
+    "what is drawn of categories and counts.",
+    Timed: "The settings vpc.stratify, vpc.events and vpc.statistic change the curves of events.",
+}
+
+
+def methods(results: Sequence[OutcomeCheck]) -> list[Block]:
+    """What each endpoint is, how it was simulated, and which settings change the checks."""
+    first, outcomes = results[0], dict.fromkeys(result.outcome for result in results)
+    ci = first.options.ci
+    how = (
+        "Categories, counts and events are checked by the statistics that suit them, in "
+        f"{counted(first.n_replicates, 'replicate')} of the study, {first.origin}."
+    )
+    band = (
+        f"A band holds the central {plain(ci)}% of one statistic across replicates, so even under "
+        f"the true model up to {plain(round(100 - ci, 6))}% of observed values lie outside their "
+        "bands, and neighbouring ones tend to do so together."
+    )
+    settings = dict.fromkeys(_SETTINGS[type(outcome)] for outcome in outcomes)
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for each in outcomes:
+        family = f" ({each.family})" if isinstance(each, Discrete) and each.family else ""
+        alike.setdefault((_KINDS[each.kind], family, each.method), []).append(each.measure.label)
+    kinds = (
+        f"{'Each of ' * (len(labels) > 1)}{'; '.join(labels)} is {kind}{family}. {method}"
+        for (kind, family, method), labels in alike.items()
+    )
+    return [
+        Paragraph(sentences(how, first.origin.why, band, *settings)),
+        *(Paragraph(text.strip()) for text in kinds),
+    ]
+
+
+def figures(results: Sequence[OutcomeCheck], *, headed: bool) -> list[Block]:
+    """Each check after its finding; if `headed`, under the name of its endpoint."""
+    blocks: list[Block] = []
+    for outcome in dict.fromkeys(result.outcome for result in results):
+        blocks += [Heading(outcome.measure.label)] if headed else []
+        for result in (each for each in results if each.outcome is outcome):
+            note = sentences(_key(result), *result.notes)
+            figure = Figure(result.name, plot(result), result.caption(), note, data=result.exported)
+            blocks += [Paragraph(["In ", Ref(f"fig-{result.name}"), _finding(result)]), figure]
+    return blocks
+
+
+def main_figure(result: OutcomeCheck) -> Figure | None:
+    """A check small enough for a one-page summary, unless it has too many panels."""
+    n_panels = result.shown.groupby(["stratum", "stat"]).ngroups
+    if n_panels > (3 if result.curves else 4):
+        return None
+    note = (
+        f"Observed values (black) and their {plain(result.options.ci)}% bands from "
+        f"{counted(result.n_replicates, 'replicate')} {result.origin}."
+        f"{f' {UNVERIFIED}' * result.origin.unverified}"
+    )
+    return Figure("vpc-summary", plot(result, height=_SUMMARY_HEIGHT), result.caption(), note)
+
+
+def _key(result: OutcomeCheck) -> str:
+    """What the figure's lines and bands are."""
+    used = counted(result.n, result.unit)
+    band = (
+        f"the central {plain(result.options.ci)}% of the same in "
+        f"{counted(result.n_replicates, 'replicate')} {result.origin}"
+    )
+    if result.statistic == "calibration":
+        return sentences(
+            _groups(result),
+            "Groups with nearly the same prediction are joined.",
+            f"Points: what was observed in each. Bars: {band}. Line: identity.",
+        )
+    shaded = f"Shaded band: {band}; thin blue line: its median."
+    if result.curves:
+        return sentences(_curves(result, used), shaded)
+    what = {
+        "mean": f"the mean and the variance of {used}",
+        "proportions": f"the share of each {'class' if result.is_classed else 'level'} in {used}",
+        "transitions": f"of {used} between a subject's successive observations, the share "
+        + (
+            "that reaches the second level among those that leave the first"
+            if "→" in "".join(result.titles.values())
+            else "that goes down, stays or goes up"
+        ),
+    }[result.statistic]
+    n_bins = result.bands.groupby(["stratum", "bin"]).ngroups
+    return sentences(
+        f"Dashed lines: {what}, bin by bin.",
+        "A transition counts at its later observation." * (result.statistic == "transitions"),
+        "The other shares are 100% less these." * (len(result.shown) < len(result.bands)),
+        shaded,
+        describe_bins(result.options, n_bins),
+    )
+
+
+def _curves(result: OutcomeCheck, used: str) -> str:
+    if result.statistic == "mean-events":
+        line = f"Black line: the Nelson–Aalen estimate from {used}."
+        return f"{line} At risk: the observed subjects still followed."
+    return sentences(
+        f"Black line: the Kaplan–Meier estimate from {used}; any ticks mark censoring.",
+        "The curve of event k runs from time 0, among the subjects with at least k − 1 events."
+        * (len(result.titles) > 1),
+        "At risk: the observed subjects still followed and without the event.",
+    )
+
+
+def _groups(result: OutcomeCheck) -> str:
+    used = counted(result.n, result.unit)
+    if isinstance(result.outcome, Timed):
+        return (
+            f"The follow-up of {used} is cut into five periods. These are ranked by the predicted "
+            "rate, and pooled into groups that expect equally many events."
+        )
+    return f"The {used} are ranked by their prediction, and cut into groups of equal size."
+
+
+def _finding(result: OutcomeCheck) -> str:
+    """How much of what was observed lies outside its band, and where."""
+    rows = result.shown.dropna(subset=["obs", "sim_mid"])
+    rows = rows[rows["x"] > 0] if result.curves else rows
+    beyond = outside(rows)
+    if result.curves:
+        several = rows.groupby(["stratum", "stat"]).ngroups > 1
+        subject = "curves lie {} their bands" if several else "curve lies {} its band"
+        if not beyond.any():
+            return f", the observed {subject.format('inside')} throughout."
+        share = f"{beyond.mean():.0%}" if beyond.mean() >= 0.01 else "under 1%"
+        text = f", the observed {subject.format('outside')} for {share} of the time"
+        return f"{text}: {first_few(_stretches(result, rows, beyond), 4)}."
+    total = counted(len(rows), "observed value")
+    if not beyond.any():
+        return f", none of the {total} lies outside its band."
+    n = int(beyond.sum())
+    text = (
+        f", {n} of the {total} {'lies outside its band' if n == 1 else 'lie outside their bands'}"
+    )
+    if result.statistic == "calibration":
+        return f"{text}."
+    places = dict.fromkeys(map(_rounded, np.sort(rows.loc[beyond, "x"])))
+    return f"{text}, at {in_sentence(result.x_label)} {first_few(places)}."
+
+
+def _stretches(result: OutcomeCheck, rows: pd.DataFrame, beyond: pd.Series) -> list[str]:
+    """Each curve's runs of times outside its band, the longest first."""
+    above = rows["obs"] > rows["sim_hi"]
+    keys = rows[["stratum", "stat"]].assign(beyond=beyond, above=above)
+    run = keys.ne(keys.shift()).any(axis=1).cumsum()
+    found = []
+    for _, own in rows[beyond].groupby(run[beyond]):
+        first, ends = own.iloc[0], dict.fromkeys(map(_rounded, own["x"].iloc[[0, -1]]))
+        curve = [result.panels[first["stratum"]]]
+        curve += [in_sentence(result.titles[first["stat"]])] if len(result.titles) > 1 else []
+        when = f"from {listed(ends, 'to')}" if len(ends) > 1 else f"at {listed(ends)}"
+        which = f" ({name})" if (name := ", ".join(filter(None, curve))) else ""
+        found.append((len(own), f"{'above' if above[own.index[0]] else 'below'} {when}{which}"))
+    return [text for _, text in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _rounded(x: float) -> str:
+    return plain(float(f"{x:.4g}"))

@@ -1,0 +1,88 @@
+"""The numbers behind the check of a category, a count or an event."""
+
+import pandas as pd
+
+from pkvpc.blocks import Table
+from pkvpc.evaluation.checks.result import OutcomeCheck
+from pkvpc.evaluation.vpc import LEVELS, in_sentence
+from pkvpc.formatting import counted, plain, significant
+from pkvpc.stats.vpc import outside
+from pkvpc.tables.cells import cells, span
+
+MOST_ROWS = 60
+
+
+def outcome_check(result: OutcomeCheck) -> Table | None:
+    """Each observed value beside its band. Of a long table, the values outside theirs, if any."""
+    rows = _rows(result)
+    n_rows, beyond = len(rows), outside(rows)
+    notes = [_key(result)]
+    if n_rows > MOST_ROWS:
+        rows, beyond = rows[beyond].head(MOST_ROWS), beyond[beyond].head(MOST_ROWS)
+        notes.append(
+            f"Of {counted(n_rows, 'value')}, only {'the first ' * (len(rows) == MOST_ROWS)}"
+            f"{len(rows)} outside their bands are listed; the CSV file has all."
+        )
+    if rows.empty:
+        return None
+    form = "{:.1f}".format if result.are_shares else significant
+    values = rows[LEVELS] * (100 if result.are_shares else 1)
+    observed = zip(cells(values["obs"], form), beyond, strict=True)
+    columns = _places(result, rows) | {
+        "Observed": [text + "*" * is_beyond for text, is_beyond in observed],
+        "Simulated median": cells(values["sim_mid"], form),
+        "Band": [span(a, b, form) for a, b in zip(values["sim_lo"], values["sim_hi"], strict=True)],
+    }
+    headings = [rows["stratum"].map(result.panels)] if result.strata_label else []
+    headings += [rows["stat"].map(result.panel_title)] if result.shown["stat"].nunique() > 1 else []
+    return Table(
+        name=result.name,
+        cells=pd.DataFrame(columns),
+        caption=result.caption("in numbers"),
+        notes=[" ".join(notes)],
+        align="l" + "r" * (len(columns) - 2) + "c",
+        groups=["; ".join(parts) for parts in zip(*headings, strict=True)],
+        data=result.exported,
+    )
+
+
+def _rows(result: OutcomeCheck) -> pd.DataFrame:
+    """In the order of the panels; of curves, at the times of the numbers at risk."""
+    rows = result.shown.dropna(subset=["obs", "sim_mid"], how="all")
+    if result.curves:
+        rows = rows[rows["x"].isin(result.curves.at_risk["x"])]
+    order = pd.DataFrame(
+        {
+            name: rows[name].map({key: n for n, key in enumerate(keys)})
+            for name, keys in (("stratum", result.panels), ("stat", result.titles))
+        }
+    )
+    return rows.loc[order.sort_values(["stratum", "stat"]).index]
+
+
+def _places(result: OutcomeCheck, rows: pd.DataFrame) -> dict[str, list[str]]:
+    if result.curves:
+        return {result.x_label: cells(rows["x"], plain), "At risk": cells(rows["n"], "{:,}")}
+    if result.statistic == "calibration":
+        size = "Time at risk" if result.unit == "subject" else "n"
+        return {
+            "Group": cells(rows["bin"], plain),
+            size: cells(rows["n"], "{:,.0f}"),
+            "Predicted": cells(100 * rows["x"], "{:.1f}")
+            if result.are_shares
+            else cells(rows["x"]),
+        }
+    ends = zip(rows["bin_lo"], rows["bin_hi"], strict=True)
+    return {"Bin": [span(*pair, plain) for pair in ends], "n": cells(rows["n"], "{:,.0f}")}
+
+
+def _key(result: OutcomeCheck) -> str:
+    binned = not result.curves and result.statistic != "calibration"
+    bins = f"Bins are of {in_sentence(result.x_label)}, closed on the {result.options.closed}. "
+    n = "those that leave the first level" if "→" in "".join(result.titles.values()) else ""
+    return (
+        f"Values: {result.quantity}. {bins * binned}"
+        f"{f'n: {result.unit}s in the bin. ' * (binned and not n)}"
+        f"{f'n: of the transitions in the bin, {n}. ' * bool(n)}"
+        f"Band: the central {plain(result.options.ci)}% across replicates. *: outside its band."
+    )
