@@ -12,6 +12,7 @@ import typer
 from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
 
 if TYPE_CHECKING:
+    from pkvpc.evaluation.checks import OutcomeCheck
     from pkvpc.evaluation.vpc import Vpc
 
 _FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "tiff")
@@ -143,7 +144,7 @@ def vpc(
     config: Config = None,
     parameters: Parameters = None,
 ) -> None:
-    """Make one VPC, prediction-corrected by default. Without -o or --csv, print its table."""
+    """Make the VPC that suits an endpoint. Without -o or --csv, print its table."""
     if (run and obs) or not (run or sim) or (data and not run):
         raise typer.BadParameter("give RUN (and --data), or else --obs and --sim.")
     if output and output.suffix.lower()[1:] not in _FIGURE_FORMATS:
@@ -151,7 +152,7 @@ def vpc(
     if output and csv and output.resolve() == csv.resolve():
         raise typer.BadParameter("-o and --csv name the same file.")
 
-    from pkvpc.evaluation.vpc import vpc as make_vpc
+    from pkvpc.evaluation.checks import vpc as make_vpc
     from pkvpc.jobs.named import check_file, named_output
     from pkvpc.jobs.spreadsheet import csv_bytes
     from pkvpc.settings.load import load_settings
@@ -184,7 +185,7 @@ def vpc(
         print(table.decode().replace("\r\n", "\n"), end="")
 
 
-def _figure(result: Vpc, kind: str, *, log_y: bool, points: bool) -> bytes:
+def _figure(result: Vpc | OutcomeCheck, kind: str, *, log_y: bool, points: bool) -> bytes:
     from pkvpc.plots.vpc import vpc as plot
 
     image = io.BytesIO()

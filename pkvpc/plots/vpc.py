@@ -25,11 +25,13 @@ from plotnine import (
     scale_size_manual,
 )
 
-from pkvpc.errors import DataError
+from pkvpc.errors import DataError, SettingsError
+from pkvpc.evaluation.checks import OutcomeCheck
 from pkvpc.evaluation.vpc import LEVELS, View, Vpc
 from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.formatting import counted, listed, plain
 from pkvpc.plots import bands as look
+from pkvpc.plots import outcomes
 from pkvpc.plots.scales import linear_axes, log_axis
 from pkvpc.plots.theme import BLUE, GREY, RED
 from pkvpc.settings.load import validate
@@ -41,7 +43,7 @@ _BAND = {"ymin": "sim_lo", "ymax": "sim_hi", "fill": "band"}
 
 
 def vpc(
-    result: Vpc,
+    result: Vpc | OutcomeCheck,
     *,
     log_y: bool = False,
     points: bool = True,
@@ -51,8 +53,14 @@ def vpc(
     """Draw a VPC in the units of measurement, with the observations if `points`.
 
     `style` replaces the option of that name. `height` is in inches; by default it grows with the
-    number of panels.
+    number of panels. The check of a category, a count or an event takes only `height`.
     """
+    if isinstance(result, OutcomeCheck):
+        if log_y or style:
+            raise SettingsError(
+                "A log axis and the styles are for continuous endpoints.", remedy="Leave them out."
+            )
+        return outcomes.check(result, height=height)
     style = validate(VpcOptions, {"style": style or result.options.style}).style
     views, points = [side.view(log_y=log_y) for side in result.sides], points or style == "scatter"
     bands = _in_panels(result, [view.bands for view in views])

@@ -149,6 +149,10 @@ def _measure(
     )
     restored = (line.isin(dropped) & (records["MDV"] == 0)).to_numpy()
     rows = np.flatnonzero(line.isin(own[endpoint.rows]) | restored)
+    present = None
+    if source.planned:
+        rows = source.planned[endpoint.code]
+        present = ~records["missed"].to_numpy()[rows]
     flagged = restored | line.isin(own[endpoint.blq]).to_numpy()
     n_missing, unexplained = 0, pd.Series(dtype=float)
     if has_data and not refusal:
@@ -180,7 +184,8 @@ def _measure(
             limit = _borne_out(suspected, source, rows, unexplained)
         if limit and flagged[rows].any() and not source.origin.by_engine and simulates_flags(run):
             limit = limit.doubted(_FLAGS_KNOWN)
-    return replace(measure_of(endpoint, rows), limit=limit, upper=upper, refusal=refusal)
+    measure = measure_of(endpoint, rows)
+    return replace(measure, limit=limit, upper=upper, refusal=refusal, present=present)
 
 
 def measure_of(endpoint: Endpoint, rows: Indices) -> Measure:

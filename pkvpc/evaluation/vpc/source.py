@@ -1,5 +1,6 @@
 """Whose simulations a run's predictive checks use: NONMEM's or the engine's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pkvpc.evaluation.vpc.wording import ENOUGH_REPLICATES
 from pkvpc.run import simulations as nonmem
 from pkvpc.run.restored import flags_read, unflagged
 from pkvpc.run.run import Run
+from pkvpc.stats.bins import Indices
 
 _WITHHELD = "The engine's simulations are withheld."
 _UNSUPPORTED = "The engine cannot simulate this run."
@@ -26,6 +28,8 @@ class Source:
     origin: Origin
     inputs: tuple[Path, ...] = ()
     thinning: str = ""
+    #: Each endpoint's rows by its code, where they include visits that dropouts ``missed``.
+    planned: Mapping[str, Indices] | None = None
 
 
 def choose_source(
@@ -105,9 +109,16 @@ def _from_nonmem(run: Run, found: nonmem.Simulations, why: str = "") -> Source:
 def _from_engine(run: Run, dropped: pd.DataFrame, why: str = "") -> Source:
     from pkvpc.evaluation.vpc.simulated import simulate
 
-    origin = engine_origin(run, why)
+    origin, thinning = engine_origin(run, why), ""
+    if any(endpoint.likelihood for endpoint in run.endpoints):
+        from pkvpc.evaluation.joint import ALONE, joint_simulations
+
+        joint = joint_simulations(run, origin.redraws)
+        if joint and joint.is_needed:
+            return Source(joint.records, joint, origin, (), joint.thinning, joint.simulator.rows)
+        thinning = "" if joint and not joint.simulator.refused else ALONE
     records, simulations = simulate(run, dropped)
-    return Source(records, simulations, replace(origin, redraws=simulations.redraws))
+    return Source(records, simulations, replace(origin, redraws=simulations.redraws), (), thinning)
 
 
 def engine_origin(run: Run, why: str = "") -> Origin:
