@@ -76,7 +76,7 @@ def _conditions(texts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _percentiles(values: Edges) -> Edges:
-    if not 0 < len(values) < 20 or not all(0 < value < 100 for value in values):
+    if not 0 < len({*values} - {50}) < 20 or not all(0 < value < 100 for value in values):
         raise ValueError("give a few numbers between 0 and 100, such as 5,50,95")
     return tuple(sorted({*values, 50.0}))
 

@@ -138,12 +138,12 @@ def _schwarz(plan: BinlessPlan, y: Floats) -> Floats:
         return np.zeros(len(plan.percentiles))
     y = y.clip(y[finite].min(), y[finite].max())
     x, known = plan.x[~np.isnan(y)], y[~np.isnan(y)]
-    scores = []
+    scores, noise = [], 1e-6 * np.abs(known - np.median(known)).mean()
     for percentile, curve in zip(plan.percentiles, plan.curves(y[None])[0].T, strict=True):
         drawn = np.isfinite(curve)
         residual = known - (np.interp(x, plan.knots[drawn], curve[drawn]) if drawn.any() else 0)
         loss = np.mean(residual * (percentile / 100 - (residual < 0)))
-        dimension = len(np.unique(x[np.abs(residual) <= 1e-4 * loss]))
+        dimension = len(np.unique(x[np.abs(residual) <= max(1e-4 * loss, noise)]))
         score = np.log(max(loss, 1e-300)) + dimension * np.log(len(x)) / (2 * len(x))
         # The criterion favours a curve through every extreme value, so two must lie beyond each.
         is_free = 2 * dimension > len(x) * min(percentile, 100 - percentile) / 100

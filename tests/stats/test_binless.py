@@ -95,3 +95,12 @@ def test_loess_equals_that_of_r():
     expected = [0.0109763063446, 0.3805087846657, 0.9709044519839, 0.3185219797895]
     np.testing.assert_allclose(fit.fitted[[0, 4, 9, 20]], expected, rtol=1e-9)
     assert fit.degrees_of_freedom == pytest.approx(4.612666938)
+
+
+def test_the_chosen_median_of_a_small_study_does_not_pass_through_every_value():
+    random = np.random.default_rng(1)
+    x = (np.array([1, 2, 4, 8]) + np.arange(20)[:, None] / 25).ravel()
+    y = 30 * np.exp(-0.3 * x.round()) * random.lognormal(0, 0.3, len(x))
+    plan = plan_binless(x, y, percentiles=[50])
+    curve = np.interp(x, plan.knots, plan.curves(y[None])[0, :, 0])
+    assert np.isclose(curve, y, rtol=1e-4).mean() < 0.2

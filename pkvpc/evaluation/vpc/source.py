@@ -17,6 +17,10 @@ from pkvpc.stats.bins import Indices
 
 _WITHHELD = "The engine's simulations are withheld."
 _UNSUPPORTED = "The engine cannot simulate this run."
+_UNTRUNCATED = (
+    "YLO or YUP truncates the model's likelihood, but not its simulations: give such a limit as "
+    "lloq or uloq, to leave the values past it out."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +140,11 @@ def engine_origin(run: Run, why: str = "") -> Origin:
             f"{_WITHHELD if differs else _UNSUPPORTED} {check.reason}",
             remedy="NONMEM's own simulations can serve instead.",
         )
+    is_truncated = not {"YLO", "YUP"}.isdisjoint(run.model.graph.variables)
     values = "" if run.fit.estimates is not None else " from the control stream's values"
     return Origin(
         f"simulated by pkvpc's engine{values} (seed {run.settings.simulation.seed})",
         by_engine=True,
         unverified=check.verdict == "unverified",
-        why=f"{check.reason} {why}".strip(),
+        why=" ".join(filter(None, [check.reason, why, _UNTRUNCATED * is_truncated])),
     )
