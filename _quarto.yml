@@ -5,6 +5,7 @@ project:
     - index.qmd
     - reports/*.qmd
     - docs/*.md
+    - docs/gallery.qmd
 
 website:
   title: pkvpc
@@ -14,7 +15,7 @@ website:
       - section: Reports
         contents: reports/*.qmd
       - section: Manual
-        contents: docs/*.md
+        contents: [docs/*.md, docs/gallery.qmd]
 
 format:
   html:

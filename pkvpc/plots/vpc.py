@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from plotnine import (
@@ -39,6 +39,7 @@ from pkvpc.settings.vpc import Style, VpcOptions
 from pkvpc.stats.vpc import outside
 
 _TALLEST = 6.8
+_SCALES: Any = (("fixed", "free_y"), ("free_x", "free"))
 _BAND = {"ymin": "sim_lo", "ymax": "sim_hi", "fill": "band"}
 
 
@@ -66,10 +67,11 @@ def vpc(
     bands = _in_panels(result, [view.bands for view in views])
     dots = _observations(_in_panels(result, [view.points for view in views])) if points else None
     n_rows = _grid(result, len(views))[0]
-    height = height or min(1.1 + 2.0 * n_rows, _TALLEST)
+    height = height or min(1.75 + 1.35 * n_rows, _TALLEST)
     under, over = {"ci": _ci, "percentile": _percentile, "scatter": _scatter}[style](result, bands)
     # A log axis keeps time linear where it can, so that a terminal phase is a straight line.
     root = result.has_early_detail and not log_y
+    free_y = not (log_y or result.uncorrected or result.shares_y_axis)
     return (
         ggplot(bands, aes("x", group="stat"))
         + under
@@ -77,8 +79,8 @@ def vpc(
         + _limits(result, views)
         + dots
         + over
-        + _frame(result, len(views), height, root=root)
-        + (log_axis("y") if log_y else linear_axes()[1])
+        + _frame(result, len(views), height, root=root, free_y=free_y)
+        + (log_axis("y") if log_y else linear_axes(sparse=n_rows > 1)[1])
         + look.y_title(result.y_label, height)
         + look.flagged(_flags(result, views[-1], points))
     )
@@ -106,7 +108,7 @@ def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
         + look.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
         + look.line(bands, aes(y="obs", linetype="line"), size=0.8)
         + look.marks(bands, outside(bands))
-        + _frame(result, 1, min(0.9 + 1.3 * _grid(result, 1)[0], _TALLEST))
+        + _frame(result, 1, 1.5 + 0.7 * _grid(result, 1)[0])
         + linear_axes(sparse=True)[1]
         + expand_limits(y=[0, 1])
         + scale_fill_manual([look.OUTER_FILL])
@@ -224,10 +226,12 @@ def _grid(result: Vpc, n_sides: int) -> tuple[int, int]:
     return -(-len(result.panels) // pairs), 2 * pairs
 
 
-def _frame(result: Vpc, n_sides: int, height: float, *, root: bool = False) -> list[Any]:
+def _frame(
+    result: Vpc, n_sides: int, height: float, *, root: bool = False, free_y: bool = False
+) -> list[Any]:
     """The panels, the x axis, the legend and the theme."""
     n_columns = _grid(result, n_sides)[1]
-    scales: Literal["fixed", "free_x"] = "fixed" if result.shares_x_axis else "free_x"
+    scales = _SCALES[not result.shares_x_axis][free_y]
     has_panels = result.options.stratify or n_sides > 1
     order = {"linetype": 1, "size": 1, "fill": 2, "color": 3}
     return [

@@ -83,7 +83,7 @@ def usable_rows(study: Study, measure: Measure) -> Indices:
 
 def discrepancies(study: Study, measure: Measure, simulated: Spool) -> Discrepancies:
     """From the replicates of a measure's `usable_rows`."""
-    if study.thinning:
+    if study.thinning and measure.present is not None:
         raise DataError(
             "Subjects drop out of the replicates by the model's own hazard, so those who stayed "
             "have no one simulated distribution to be ranked in.",

@@ -216,6 +216,12 @@ class Vpc(VpcStatistics):
         whole = ends["high"].max() - ends["low"].min()
         return bool((ends["high"] - ends["low"]).min() >= whole / 2)
 
+    @property
+    def shares_y_axis(self) -> bool:
+        """Whether each stratum would reach a quarter of the way up a linear axis that all share."""
+        tops = self.measured.groupby("stratum")["sim_hi"].max().abs()
+        return not tops.min() < tops.max() / 4
+
     def view(self, *, log_y: bool) -> View:
         """The bands, points and limits that a linear or a log axis shows."""
         low, high = (
