@@ -142,6 +142,7 @@ class ControlStream:
     file: Path
     text: str
     problems: tuple[Problem, ...]
+    first_line: int  # of `text` in `file`
 
 
 def read_control(path: Path) -> ControlStream:
@@ -169,7 +170,7 @@ def parse_control(text: str, *, file: Path, first_line: int = 1) -> ControlStrea
         Problem(number, heading.lines[0].code.strip(), tuple(group))
         for number, (heading, group) in enumerate(zip(headings, groups, strict=True), start=1)
     )
-    return ControlStream(file, text, tuple(problems))
+    return ControlStream(file, text, tuple(problems), first_line)
 
 
 def expand(word: str, names: Iterable[str]) -> str | None:
