@@ -27,12 +27,12 @@ _MARKS = {"Estimate": (RED, "solid"), "Median": ("black", "dotted"), "95% CI": (
 
 def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
     """A histogram for each `panel`, with a line for the estimate, the median and the interval."""
-    n_rows, n_columns = layout(bars["panel"].nunique(), 3)
+    n_rows, n_columns = layout(bars["panel"].nunique())
     colours, lines = ({name: style[n] for name, style in _MARKS.items()} for n in (0, 1))
     marks = marks.assign(
         mark=pd.Categorical(marks["mark"], list(_MARKS)).remove_unused_categories()
     )
-    wrapped: Any = labeller(cols=lambda label: textwrap.fill(label, 28))
+    wrapped: Any = labeller(cols=lambda label: textwrap.fill(label, 84 // n_columns))
     corners = aes(xmin="left", xmax="right", ymin=0, ymax="count")
     return (
         ggplot(bars)
@@ -43,6 +43,6 @@ def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
         + scale_linetype_manual(values=lines)
         + linear_axes(sparse=True)
         + labs(x="Value", y="Samples")
-        + report_theme(1.0 + 1.3 * n_rows)
+        + report_theme(1.0 + 1.2 * n_rows)
         + theme(axis_text=element_text(size=7))
     )

@@ -14,6 +14,7 @@ from pkvpc.sections.parts import section, sentences
 from pkvpc.tables import parameters as cells
 
 _TEXT_COLUMNS = ("Parameter", "Description", "Index", "Label", "Label from", "Form", "Meaning")
+_UPRIGHT = 115  # the characters that a row of an upright page holds
 _DETAILS = ["Description", "Index", "Shrinkage (%)"]
 
 
@@ -43,6 +44,7 @@ def parameters(run: Run) -> Iterator[Block]:
         align=_alignment(shown),
         groups=table["panel"].map(cells.PANELS).tolist(),
         data=(table.join(resampled.columns) if resampled else table).reset_index(),
+        landscape=resampled is not None and len(shown.to_string().partition("\n")[0]) > _UPRIGHT,
     )
 
 

@@ -16,7 +16,7 @@ from pkvpc.run.searches import Search, find_searches
 from pkvpc.sections.parts import introduced, section, sentences
 from pkvpc.tables import resampling as cells
 
-_MOST_PANELS = 15
+_MOST_PANELS = 20
 _TEXT_COLUMNS = ("Direction", "Effect", "Form", "Result")
 
 
@@ -212,7 +212,7 @@ def _numbered(searches: tuple[Search, ...]) -> list[tuple[str, Search]]:
 
 
 def _folder(file: Path | None) -> str:
-    return f"the folder {file.parent.name}" if file else "memory"
+    return f"the folder “{file.parent.name}”" if file else "memory"
 
 
 def _alignment(table: pd.DataFrame) -> str:
