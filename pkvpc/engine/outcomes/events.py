@@ -23,15 +23,20 @@ _FILLED = " Visits that the data lack are taken at the usual gap."
 
 @dataclass(frozen=True, eq=False)
 class AtRisk:
-    """The subjects with `events` among `records`, in order, each at risk from its `origin`.
+    """The subjects with `events` among `records`, in order.
 
-    `others` marks the records of categories, counts and measurements.
+    `others` marks the records of categories, counts and measurements. A design is `like` the study
+    that was observed in what an event means for those.
     """
 
     records: pd.DataFrame = field(repr=False)
     events: Events
-    origin: np.ndarray = field(repr=False)
     others: np.ndarray = field(repr=False)
+    like: "AtRisk | None" = None
+
+    @property
+    def origin(self) -> np.ndarray:
+        return self.events.origin
 
     @cached_property
     def last(self) -> np.ndarray:
@@ -67,6 +72,8 @@ class AtRisk:
     @cached_property
     def ends_study(self) -> bool:
         """Whether no subject is seen after an event, although others still are."""
+        if self.like:
+            return self.like.ends_study
         if self.events.repeated or not (self.others.any() and self.follow_up.cut.any()):
             return False
         latest = self.clock(self.records[self.others])[1].max()
@@ -75,7 +82,7 @@ class AtRisk:
     @property
     def seen_at_event(self) -> bool:
         """Whether the visit that finds the event has the other observations too."""
-        return self.events.since is None or bool((self._after_event == 0).any())
+        return self.events.since is None or bool(((self.like or self)._after_event == 0).any())
 
     def visits(self, records: pd.DataFrame, others: np.ndarray) -> Visits | None:
         """The other observations are visits too, unless one lies within an event's interval."""
@@ -92,7 +99,8 @@ class AtRisk:
         )
         own = self.clock(self.records.iloc[self.events.rows])
         subject, time = np.r_[own[0], seen.subject, subject[kept]], np.r_[own[1], since, time[kept]]
-        return visits(subject, time, self.follow_up.longest, gap[seen.subject])
+        longest = self.follow_up.longest
+        return visits(subject, time, longest, longest if self.like else gap[seen.subject])
 
     def described(self, records: pd.DataFrame, *, dosed: bool) -> TimeToEvent:
         """The outcome, with its subjects as positions among `records`."""

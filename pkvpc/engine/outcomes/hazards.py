@@ -11,7 +11,7 @@ from pkvpc.engine.outcomes.history import covariates
 from pkvpc.engine.outcomes.kinds import underivable
 from pkvpc.engine.outcomes.probe import Probe, Subjects
 from pkvpc.engine.outcomes.timeline import Timeline, neutral, with_ends
-from pkvpc.engine.outcomes.variant import ENDPOINT
+from pkvpc.engine.outcomes.variant import ENDPOINT, SKIPPED
 from pkvpc.engine.state import Method
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.formatting import plain
@@ -30,9 +30,17 @@ class Events:
     is_event: np.ndarray
     #: The items that make each a record of no event.
     censored: pd.DataFrame = field(repr=False)
+    #: For each subject, the TIME at which the risk begins.
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
     #: For each event that is known only to lie after an earlier TIME, that time.
     since: np.ndarray | None = None
     repeated: bool = False
+
+    def like(self, observed: "Events") -> "Events":
+        """These records as a design, with no event as yet, for events such as the `observed`."""
+        since = None if observed.since is None else np.zeros(0)
+        none = np.zeros_like(self.is_event)
+        return replace(self, is_event=none, since=since, repeated=observed.repeated)
 
 
 def find_events(probe: Probe, rows: np.ndarray) -> Events | None:
@@ -57,8 +65,17 @@ def find_events(probe: Probe, rows: np.ndarray) -> Events | None:
             is_event = ~(starts & falls) & (last | ~only_marks)
         censored[is_left & starts & falls] = tried[is_left & starts & falls]
         if not (is_left := is_left & ~(starts & falls)).any():
-            return Events(rows, is_event, censored, repeated=bool((is_event & ~last).any()))
+            events = Events(rows, is_event, censored, repeated=bool((is_event & ~last).any()))
+            return replace(events, origin=_origin(probe, events)[last])
     return None
+
+
+def _origin(probe: Probe, events: Events) -> np.ndarray:
+    """The first record's TIME, or 0 if records before that bring no risk."""
+    line = _timeline(probe, events)
+    zero = np.maximum(line.start, 0)
+    is_safe = (line.start >= 0).all() or (line.logs(zero[:, None], probe.subjects[0]) > -1e-6).all()
+    return zero if is_safe else line.start
 
 
 def _marks(probe: Probe, rows: np.ndarray) -> list[str]:
@@ -83,7 +100,8 @@ def _changes(probe: Probe, own: pd.DataFrame, rows: np.ndarray) -> Iterator[dict
 
 
 def _timeline(probe: Probe, events: Events) -> Timeline:
-    records, moved = with_ends(neutral(probe.engine, probe.records, events.rows, events.censored))
+    records = neutral(probe.engine, probe.records, events.rows, events.censored)
+    records, moved = with_ends(records, probe.records["TIME"].max())
     return Timeline(probe.logarithm.on(records), probe.values, moved[events.rows])
 
 
@@ -106,6 +124,7 @@ def checked(probe: Probe, events: Events) -> Events:
     if probe.engine.program.method != Method.NONE and (steps < 0).any():
         raise underivable(probe.engine.run, "TIME starts again within a subject")
     _check_columns(probe, events)
+    _check_clock(probe, events)
     since = None
     for subjects in probe.subjects:
         found = attempt(lambda subjects=subjects: _compare(probe, events, subjects))  # type: ignore[misc]
@@ -119,7 +138,7 @@ def checked(probe: Probe, events: Events) -> Events:
             cause = (
                 f"for ID {subject}, Y is not the density of the survival function that Y gives "
                 "without events. The two may have different hazards, or the hazard may depend on "
-                "earlier events or on the times of the records"
+                "earlier events"
             )
             raise underivable(probe.engine.run, cause, "Use one hazard in $DES and $ERROR")
         since = left if subjects is probe.subjects[0] else since
@@ -189,6 +208,19 @@ def _check_others(probe: Probe, events: Events, subjects: Subjects, y: np.ndarra
     without = engine.solve(probe.values, ["Y"], observed[others], etas=etas, mixture=mixture)
     if not np.allclose(without.results[0, 0], y[others], rtol=1e-3, atol=1e-6, equal_nan=True):
         raise underivable(probe.engine.run, "another endpoint depends on the records of its events")
+
+
+def _check_clock(probe: Probe, events: Events) -> None:
+    """``$PK`` sees the TIME at the end of an interval, so it would know when an event comes."""
+    if "TIME" not in inputs(probe.parts.pk):
+        return
+    line, time = _timeline(probe, events), probe.records["TIME"].to_numpy()[events.rows, None]
+    usual, engine = line.logs(time, probe.subjects[0]), line.engine
+    later = line.rows[engine.records[SKIPPED].to_numpy(dtype=bool)[line.rows]]
+    engine.schedule.items[later, engine.program.source.items.index("TIME")] = line.end.max()
+    if not np.allclose(line.logs(time, probe.subjects[0]), usual, rtol=0, atol=_AGREES):
+        cause = "the hazard depends on TIME in $PK, which is the time of the event that ends it"
+        raise underivable(engine.run, cause, "Use T in $DES")
 
 
 def _check_columns(probe: Probe, events: Events) -> None:

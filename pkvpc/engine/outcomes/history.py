@@ -95,6 +95,9 @@ def find_followers(
             line = records.loc[own & (column != forms["last"]), "line"].iloc[0]
             cause = f"{name} is the previous DV on most records, but not on data line {line:.0f}"
             raise underivable(engine.run, cause, "Keep the previous DV in a variable of the code")
+        if varies and own.sum() >= _ENOUGH and _sums_up(column, records[endpoint == number]):
+            cause = f"{name} is worked out from the observed values of DV"
+            raise underivable(engine.run, cause, f"Work out {name} in the code")
     return found
 
 
@@ -145,6 +148,26 @@ def _is_evidence(values: pd.Series, records: pd.DataFrame) -> bool:
 def _kappa(one: pd.Series, other: pd.Series) -> float:
     chance = (one.value_counts(normalize=True) * other.value_counts(normalize=True)).sum()
     return float(((one == other).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
+
+
+def _sums_up(column: pd.Series, rows: pd.DataFrame) -> bool:
+    """Whether it is a running total, extreme or mean of DV, or the time since DV last changed."""
+    column, subject, dv = column[rows.index], rows["subject"], rows["DV"]
+    by_subject, step = dv.groupby(subject), column.groupby(subject).diff()
+    later, last = step.notna(), by_subject.shift()
+    running = (
+        by_subject.cummax(),
+        by_subject.cummin(),
+        by_subject.cumsum() / (by_subject.cumcount() + 1),
+    )
+    if any(np.allclose(column[later], x.groupby(subject).shift()[later], 1e-3) for x in running):
+        return True
+    steps = step[later].round(6).groupby(last)
+    if steps.nunique().max() == 1 and steps.first().nunique() > 1 and 3 * len(steps) <= later.sum():
+        return True
+    changed = by_subject.diff().groupby(subject).shift().dropna() != 0
+    rises = step[changed.index] > 0
+    return bool(min(changed.sum(), (~changed).sum()) >= _ENOUGH / 2 and (rises != changed).all())
 
 
 def _check_doses(engine: Engine, records: pd.DataFrame, last: pd.Series, number: int) -> None:

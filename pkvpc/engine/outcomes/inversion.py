@@ -139,16 +139,15 @@ class Frailty:
 
     typical: np.ndarray = field(repr=False)
     slopes: np.ndarray = field(repr=False)
+    #: The positions of the subjects at risk among all.
+    members: np.ndarray = field(repr=False)
 
     def factor(self, etas: np.ndarray) -> np.ndarray:
-        return np.exp(np.einsum("ij,ij->i", self.slopes, etas))
+        return np.exp(np.einsum("ij,ij->i", self.slopes, etas[self.members]))
 
 
 def frailty(inverter: Inverter, drawn: np.ndarray, members: np.ndarray) -> Frailty | None:
-    """The hazards in a form that needs no solver, if they have it at several `drawn` ETAs.
-
-    `members` are the positions of the subjects at risk among all.
-    """
+    """The hazards in a form that needs no solver, if they have it at several `drawn` ETAs."""
 
     def totals(etas: np.ndarray | None) -> np.ndarray:
         at = inverter.origin[:, None] + inverter.times
@@ -161,9 +160,9 @@ def frailty(inverter: Inverter, drawn: np.ndarray, members: np.ndarray) -> Frail
             unit[:, k] = size = np.abs(drawn[:, k]).mean()
             with np.errstate(all="ignore"):
                 slopes[:, k] = np.nan_to_num(np.log(totals(unit)[:, -1] / typical[:, -1]) / size)
-        found = Frailty(typical, slopes)
+        found = Frailty(typical, slopes, members)
         for etas in (2 * drawn, -2 * drawn) if drawn.any() else ():
-            expected = typical * found.factor(etas[members])[:, None]
+            expected = typical * found.factor(etas)[:, None]
             true = totals(etas).clip(max=600)
             if not np.allclose(expected.clip(max=600), true, rtol=1e-4, atol=1e-6):
                 return None

@@ -1,5 +1,6 @@
 """What a likelihood endpoint turns out to be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -47,6 +48,16 @@ class TimeToEvent:
     #: How it is simulated, for a caption.
     method: str
     kind: Literal["event"] = "event"
+
+    def lines(self, studies: Sequence[Histories]) -> tuple[np.ndarray, ...]:
+        """Study, subject, TIME and DV of each event, and of each end of follow-up without one."""
+        found = []
+        for number, study in enumerate(studies):
+            ends = np.flatnonzero(self.repeated | (study.n_events == 0))
+            subject, time = np.r_[study.subject, ends], np.r_[study.time, study.end[ends]]
+            dv = 1.0 * (np.arange(len(subject)) < len(study.time))
+            found.append((np.full(len(dv), number), subject, time + self.origin[subject], dv))
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
 Outcome = Discrete | TimeToEvent

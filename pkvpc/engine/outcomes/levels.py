@@ -131,7 +131,9 @@ def _family(table: _Table) -> str:
         return ""
     if np.allclose(first, -logs[:, 0], rtol=1e-6) and np.allclose(first, 2 * second, rtol=1e-5):
         return "Poisson"
-    if not np.allclose(a, -np.expm1(logs[:, 0] * a / first), rtol=1e-5, atol=1e-7):
+    # They sum to one if log P(0) = (1 + b/a) log(1 - a), which has few digits near a = 0 and 1.
+    whole = np.isclose(logs[:, 0], first * np.where(abs(a) < 1e-9, -1, np.log1p(-a) / a), 1e-5, 0)
+    if not (whole | ((a > 0.99) & np.isclose(a, -np.expm1(logs[:, 0] * a / first), 0, 1e-9))).all():
         return ""
     if (a > -1e-7).all():
         return "negative binomial"

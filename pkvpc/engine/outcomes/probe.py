@@ -1,7 +1,7 @@
 """The likelihood of outcomes other than the observed ones, given each subject's history."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,8 +35,11 @@ class Probe:
         """The typical subjects, and one draw of them, which is always the same."""
         random, engine = np.random.default_rng(0), self.engine
         root = lower_root(self.values.omega[: engine.n_etas, : engine.n_etas], "OMEGA")
-        etas = random.standard_normal((engine.n_subjects, engine.n_etas)) @ root.T
+        etas = random.standard_normal((self.records["subject"].nunique(), engine.n_etas)) @ root.T
         return (None, None), (etas, 1 + random.integers(engine.n_subpopulations, size=len(etas)))
+
+    def on(self, records: pd.DataFrame) -> "Probe":
+        return replace(self, records=records)
 
     def logs(
         self,
@@ -52,8 +55,9 @@ class Probe:
     def totals(
         self, rows: np.ndarray, start: float, highest: float, subjects: Subjects
     ) -> np.ndarray:
-        """The sum of the probabilities of the counts from `start` on."""
-        trials = code("TARGET_ = 3") + summing(self.parts, start, highest)
+        """The sum of the probabilities of the counts from `start` on, the observed one too."""
+        beyond = when("SEEN_ > DRAWN_", self.parts.tried("SEEN_") + code("SUM_ = SUM_ + P_"))
+        trials = code("TARGET_ = 3") + summing(self.parts, start, highest) + beyond
         return self._run(trials, ["#SUM"], rows, subjects)[0]
 
     @cached_property

@@ -21,9 +21,12 @@ from pkvpc.engine.outcomes.probe import Probe
 from pkvpc.engine.outcomes.variant import ENDPOINT, Variant, variant
 from pkvpc.engine.values import final_values
 from pkvpc.errors import PkvpcError, attempt
+from pkvpc.formatting import plain
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.restored import unflagged
 from pkvpc.run.run import Run
+
+_BY_CHANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,10 @@ class Recognised:
     @property
     def continuous(self) -> list[int]:
         return [n for n, each in enumerate(self.endpoints, 1) if not each.likelihood]
+
+    def valued(self, records: pd.DataFrame) -> np.ndarray:
+        """Marks the records on which a category, a count or a measurement is simulated."""
+        return records[ENDPOINT].isin([*self.continuous, *self.discrete]).to_numpy()
 
     def marked(self, records: pd.DataFrame) -> pd.DataFrame:
         """`records`, which have each one's endpoint, with the other columns that the code needs."""
@@ -115,9 +122,9 @@ def recognise(run: Run) -> Recognised:
         marked = _marked(records, endpoints, followers)
         return Probe(engine, take_apart(engine, followers), marked, values)
 
-    plain, events, refused, followers = probe([]), {}, dict[int, PkvpcError](), list[Follower]()
+    bare, events, refused, followers = probe([]), {}, dict[int, PkvpcError](), list[Follower]()
     for number, endpoint in enumerate(endpoints, 1):
-        found = _events(plain, places[number]) if endpoint.likelihood else None
+        found = _events(bare, places[number]) if endpoint.likelihood else None
         if found is None:
             following = find_followers(engine, observed, number, is_discrete=endpoint.likelihood)
             followers += [x for x in following if x.item not in {y.item for y in followers}]
@@ -126,7 +133,7 @@ def recognise(run: Run) -> Recognised:
         else:
             events[number] = found
     result = Recognised(
-        endpoints, probe(followers) if followers else plain, followers, events=events
+        endpoints, probe(followers) if followers else bare, followers, events=events
     )
     for number, endpoint in enumerate(endpoints, 1):
         if endpoint.likelihood and number not in events:
@@ -144,6 +151,8 @@ def _events(probe: Probe, rows: np.ndarray) -> Events | PkvpcError | None:
 def _add_discrete(known: Recognised, number: int, rows: np.ndarray) -> None:
     probe = known.probe
     derived = attempt(lambda: recognise_discrete(probe, rows))
+    if probe.parts.own or not isinstance(derived, PkvpcError):
+        _check_not_final(probe, rows)
     outcome = None if isinstance(derived, PkvpcError) else derived[0]
     if probe.parts.own:
         alone = replace(known, own={number}, rules={})
@@ -156,6 +165,20 @@ def _add_discrete(known: Recognised, number: int, rows: np.ndarray) -> None:
         raise derived
     check_tables(probe.engine, known.followers, number, derived[0].levels)
     known.discrete[number], known.rules[number] = derived
+
+
+def _check_not_final(probe: Probe, rows: np.ndarray) -> None:
+    """A value that ends the records, as death does, leaves the later visits unknown."""
+    own = probe.records.iloc[rows]
+    place = own.groupby("subject").cumcount()
+    own = own[place < place.max()]
+    is_last = ~probe.records["subject"].iloc[rows].duplicated(keep="last")[own.index]
+    counts = is_last.groupby(own["DV"]).agg(["all", "size"])
+    final = counts.index[counts["all"] & (is_last.mean() ** counts["size"] < _BY_CHANCE)]
+    for value in final:
+        cause = f"the records end where DV is {plain(float(value))}, so later visits are unknown"
+        remedy = "Keep the planned visits in the data, or write Y as a survival function of TIME"
+        raise underivable(probe.engine.run, cause, remedy)
 
 
 def _without_dependents(known: Recognised) -> Recognised:

@@ -88,15 +88,10 @@ def neutral(
     return records.assign(**{SKIPPED: skipped}, EVID=records["EVID"].mask(resets, 2))
 
 
-def with_ends(
-    records: pd.DataFrame, end: pd.Series | None = None
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """With a last record for each subject, at its `end` if that is later; and the new positions.
-
-    Without `end`, it is the longest follow-up. Covariates keep their last values.
-    """
+def with_ends(records: pd.DataFrame, end: pd.Series | float) -> tuple[pd.DataFrame, np.ndarray]:
+    """With a last record for each subject, at its `end` if that is later; and the new positions."""
     last = records.drop_duplicates("subject", keep="last")
-    time = records["TIME"].max() if end is None else last["subject"].map(end)
+    time = last["subject"].map(end) if isinstance(end, pd.Series) else end
     blank = dict.fromkeys(last.columns.intersection([*_DOSE_ITEMS, ENDPOINT]), 0)
     ends = last.assign(**blank, **{SKIPPED: True}, EVID=2, MDV=1, TIME=np.fmax(last["TIME"], time))
     return inserted(records.assign(**{SKIPPED: records.get(SKIPPED, False)}), ends)
