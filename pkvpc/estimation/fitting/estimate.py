@@ -82,7 +82,7 @@ def estimate(
 
 def unfitted(control: ControlStream, problem: int, data: Path | None = None) -> Run:
     """One problem of a control stream as a run without results, whatever files lie beside it."""
-    return Run(
+    run = Run(
         files=_NOWHERE,
         settings=Settings(),
         listing=None,
@@ -92,6 +92,11 @@ def unfitted(control: ControlStream, problem: int, data: Path | None = None) -> 
         config=None,
         overrides={},
     )
+    if not control.problems[0].first("DES"):
+        return run
+    # The engine tries its solver's tolerance at a run's estimates: here, at the initial ones.
+    initial = pd.Series({each.name: each.initial for each in run.model.parameters}, dtype=float)
+    return replace(run, fit=replace(run.fit, estimates=initial.fillna(0).to_frame("estimate")))
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,7 @@
 """The search for the minimum, and the test of whether it was found.
 
 A point is a minimum if the Hessian from differences of the gradient leaves nothing to gain there,
-and no subject has more probable ETAs elsewhere. A search that fails or ends at a boundary has
+and ETAs from other starts do no better. A search that fails or ends at a boundary has
 often taken a wrong turn, so it is made again by another way, and the better of the two is kept.
 """
 
@@ -15,8 +15,8 @@ from pkvpc.estimation.fitting.walk import ENOUGH, Walk, Watcher
 
 Ending = Literal["converged", "evaluations", "stalled", "infinite"]
 
-_RESTARTS = 4  # of the search for the ETAs
 _MAX_ROUNDS = 12
+_MAX_SLIDES = 3
 _NOISE = 0.01  # a gain that is accepted once no step can realise it; 0.1 standard errors
 
 
@@ -42,15 +42,16 @@ def search(
 ) -> Search | None:
     """Minimise with about `limit` evaluations at most. None if no point with a value is found."""
     walk = Walk.starting(surface, start, limit, watch)
-    if not walk.iterations:
-        walk.slide(until_finite=True)
+    for _ in range(_MAX_SLIDES):
+        if walk.is_far and not walk.is_spent:
+            walk.slide(while_far=True)
     if not walk.iterations:
         return None
     first = _settled(walk)
     if walk.is_spent or (first.ending == "converged" and not first.boundary):
         return first
     walk = Walk.starting(surface, first.iterations[0], limit, watch)
-    walk.slide()
+    walk.slide(while_far=False)
     if not walk.iterations:
         return first
     second = _settled(walk)
@@ -72,12 +73,9 @@ def _rounds(walk: Walk) -> tuple[Ending, float]:
         is_blocked = walk.met_infinity
         if walk.is_spent:
             return "evaluations", np.nan
-        if walk.surface.has_modes:
-            deepest = walk.place(walk.here.x, restarts=_RESTARTS)
-            if ENOUGH < abs(deepest.point.ofv - walk.here.point.ofv) < np.inf:
-                walk.move(deepest)
-                hessian, gain = None, np.nan
-                continue
+        if walk.try_other_etas():
+            hessian, gain = None, np.nan
+            continue
         stalls = stalls + 1 if before - walk.here.point.ofv < ENOUGH / 10 else 0
         hessian = walk.curvature()
         gain = np.nan if hessian is None else walk.here.gain(hessian)

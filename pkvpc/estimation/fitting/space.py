@@ -92,10 +92,6 @@ class Space:
             np.flatnonzero(below ^ above),
             np.flatnonzero(below & above),
         )
-        #: A move in each coordinate of about the parameter's own size, or else 1.
-        self.scale = np.ones(len(own))
-        sizes = abs(self.initial[self._open])
-        self.scale[self._open] = np.where(sizes > 0, np.minimum(sizes, 1), 1)
         self._bound = np.where(below, self._lower, self._upper)[self._one_sided]
 
     def values(self, free: np.ndarray) -> Values:
@@ -143,6 +139,13 @@ class Space:
             np.linalg.eigvalsh(block.matrix(free))[0] > 0 for block in self._blocks
         )
         return free if is_inside else self.natural(self.coordinates(free))[0]
+
+    def sizes(self, free: np.ndarray) -> np.ndarray:
+        """The move in each coordinate that changes a parameter by about its own size."""
+        sizes, initial = np.ones(len(free)), abs(self.initial[self._open])
+        own = np.maximum(abs(free[self._open]), np.where(initial > 0, initial, 1))
+        sizes[self._open] = own / np.maximum(initial, 1)
+        return sizes
 
     def room(self, free: np.ndarray) -> np.ndarray:
         """How far each parameter can move alone, and no more than its own size or 1."""

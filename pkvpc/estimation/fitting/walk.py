@@ -21,6 +21,7 @@ _GAIN = 1e-5  # that a round may leave
 _MAX_REFUSED = 8  # steps in a row, each a quarter as long as the one before
 _DIFFERENCE = 1e-3  # in scaled coordinates
 _FLAT = 1e-3  # the least curvature that is taken as known, in scaled coordinates
+_STEEP = 1.0  # the slope, for each observation, by a parameter's logarithm
 _LOST = 1500.0  # about -2 log of the smallest number: what a subject without a likelihood counts
 
 
@@ -77,10 +78,21 @@ class Walk:
     def is_spent(self) -> bool:
         return self.surface.evaluations >= self.limit
 
-    def place(self, x: np.ndarray, *, restarts: int = 0) -> Place:
+    @property
+    def is_far(self) -> bool:
+        """Whether a subject has no likelihood, or the model misses the data by many SDs."""
+        slope = abs(self.here.gradient * self._sizes).max()
+        n = len(self.surface.objective.observations.rows)
+        return self.here.point.ofv == np.inf or slope > _STEEP * n
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        return self.surface.space.sizes(self.here.point.free)
+
+    def place(self, x: np.ndarray) -> Place:
         """The search for the ETAs starts from those here."""
         free, jacobian = self.surface.space.natural(x)
-        point = self.surface.at(free, self.here.point, restarts=restarts)
+        point = self.surface.at(free, self.here.point)
         self.met_infinity = point.ofv == np.inf
         return _placed(x, point, jacobian)
 
@@ -90,6 +102,12 @@ class Walk:
             self.iterations.append(place.point)
             if self.watch:
                 self.watch(len(self.iterations) - 1, place.point.ofv)
+
+    def try_other_etas(self) -> bool:
+        """Move to ETAs of another mode, if there are better ones, and say whether there were."""
+        if point := self.surface.with_other_etas(self.here.point, ENOUGH):
+            self.move(_placed(self.here.x, point, self.surface.space.natural(self.here.x)[1]))
+        return point is not None
 
     def descend(self, known: np.ndarray | None) -> None:
         """One round within a trust region. `known` is the Hessian here, if that was computed."""
@@ -130,12 +148,12 @@ class Walk:
             options={"gtol": 1e-12, "eta": 1e-4, "maxiter": 20 + 5 * len(scale)},
         )
 
-    def slide(self, *, until_finite: bool = False) -> None:
-        """Come near a minimum by line searches, in steps relative to the initial values.
+    def slide(self, *, while_far: bool) -> None:
+        """Come near a minimum by line searches, in steps relative to the parameters' sizes.
 
         The subjects that have a likelihood lead the way to where the others have one too.
         """
-        origin, scale = self.here.x, self.surface.space.scale
+        origin, scale = self.here.x, self._sizes
         seen = {np.zeros(len(scale)).tobytes(): self.here}
         lost = _LOST + np.max(self.here.point.subject_ofv, where=self.here.point.known, initial=0)
 
@@ -147,10 +165,10 @@ class Walk:
 
         def after_step(z: np.ndarray) -> None:
             place = seen[z.tobytes()]
-            if place.point.known.sum() < self.here.point.known.sum() and not until_finite:
+            if place.point.known.sum() < self.here.point.known.sum():
                 raise StopIteration
             self.move(place)
-            if self.is_spent or (until_finite and place.point.ofv < np.inf):
+            if self.is_spent or (while_far and not self.is_far):
                 raise StopIteration
 
         options = {"maxcor": 30, "ftol": 1e-7, "maxiter": 20 + 5 * len(scale)}

@@ -1,0 +1,112 @@
+"""Fits of real control streams from their own initial values, against NONMEM's."""
+
+import csv
+import signal
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import pkvpc
+from tests.shared import CORPUS, needs_shared
+
+pytestmark = needs_shared
+CPU_SECONDS = 300  # for each run; one that takes longer is a miss
+CLASSICAL = ("FO", "FOCE", "FOCEI", "LAPLACE")
+
+
+def successful_runs():
+    """Smallest first, and differential equations last."""
+    with (CORPUS / "index.csv").open(encoding="utf-8", newline="") as index:
+        rows = [
+            row
+            for row in csv.DictReader(index)
+            if "pred" in row["checks"].split()
+            and row["minimization"] == "successful"
+            and row["methods"].split()[-1] in CLASSICAL
+        ]
+    return sorted(
+        rows, key=lambda row: (row["advan"] in ("ADVAN6", "ADVAN13"), int(row["n_observations"]))
+    )
+
+
+def both_fits(row, folder):
+    """pkvpc's run and NONMEM's, of the control stream that the listing shows."""
+    theirs = pkvpc.load(CORPUS / row["listing"], data=CORPUS / row["data"])
+    folder.mkdir(exist_ok=True)
+    (folder / "model.mod").write_text(theirs.control.text, encoding="utf-8")
+    method = "laplacei" if row["methods"] == "ITS LAPLACE" else None
+    options = {"data": CORPUS / row["data"], "method": method, "jobs": 1}
+    return pkvpc.fit(folder / "model.mod", folder / "run", **options), theirs
+
+
+def errors_agree(ours, theirs):
+    """For each of NONMEM's standard errors, whether pkvpc has one within 10%."""
+    given = theirs.fit.estimates["se"].dropna()
+    return (abs(ours.fit.estimates["se"].reindex(given.index) / given - 1) <= 0.1).tolist()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pharmpy/src/pharmpy/internals/example_models/pheno.mod",  # FOCE-I, sandwich
+        "THEO-FO.CTL",  # FO, BLOCK, G and H in a table
+        "supp1/402.ctl",  # MATRIX=R, synonyms in a table
+    ],
+)
+def test_a_fit_gives_nonmems_estimates_errors_and_tables(name, tmp_path):
+    (row,) = (row for row in successful_runs() if row["run"].endswith(name))
+    ours, theirs = both_fits(row, tmp_path)
+    assert (ours.fit.minimization, ours.made_by, ours.mismatches) == ("successful", "pkvpc", ())
+    assert ours.fit.ofv == pytest.approx(theirs.fit.ofv, abs=0.002)
+    mine, given = ours.fit.estimates, theirs.fit.estimates
+    assert mine["fixed"].equals(given["fixed"])
+    assert (abs(mine["estimate"] - given["estimate"]) / given["se"]).max() < 0.02
+    np.testing.assert_allclose(mine["se"], given["se"], rtol=0.01)
+    np.testing.assert_allclose(ours.fit.correlation, theirs.fit.correlation, atol=0.02)
+    assert theirs.tables.usable
+    for table, expected in zip(ours.tables.usable, theirs.tables.usable, strict=True):
+        assert list(table.frame) == list(expected.frame)
+        for label in expected.frame.columns.difference(["NPD", "NPDE"]):
+            column = expected.frame[label]
+            slack = 0.01 * column.std() + 1e-6
+            np.testing.assert_allclose(table.frame[label], column, 0.01, slack, err_msg=label)
+
+
+@contextmanager
+def cpu_limit(seconds):
+    def expire(*_):
+        raise TimeoutError
+
+    usual = signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, usual)
+
+
+@pytest.mark.sweep
+@pytest.mark.skipif(not hasattr(signal, "SIGPROF"), reason="there is no timer of CPU time")
+def test_nine_in_ten_runs_reach_nonmems_optimum_and_standard_errors(tmp_path):
+    reached, agreeing = [], []
+    for number, row in enumerate(successful_runs()):
+        started = time.process_time()
+        try:
+            with cpu_limit(CPU_SECONDS):
+                ours, theirs = both_fits(row, tmp_path / str(number))
+        except (TimeoutError, pkvpc.PkvpcError) as error:
+            above, outcome = np.inf, repr(error)
+        else:
+            above = ours.fit.step.ofv - theirs.fit.step.ofv
+            errors = errors_agree(ours, theirs) if abs(above) <= 0.1 else []
+            outcome = f"{ours.fit.minimization}, errors {sum(errors)}/{len(errors)}"
+            agreeing += errors
+        reached.append(above <= 0.1)
+        seconds = time.process_time() - started
+        print(f"{above:+10.3f} {seconds:6.1f} s  {outcome}  {row['run']}", flush=True)
+    print(f"OFV {sum(reached)}/{len(reached)}, errors {sum(agreeing)}/{len(agreeing)}")
+    assert np.mean(reached) >= 0.9
+    assert np.mean(agreeing) >= 0.9
