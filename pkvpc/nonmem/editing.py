@@ -10,9 +10,9 @@ class Edits:
     """Changes that pile up. Throughout, records and line numbers are those of `control`."""
 
     def __init__(self, control: ControlStream) -> None:
-        self._file = control.file
+        self._file, self._first = control.file, control.first_line
         #: What now stands for each line.
-        self._lines = {n: [line] for n, line in enumerate(control.text.split("\n"), start=1)}
+        self._lines = {n: [line] for n, line in enumerate(control.text.split("\n"), self._first)}
 
     @property
     def text(self) -> str:
@@ -20,7 +20,7 @@ class Edits:
 
     @property
     def control(self) -> ControlStream:
-        return parse_control(self.text, file=self._file)
+        return parse_control(self.text, file=self._file, first_line=self._first)
 
     def remove(self, records: Iterable[Record]) -> None:
         self._lines |= {line.number: [] for record in records for line in record.lines}
@@ -42,7 +42,7 @@ class Edits:
         """Write `new` for `old`, which is `option`'s key or value, or the word after it."""
         word = re.compile(rf"(?<![^\s=,\"']){re.escape(old)}(?![^\s=,;\"'])")
         key = rf"(?<![\w$]){re.escape(option.key)}\b" if old != option.key else ""
-        for number in range(option.line, len(self._lines) + 1):
+        for number in range(option.line, self._first + len(self._lines)):
             line = self._lines[number][0]
             start = after.end() if number == option.line and (after := re.search(key, line)) else 0
             if (found := word.search(line, start)) and ";" not in line[start : found.start()]:
