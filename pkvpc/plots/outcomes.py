@@ -1,7 +1,6 @@
 """Checks of categories, counts and events: what was observed, over the band that is expected."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from plotnine import (
     facet_grid,
     facet_wrap,
     geom_abline,
+    geom_blank,
     geom_hline,
     geom_line,
     geom_linerange,
@@ -66,7 +66,7 @@ def _binned(result: OutcomeCheck, height: float | None) -> ggplot:
         + look.marks(bands, outside(bands))
         + facets
         + look.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_panels > 2)
-        + linear_axes(sparse=n_rows > 2)[1]
+        + (_share_axis(n_rows) if result.are_shares else linear_axes(sparse=n_rows > 2)[1])
         + expand_limits(y=0)
         + scale_linetype_manual([look.DASHED])
         + _dressed(result, height or _height(n_rows))
@@ -129,6 +129,9 @@ def _calibration(result: OutcomeCheck, height: float | None) -> ggplot:
     n_rows, n_columns = look.grid(bands["stat"].nunique())
     values = bands[["x", "obs", "sim_lo", "sim_hi"]]
     wide = not result.are_shares and bool(0 < 30 * values.min(axis=None) < values.max(axis=None))
+    # Both axes get the same range, so that the identity is the diagonal.
+    corners = bands.melt("title", values.columns.tolist(), value_name="end").dropna()
+    corners = pd.concat([corners.assign(x=corners["end"]), *[corners.assign(x=0.0)] * (not wide)])
     return (
         ggplot(bands, aes("x"))
         + geom_abline(color=GREY, size=0.4)
@@ -136,7 +139,7 @@ def _calibration(result: OutcomeCheck, height: float | None) -> ggplot:
         + look.marks(bands, outside(bands), size=2.2)
         + (facet_wrap("title", ncol=n_columns, scales="free") if several else None)
         + ([log_axis("x"), log_axis("y")] if wide else linear_axes(sparse=several))
-        + (None if wide else expand_limits(x=0, y=0))
+        + geom_blank(aes(y="x"), corners)
         + labs(x=f"Predicted {result.quantity}{', log scale' * wide}")
         + _dressed(result, height or _height(n_rows, row=2.0), filled=False)
     )
@@ -155,6 +158,20 @@ def _labelled(frame: pd.DataFrame, result: OutcomeCheck) -> pd.DataFrame:
         band=f"Simulated median and {plain(result.options.ci)}% band",
         line="Observed",
     )
+
+
+def _share_axis(n_rows: int) -> Any:
+    """Where the shares come near 100%, the axis has that mark."""
+    usual = linear_axes(sparse=n_rows > 2)[1]
+
+    def breaks(limits: tuple[float, float]) -> list[float]:
+        return (
+            list(range(0, 101, 50 if n_rows > 2 else 25))
+            if limits[1] > 80
+            else usual.breaks(limits)
+        )
+
+    return scale_y_continuous(breaks=breaks, labels=usual.labels, minor_breaks=[])
 
 
 def _censoring(steps: pd.DataFrame) -> geom_point | None:
@@ -200,7 +217,7 @@ def _dressed(result: OutcomeCheck, height: float, *, filled: bool = True) -> lis
     return [
         *[scale_fill_manual([look.OUTER_FILL])] * filled,
         guides(**order),
-        labs(y=textwrap.fill(result.y_label, int(15 * (height - 1.1)), break_on_hyphens=False)),
+        look.y_title(result.y_label, height),
         look.band_theme(height),
         *look.flagged(flags),
     ]

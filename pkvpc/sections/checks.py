@@ -8,7 +8,6 @@ from pkvpc.evaluation.analysis import Analysis
 from pkvpc.evaluation.checks import OutcomeCheck
 from pkvpc.formatting import first_few
 from pkvpc.sections import discrepancies, outcomes, vpc
-from pkvpc.sections.parts import NO_CONTINUOUS
 from pkvpc.tables.outcomes import outcome_check
 
 _WHAT = "visual predictive check"
@@ -38,7 +37,7 @@ def vpc_figures(analysis: Analysis) -> Iterator[Block]:
 
 
 def calibration(analysis: Analysis) -> list[Block]:
-    """A section of its own, where an endpoint is a category, a count or an event."""
+    """Observed against predicted, for each endpoint that is a category, a count or an event."""
     if not (results := _outcomes(analysis, calibration=True)):
         return []
     lead = (
@@ -48,7 +47,6 @@ def calibration(analysis: Analysis) -> list[Block]:
         "that rank the records are not used again for the bars."
     )
     return [
-        Heading("Calibration", level=2, name="calibration"),
         Paragraph(lead),
         *outcomes.figures(results, headed=_has_several(analysis)),
     ]
@@ -97,6 +95,6 @@ def _has_several(analysis: Analysis) -> bool:
 
 
 def _none(analysis: Analysis) -> list[Block]:
-    if analysis.vpcs == []:
-        return [Paragraph(NO_CONTINUOUS)]
+    if analysis.vpcs == []:  # no endpoint is continuous
+        return []
     return [Paragraph(["There are no simulations to compare with; see ", Ref("sec-vpc"), "."])]

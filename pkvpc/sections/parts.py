@@ -11,7 +11,6 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 
 P = ParamSpec("P")
-NO_CONTINUOUS = "This applies to continuous endpoints, and there is none."
 
 
 def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, list[Block]]]:
@@ -46,9 +45,7 @@ def each_endpoint(
     """The blocks of each continuous endpoint in turn, under a heading where there are several."""
     if not run.endpoints:
         raise DataError("The run has no observations.", remedy="There is nothing to plot.")
-    if not (continuous := [endpoint for endpoint in run.endpoints if not endpoint.likelihood]):
-        yield Paragraph(NO_CONTINUOUS)
-    for endpoint in continuous:
+    for endpoint in (each for each in run.endpoints if not each.likelihood):
         if len(run.endpoints) > 1:
             yield Heading(endpoint.title)
         made = section(what)(lambda each: blocks(run, observations(run, each)))(endpoint)

@@ -116,8 +116,8 @@ class OutcomeCheck:
         if self.statistic == "transitions":
             return "share of transitions (%)"
         stats = self.shown["stat"].unique()
-        one = f" with {self.panel_title(stats[0])}" if len(stats) == 1 else ""
-        return f"share of observations{one} (%)"
+        whose = f"with {self.panel_title(stats[0])}" if len(stats) == 1 else "of observations"
+        return f"share {whose} (%)"
 
     def panel_title(self, stat: str) -> str:
         """A statistic's title; a level that is a bare number says what it is a level of."""

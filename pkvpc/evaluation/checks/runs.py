@@ -120,7 +120,7 @@ def _outcome(study: Study, measure: Measure, found: kinds.Outcome, kind: str | N
         subjects = replace(measure, rows=np.asarray(found.subjects))
         return Timed(subjects, kind or _kind(found), found.observed, method=found.method)
     categories = observed_categories(study, found.observed)
-    if len(categories.known) < 2:
+    if study.records.loc[study.records["MDV"] == 0, "DV"].nunique() < 2:
         raise DataError(
             f"{measure.label} has one value throughout, which may be a placeholder.",
             remedy="Make the check of a run whose data set holds the observations.",
@@ -134,7 +134,7 @@ def _outcome(study: Study, measure: Measure, found: kinds.Outcome, kind: str | N
         found.observed,
         categories,
         markov=found.markov or kind == "markov",
-        family=found.family,
+        family="" if found.family == found.kind else found.family,
         method=found.method,
         remark=study.thinning,
     )
