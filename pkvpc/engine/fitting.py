@@ -19,7 +19,7 @@ from pkvpc.engine.state import Method
 _BRIEF = 0.02  # seconds; such work needs no other thread to leave this one free for Ctrl-C
 _SHARED = 0.002  # seconds; less is not worth sharing among threads
 # The gain at which a search ends, the noise in its values, and the steps of differences.
-_EXACT = {"tolerance": 1e-15, "noise": 1e-13, "step": 1e-4, "long_step": 1e-3}
+_EXACT = {"tolerance": 1e-15, "noise": 1e-12, "step": 1e-4, "long_step": 1e-3}
 _SOLVED = {"tolerance": 1e-13, "noise": 1e-8, "step": 2e-3, "long_step": 2e-2}
 
 
@@ -106,14 +106,16 @@ class Searcher:
         *,
         by: tuple[str, ...] | None = None,
         start: tuple[np.ndarray, np.ndarray | float] = (np.zeros(1), 0.0),
+        searches: bool = True,
     ) -> Found:
         """`given` has the THETAs, OMEGA and SIGMA in a row, and `start` points and curvatures."""
         if self._carries is None:
             # Does any subject use a value that the one before leaves? Then they go in order.
-            each = [self._find(Approximation.NONE, given, root, None, start, x).ofv for x in (0, 1)]
+            plain = (Approximation.NONE, given, root, None, start, False)
+            each = [self._find(*plain, carries).ofv for carries in (False, True)]
             self._seconds, carries = np.inf, not np.array_equal(each[0], each[1])
             self._carries = carries if carries or np.isfinite(each[0]).any(axis=1).all() else None
-        return self._find(approximation, given, root, by, start, int(bool(self._carries)))
+        return self._find(approximation, given, root, by, start, searches, bool(self._carries))
 
     def _find(
         self,
@@ -122,7 +124,8 @@ class Searcher:
         root: np.ndarray,
         by: tuple[str, ...] | None,
         start: tuple[np.ndarray, np.ndarray | float],
-        carries: int,
+        searches: bool,
+        carries: bool,
     ) -> Found:
         q, began = root.shape[1], time.perf_counter()
         threads = 1 if carries or self._seconds < _SHARED else self._threads
@@ -138,7 +141,7 @@ class Searcher:
         found.points[:], found.curvatures[:] = start
         addresses = tuple(getattr(found, name).ctypes.data for name in _RESULTS)
         for first, worker in enumerate(workers[:threads]):
-            task = (approximation, by is not None, carries, first, threads, *addresses)
+            task = (approximation, by is not None, searches, carries, first, threads, *addresses)
             worker.prepare(given, root, task)
         if threads == 1 and self._seconds < _BRIEF:
             workers[0].run(None)
@@ -177,7 +180,7 @@ class _Worker(TangentCall):
         self._set(n_subjects=1)
         self._search = np.zeros(2, dtype=SEARCH)
         self._task = self._search[
-            ["approximation", "wants_gradient", "carries", "first", "stride", *_RESULTS]
+            ["approximation", "wants_gradient", "searches", "carries", "first", "stride", *_RESULTS]
         ]
         self._estimate = compiled("estimate").ctypes
         self._fill(

@@ -133,6 +133,13 @@ class Objective:
             start = self._deepest(values, start, restarts)
         return self._evaluate(Approximation[self.method.name], values, start, tuple(by), strict)
 
+    def at(self, values: Values, etas: np.ndarray) -> Evaluation:
+        """With no search, but at another program's `etas`, subjects by ETAs.
+
+        That tests the model alone: searches may end apart, at a corner or in another mode.
+        """
+        return self._evaluate(Approximation[self.method.name], values, etas, (), True, False)
+
     def posthoc(self, evaluation: Evaluation) -> Evaluation:
         """After FO, the same with each subject's conditional ETAs."""
         if evaluation._has_etas:
@@ -161,6 +168,7 @@ class Objective:
         start: "Evaluation | np.ndarray | None",
         by: tuple[str, ...],
         strict: bool,
+        searches: bool = True,
     ) -> Evaluation:
         given = given_values(self.engine, values)
         n = self.engine.n_etas
@@ -168,7 +176,12 @@ class Objective:
         row = np.concatenate([each.ravel() for each in given.values()])
         plan = _plan(by, n, self._reads_omega)
         found = self._searcher.find(
-            approximation, row, root, by=plan.direct if by else None, start=_start(start, inverse)
+            approximation,
+            row,
+            root,
+            by=plan.direct if by else None,
+            start=_start(start, inverse),
+            searches=searches,
         )
         failed = (found.outcomes >= Outcome.UNSOLVED) & (found.outcomes != Outcome.NO_SHARE)
         failed = failed.any(axis=1) | np.isinf(found.ofv).all(axis=1) | (not is_valid)

@@ -35,7 +35,7 @@ def frame(rows):
     return pd.DataFrame([usual | row for row in rows]).fillna(0)
 
 
-def made(code, rows, *, rename=None):
+def made(code, rows, *, rename=None, values=final_values):
     """The engine and the values of a model. `code` starts on line 4 of its control stream."""
     data = frame(rows)
     inputs = " ".join((rename or {}).get(name, name) for name in data)
@@ -44,7 +44,7 @@ def made(code, rows, *, rename=None):
         control = Path(folder, "model.ctl")
         control.write_text(f"$PROBLEM\n$INPUT {inputs}\n$DATA data.csv IGNORE=@\n{code}\n")
         run = load(control)
-        return engine_for(run), final_values(run)
+        return engine_for(run), values(run)
 
 
 def predicted(code, rows, name="Y", **options):

@@ -60,6 +60,12 @@ def test_a_lag_beyond_the_interval_starts_from_the_steady_peak(model):
     assert found == pytest.approx([PEAK, PEAK * exp(-1.6) + 10 * exp(-0.1)])
 
 
+def test_overlapping_infusions_into_any_compartment_reach_their_steady_state():
+    code = "$SUB ADVAN5\n$MODEL COMP=DEPOT COMP=CENTRAL\n$PK\nK12 = 1\nK20 = 0.1\nS2 = 10\n"
+    found = predicted(code, [dose(CMT=2, SS=1, II=5, RATE=10), *samples(3)])
+    assert found == pytest.approx([20])
+
+
 @every_method
 def test_steady_state_1_replaces_all_before_it_and_2_adds_to_it(model):
     def after(kind):

@@ -77,7 +77,7 @@ class Program:
         shapes = dict(self.source.shapes)
         shapes |= {name: shapes[like] for name, like in self._made_arrays.items()}
         statements = [each for body in self._functions.values() for each in body]
-        names = mentioned(statements) - {"#DFDA", "#DFDT", "#LANE"}
+        names = mentioned(statements) - {"#DFDA", "#DFDT"}
         plain = {node.name for node in tree.walk(statements) if isinstance(node, tree.Name)}
         return allot((x for x in (names - FUNCTIONS) | plain if not x.startswith(TANGENT)), shapes)
 
@@ -135,7 +135,8 @@ class Program:
         equations = self.equations
         numbers = range(1, self.n + 1 if self.method == Method.ODE else 0)
         slopes: list[tuple[str, tuple[int, ...], tree.Expression | None]] = [
-            ("#DFDT", (i,), equations.dfdt.get(i)) for i in sorted({*numbers, *equations.dfdt})
+            ("#DFDT", (i if i <= self.n else i + self.n_states - self.n,), equations.dfdt.get(i))
+            for i in sorted({*numbers, *equations.dfdt})
         ]
         slopes += [("#DFDA", (i, j), equations.dfda.get((i, j))) for i in numbers for j in numbers]
         return tuple(
@@ -169,10 +170,10 @@ class Program:
         return {each.name for each in self.model.code.declarations if each.integer}
 
     def _assembled(self, emitter: type[Emitter]) -> tuple[Any, Mapping[str, int]]:
-        module, n, size = ir.Module(), self.n, self.n_states
+        module, n = ir.Module(), self.n
         shapes = {**self.slots.shapes, **compartment_arrays(n)}
         for name, statements in self._functions.items():
-            outside = {"A": (n,), "DADT": (n,), "#DFDA": (size, size), "#DFDT": (size + 2,)}
+            outside = {"A": (n,), "DADT": (n,), "#DFDA": (n, n), "#DFDT": (self.n_states + 2,)}
             parameters = _PARAMETERS.get(name, _BLOCK)
             emitter(
                 module,

@@ -4,7 +4,7 @@ They lie after the slots, `WIDTH` numbers for each. The solver's states are the 
 the derivatives of each in turn.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,15 +16,13 @@ from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.compiler.slots import Slots
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas
 from pkvpc.engine.solvers.lanes import VECTOR, WIDTH, spread
-from pkvpc.engine.state import Method
 from pkvpc.model.derivatives import TANGENT, Derivatives, dependent, differentiate, with_tangents
-from pkvpc.model.expressions import Variable, apply
+from pkvpc.model.expressions import Variable
 from pkvpc.nonmem.code import tree
 
 #: The variables whose derivatives the event loop or its caller gives.
-_GIVEN = ("THETA", "OMEGA", "SIGMA", "ETA", "A", "DADT", "F", "DOSTIM", "TSTATE")
+_GIVEN = ("THETA", "OMEGA", "SIGMA", "ETA", "A", "DADT", "F", "DOSTIM", "TSTATE", "#DFDA", "#DFDT")
 _LIMITS = {"YLO": "-1/0", "YUP": "1/0"}
-_ELEMENT = tree.Name("#element")
 
 
 def first_tangent(slots: Slots) -> int:
@@ -56,7 +54,10 @@ class TangentProgram(Program):
 
     @cached_property
     def _errors(self) -> list[Variable]:
-        return [_element("EPS", k) for k in range(1, self.source.shapes["EPS"][0] + 1)]
+        return [
+            tree.Subscripted("EPS", (tree.Number(float(k)),))
+            for k in range(1, self.source.shapes["EPS"][0] + 1)
+        ]
 
     @cached_property
     def _by_errors(self) -> Derivatives:
@@ -72,60 +73,21 @@ class TangentProgram(Program):
         in_pk = assigned(self.source.blocks["PK"])
         unlimited = ";".join(f"{x} = {_LIMITS[x]}" for x in _LIMITS if x not in in_pk)
         functions["error"] = formulas(unlimited) + self._by_errors.statements
-        functions["jacobian"] = self.equations.jacobian
         statements = [each for body in functions.values() for each in body]
-        moving = (dependent(statements, _GIVEN) - self._integers) | {_ELEMENT.name}
-        if self.method == Method.ODE:
-            functions["jacobian"] += tuple(self._whole_jacobian())
+        moving = dependent(statements, _GIVEN) - self._integers
         return {name: with_tangents(body, moving) for name, body in functions.items()}
-
-    def _whole_jacobian(self) -> Iterator[tree.Statement]:
-        """The elements that are not always 0. Each direction's equations have the amounts' own."""
-        n, equations = self.n, self.equations
-        tangent = tree.Name(TANGENT + _ELEMENT.name)
-        lanes = [apply("#LANE", tangent, tree.Number(k)) for k in range(WIDTH)]
-
-        def state(amount: int, lane: int) -> int:
-            return n + WIDTH * (amount - 1) + lane + 1
-
-        for (i, j), value in equations.dfda.items():
-            yield tree.Assignment(_ELEMENT, value)
-            yield tree.Assignment(_element("#DFDA", i, j), _ELEMENT)
-            for k, lane in enumerate(lanes):
-                yield tree.Assignment(_element("#DFDA", state(i, k), j), lane)
-                yield tree.Assignment(_element("#DFDA", state(i, k), state(j, k)), _ELEMENT)
-        for i in sorted({*range(1, n + 1), *equations.dfdt}):
-            yield tree.Assignment(_ELEMENT, equations.dfdt.get(i, tree.Number(0.0)))
-            yield tree.Assignment(_element("#DFDT", i if i <= n else i + WIDTH * n), _ELEMENT)
-            for k, lane in enumerate(lanes if i <= n else ()):
-                yield tree.Assignment(_element("#DFDT", state(i, k)), lane)
-
-
-def _element(name: str, *numbers: int) -> tree.Subscripted:
-    return tree.Subscripted(name, tuple(tree.Number(float(x)) for x in numbers))
 
 
 class _TangentEmitter(Emitter):
-    def write(self, statements: Sequence[tree.Statement]) -> None:
-        if "#DFDA" in self._given and statements:
-            builder, byte = self._builder, ir.IntType(8)
-            clear = builder.module.declare_intrinsic("llvm.memset", [byte.as_pointer(), INTEGER])
-            start = builder.bitcast(self._given["#DFDA"], byte.as_pointer())
-            size = INTEGER(8 * self._shapes["#DFDA"][0] ** 2)
-            builder.call(clear, [start, byte(0), size, ir.IntType(1)(0)])
-        super().write(statements)
-
     def _store(self, target: Variable, value: tree.Expression) -> None:
+        match target:
+            case tree.Subscripted(name, (tree.Number(i),)) if name == TANGENT + "#DFDT":
+                if i > self._shapes["A"][0]:  # advice to the solver, which has no derivative
+                    return
         if target.name.startswith(TANGENT):
             self._builder.store(self._lanes(value), self._lanes_place(target), align=8)
         else:
             super()._store(target, value)
-
-    def _value(self, node: tree.Expression) -> ir.Value:
-        match node:
-            case tree.Subscripted("#LANE", (tangent, tree.Number(lane))):
-                return self._builder.extract_element(self._lanes(tangent), INTEGER(int(lane)))
-        return super()._value(node)
 
     def _lanes(self, node: tree.Expression) -> ir.Value:
         builder = self._builder
@@ -148,7 +110,8 @@ class _TangentEmitter(Emitter):
     def _lanes_place(self, tangent: Variable) -> ir.Value:
         builder, node = self._builder, replace(tangent, name=tangent.name.removeprefix(TANGENT))
         if node.name in self._given:
-            start = builder.gep(self._given[node.name], [INTEGER(self._shapes[node.name][0])])
+            size = self._shapes["A"][0] ** len(self._shapes[node.name])
+            start = builder.gep(self._given[node.name], [INTEGER(size)])
         else:
             start = self._slot(first_tangent(self._slots) + WIDTH * self._slots.first[node.name])
         start = builder.bitcast(start, VECTOR.as_pointer())

@@ -46,20 +46,22 @@ TERM, MEAN, VARIANCE = range(3)
 
 #: Vectors with an element for each direction. The `q` slopes of the gradient follow.
 (GRADIENT, TRIAL_GRADIENT, AHEAD_GRADIENT, BEHIND_GRADIENT, D_LOG_DETERMINANT) = range(5)
-(POINT, TRIAL, STEP, CHANGE, IMAGE, GRADIENT_SLOPES) = range(5, 11)
+(POINT, TRIAL, STEP, CHANGE, IMAGE) = range(5, 10)
+#: If POINT is in a corner: a step to its other side, and how the gradient jumps on the way.
+ACROSS, JUMP, GRADIENT_SLOPES = range(10, 13)
 #: Matrices of `q` by `q`, or of an L2 group's size.
 INFORMATION, ROOT, BASIS, GROUP, GROUP_ROOT, MATRICES = range(6)
 
 SEARCH = layout(
     integers=" ".join(
         [
-            "state run approximation interacts flag is_truncated carries wants_gradient",
+            "state run approximation interacts flag is_truncated carries searches wants_gradient",
             "q n_passes n_search_passes root error_variances d_initial masks",
             # The data. `starts` has each subject's first observation, and the others a number for
             # each of those: DV, and where in the subject its L2 group begins and how large it is.
             "first stride n_subjects subjects starts dv group_starts group_sizes",
             # The subject at hand.
-            "subpopulation start count outcome observation has_terms",
+            "subpopulation start count outcome observation has_terms is_cornered",
             # Room to work in.
             "width n_entries values weights derivatives coefficients spare",
             "vectors matrices matrix_size",

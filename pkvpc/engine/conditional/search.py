@@ -1,4 +1,8 @@
-"""The conditional estimate: Fisher scoring while it is far, and then the BFGS method."""
+"""The conditional estimate: Fisher scoring while it is far, and then the BFGS method.
+
+With the weak Wolfe conditions, that also follows a corner, such as where a lag ends at a sample's
+time (Lewis and Overton 2013). A minimum often lies in one.
+"""
 
 import math
 
@@ -15,6 +19,7 @@ _MOST_SCORINGS = 12
 _LONGEST = 2.0  # step, in standard deviations of the ETAs
 _NEAR = 1e-7  # a gain so small that only the gradient shows it
 _MOST_NEAR = 8  # steps of that kind
+_LEVEL = 1e-6  # the square of a gradient that no smooth minimum exceeds
 
 
 @inner
@@ -34,16 +39,24 @@ def _walk(p: Row, value: float, gain: float) -> float:
     """The value at a TRIAL along the STEP that is lower, or NaN. The whole promises `gain`."""
     z, trial, step = vector(p, at.POINT), vector(p, at.TRIAL), vector(p, at.STEP)
     part = min(1.0, _LONGEST / math.sqrt(dot(step, step, p.q)))
-    noise = p.noise * (1 + abs(value)) if gain < 1e3 * _NEAR else 0.0
-    for _ in range(40):
+    noise, short, long = p.noise * (1 + abs(value)), 0.0, math.inf
+    for _ in range(60):
         for i in range(p.q):
             trial[i] = z[i] + part * step[i]
         new = penalised(p, trial, vector(p, at.TRIAL_GRADIENT))
         if new <= value - 2e-4 * part * gain + noise:
-            return new
+            is_steep = dot(vector(p, at.TRIAL_GRADIENT), step, p.q) < -0.9 * gain
+            if not (is_steep and part < 0.98 * long < math.inf):
+                return new
+            short = part
+        else:
+            long = part
+        if short:
+            part = (short + long) / 2 if short < 0.98 * long else short
+            continue
         best = part * gain / (new - value + 2 * part * gain)  # of a parabola
         part *= min(best, 0.5) if best > 0.1 else 0.1 if new == new else 0.4
-        if part * gain < p.noise:
+        if part * gain < 1e-3 * noise:
             break
     return math.nan
 
@@ -67,6 +80,30 @@ def _learn(p: Row, curvature: Pointer) -> None:
             curvature[i * q + j] += change[i] * change[j] / found - image[i] * image[j] / expected
 
 
+@merged
+def _take_side(p: Row, value: float) -> None:
+    """The information jumps at a corner. Go to the side with less, whichever the search came to."""
+    q, z, across, gradient = p.q, vector(p, at.POINT), vector(p, at.ACROSS), vector(p, at.GRADIENT)
+    m, root, trial = matrix(p, at.INFORMATION), matrix(p, at.ROOT), vector(p, at.TRIAL)
+    information(p, m)
+    own = factor(m, q, root)
+    copy(gradient, across, q)
+    divide(root, q, across)
+    scale = -p.step / 50 / math.sqrt(dot(gradient, across, q))
+    for i in range(q):
+        across[i] *= scale
+        trial[i] = z[i] + across[i]
+    rise = penalised(p, trial, gradient) - value
+    expected = 2 * dot(gradient, across, q)
+    p.is_cornered = expected > 0 and abs(rise) < expected + p.step  # and so no jump
+    if p.is_cornered:
+        information(p, m)
+        if factor(m, q, root) < own:
+            for i in range(q):
+                z[i], across[i] = trial[i], -across[i]
+    penalised(p, z, gradient)
+
+
 @inner
 def search(p: Row, curvature: Pointer) -> float:
     """Move POINT to the minimum, and leave its frame in HERE. The value there, or NaN.
@@ -83,7 +120,7 @@ def search(p: Row, curvature: Pointer) -> float:
         value = penalised(p, z, gradient)
     if value != value:
         return value
-    is_fresh, near, outcome = False, 0, Outcome.UNFINISHED.value
+    is_fresh, near, outcome, checked = False, 0, Outcome.UNFINISHED.value, math.inf
     for number in range(_MOST_STEPS):
         if not factor(curvature, q, root) < math.inf:
             information(p, curvature)
@@ -95,9 +132,16 @@ def search(p: Row, curvature: Pointer) -> float:
         divide(root, q, step)
         gain = -dot(gradient, step, q)
         near += gain < _NEAR
-        if gain < p.tolerance or near > _MOST_NEAR + q:
-            outcome = Outcome.CONVERGED.value
+        if is_fresh and gain < _NEAR and checked < math.inf:
+            outcome, checked = Outcome.CONVERGED.value, math.inf
             break
+        if gain < p.tolerance or near > _MOST_NEAR + q:
+            is_level = dot(gradient, gradient, q) < _LEVEL
+            if is_level or value > checked - 10 * p.noise * (1 + abs(value)):
+                outcome, checked = Outcome.CONVERGED.value, math.inf if is_level else value
+                break
+            checked, near, curvature[0] = value, 0, 0.0  # it may be that of a corner left behind
+            continue
         if gain > 1 and not (is_fresh or p.has_terms) and number < 2 * _MOST_SCORINGS:
             curvature[0] = 0.0
             continue
@@ -109,9 +153,11 @@ def search(p: Row, curvature: Pointer) -> float:
             value, is_fresh = new, False
             continue
         value, curvature[0] = penalised(p, z, gradient), 0.0
-        if is_fresh or gain < _NEAR:  # nothing lower: a corner, as where a lag ends at a sample
-            outcome = Outcome.CONVERGED.value
+        if is_fresh:  # nothing lower, as at a jump
+            outcome, checked = Outcome.CONVERGED.value, value if gain > _NEAR else math.inf
             break
+    if checked < math.inf:
+        _take_side(p, value)
     if value == value:
         p.outcome = outcome
     return value

@@ -9,10 +9,11 @@ because the minimum moves. Frames a short way ahead and behind along each u give
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.algebra import divide, dot, factor, invert, invert_root
+from pkvpc.engine.conditional.algebra import divide, dot, factor, invert
+from pkvpc.engine.conditional.differences import differences, straddle
 from pkvpc.engine.conditional.frames import run_pass, solve
 from pkvpc.engine.conditional.layout import Approximation, Outcome, matrix, search_at, vector
-from pkvpc.engine.conditional.measures import add_divergence, deviance, information
+from pkvpc.engine.conditional.measures import deviance, information
 from pkvpc.engine.conditional.search import penalised, search
 from pkvpc.engine.kernel.memory import (
     Row,
@@ -25,57 +26,11 @@ from pkvpc.engine.kernel.memory import (
     state_at,
     tangents,
 )
-from pkvpc.engine.solvers.calls import Pointer, inner, pointer, short_loops
+from pkvpc.engine.solvers.calls import Pointer, pointer, short_loops
 from pkvpc.engine.solvers.lanes import WIDTH
 from pkvpc.engine.state import SUBJECT
 
 _SUBJECT_SIZE = SUBJECT.itemsize
-
-
-@inner
-def _straddle(p: Row, u: Pointer, h: float, passes: int, slope: Pointer, bend: float) -> bool:
-    """The `slope` of the deviance's gradient along `u`, which is in GRADIENT if `bend` is not 0.
-
-    The derivatives of the curvature along `u`, times `bend`, are added to D_LOG_DETERMINANT.
-    """
-    short_loops()
-    trial, out = vector(p, at.TRIAL), vector(p, at.D_LOG_DETERMINANT)
-    ahead, behind = vector(p, at.AHEAD_GRADIENT), vector(p, at.BEHIND_GRADIENT)
-    for frame in range(at.AHEAD, at.BEHIND + 1):
-        for i in range(p.q):
-            trial[i] = vector(p, at.POINT)[i] + (h if frame == at.AHEAD else -h) * u[i]
-        if not solve(p, frame, trial, passes):
-            return False
-        if not deviance(p, frame, passes, ahead if frame == at.AHEAD else behind) < math.inf:
-            return False
-    for i in range(WIDTH * passes):
-        slope[i] = (ahead[i] - behind[i]) / (2 * h)
-        if bend and p.approximation == Approximation.LAPLACE:
-            out[i] += bend * (ahead[i] + behind[i] - 2 * vector(p, at.GRADIENT)[i]) / (2 * h * h)
-    if bend and p.approximation != Approximation.LAPLACE:
-        for frame in range(at.AHEAD, at.BEHIND + 1):
-            add_divergence(p, frame, at.AHEAD + at.BEHIND - frame, bend / (4 * h * h), out)
-    return True
-
-
-@inner
-def _differences(p: Row, h: float, passes: int, bend: float, curvature: Pointer) -> bool:
-    """Straddle each direction of ROOT, which gives the true `curvature` too."""
-    short_loops()
-    q, root, basis = p.q, matrix(p, at.ROOT), matrix(p, at.BASIS)
-    invert_root(root, q, basis)
-    clear(curvature, q * q)
-    for k in range(q):
-        slope = vector(p, at.GRADIENT_SLOPES + k)
-        if not _straddle(p, pointer(basis, k * q), h, passes, slope, bend):
-            return False
-        curvature[k * q + k] += 1
-        for i in range(q):
-            for j in range(q):
-                curvature[i * q + j] += (
-                    slope[i] * root[j * q + k] + slope[j] * root[i * q + k]
-                ) / 4
-    return True
 
 
 @merged
@@ -93,23 +48,27 @@ def _gradient(p: Row, place: int, mode: Pointer, curvature: Pointer) -> bool:
         return False
     clear(d_log, size)
     h = p.long_step if p.approximation == Approximation.LAPLACE else p.step
-    if not _differences(p, h, passes, 1.0, curvature):
+    if not differences(p, h, passes, 1.0, curvature):
         return False
     out, pull = reals(p.gradients + 8 * place * size), reals(p.pulls + 8 * place * q)
     copy(gradient, out, size)
     if p.approximation == Approximation.FO:  # the mode is that of the linearised model
-        length, slope = 0.0, vector(p, at.CHANGE)
+        square, u, slope = 0.0, vector(p, at.STEP), vector(p, at.CHANGE)
         for i in range(q):
-            length += mode[i] * dot(pointer(matrix(p, at.INFORMATION), i * q), mode, q)
-        if length > 0 and not _straddle(p, mode, h / math.sqrt(length), passes, slope, 1.0):
+            square += mode[i] * dot(pointer(matrix(p, at.INFORMATION), i * q), mode, q)
+        for i in range(q):
+            u[i] = mode[i] / math.sqrt(square)
+        if square > 0 and not straddle(p, u, h, passes, slope, square):
             return False
-        for i in range(size if length > 0 else 0):
-            out[i] += slope[i]
+        for i in range(size if square > 0 else 0):
+            out[i] += math.sqrt(square) * slope[i]
     else:
         true_root = matrix(p, at.BASIS)
         is_minimum = factor(curvature, q, true_root) < math.inf
         for i in range(q):
             pull[i] = d_log[i] / 2
+            if p.is_cornered and is_minimum:  # where the slope is not 0
+                pull[i] += gradient[i] / 2 + mode[i]
         divide(true_root if is_minimum else root, q, pull)
         for k in range(q):
             share = 0.0
@@ -129,14 +88,14 @@ def _objective(p: Row, place: int) -> float:
     mode, curvature = reals(p.points + 8 * place * q), reals(p.curvatures + 8 * place * q * q)
     gradient = vector(p, at.GRADIENT)
     clear(z, q)
-    p.outcome, p.has_terms = Outcome.CONVERGED.value, 0
+    p.outcome, p.has_terms, p.is_cornered = Outcome.CONVERGED.value, 0, 0
     if not p.interacts and not solve(p, at.TYPICAL, z, p.n_passes):
         return math.nan
     if p.approximation in (Approximation.FO.value, Approximation.NONE.value):
         value = penalised(p, z, gradient)
     else:
         copy(mode, z, q)
-        value = search(p, curvature)
+        value = search(p, curvature) if p.searches else penalised(p, z, gradient)
         copy(z, mode, q)
     reals(p.depths)[place] = value
     if value != value or p.approximation == Approximation.NONE:
@@ -147,7 +106,8 @@ def _objective(p: Row, place: int) -> float:
     information(p, m)
     log_determinant = factor(m, q, root)
     if p.approximation == Approximation.LAPLACE and log_determinant < math.inf:
-        if not _differences(p, p.step, p.n_search_passes, 0.0, curvature):
+        deviance(p, at.HERE, p.n_search_passes, gradient)
+        if not differences(p, p.step, p.n_search_passes, 0.0, curvature):
             return math.nan
         log_determinant = factor(curvature, q, root)
     if not log_determinant < math.inf:

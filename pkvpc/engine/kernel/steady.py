@@ -67,7 +67,7 @@ def _sum_doses(s: Row, regimen: Regimen) -> bool:
         if added <= 1e-14 * held or s.fault:
             return True
         s.now = 0.0
-        _run(s, 0, 0.0, span)
+        _run(s, regimen[0], 0.0, span)
         span *= 2
     return False
 

@@ -47,9 +47,9 @@ def plan(work: Pointer, h: float, error: float, was_rejected: bool) -> None:
 
 
 @inlined
-def weigh_methods(work: Pointer, n: int, room: float) -> None:
+def weigh_methods(work: Pointer, room: float) -> None:
     """Now and then, have the other method try the step at which it would be the cheaper."""
-    h, cost = work[at.NEXT_STEP], 2.3 + n / 16  # of a Rosenbrock step, in explicit ones
+    h, cost = work[at.NEXT_STEP], 2.3 + work[at.AMOUNTS] / 16  # Rosenbrock over explicit
     other = 1.2 * (h / cost if work[at.STIFF] else h * cost)
     reach = other * work[at.STIFFNESS]  # the explicit method is stable up to 3.5
     if work[at.STIFF]:

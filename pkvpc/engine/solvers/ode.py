@@ -44,10 +44,11 @@ def reset(work: Array, n: int, timed: bool = True, derivatives: int = 0) -> None
 
     `timed` is whether the equations read the time. If so, steps are kept short enough to meet
     an input that comes and goes; if not, saying so is faster. The last `derivatives` of the `n`
-    states are no amounts, and may have either sign.
+    states are `WIDTH` derivatives of each amount in turn. ``dfda`` is then of the amounts alone,
+    and is followed by as many derivatives of each element.
     """
     short_loops()
-    for i in range(at.HEADER + WIDTH + (at.JACOBIAN + n) * padded(n)):
+    for i in range(at.HEADER + WIDTH + (at.JACOBIAN + n - derivatives) * padded(n)):
         work[i] = 0.0
     work[at.PATIENCE] = control.LEAST_PATIENCE
     work[at.TIMED] = 1.0 if timed else 0.0
@@ -199,7 +200,7 @@ def _integrate(
         if work[at.TRIALS] <= 8:
             work[at.FIRST_STIFF] = work[at.STIFF]
         work[at.ELAPSED] = t = span if is_last else t + h
-        control.weigh_methods(work, n, min(span - t, control.longest(work, t, span)))
+        control.weigh_methods(work, min(span - t, control.longest(work, t, span)))
         rejected = 0
     return OK
 

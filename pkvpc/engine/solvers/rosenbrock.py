@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pkvpc.engine.solvers import workspace as at
-from pkvpc.engine.solvers.calls import Pointer, call, inlined, inner, short_loops
+from pkvpc.engine.solvers.calls import Pointer, call, inlined, inner, pointer, short_loops
 from pkvpc.engine.solvers.lanes import WIDTH, load, padded, store, unit, zeros
 from pkvpc.engine.solvers.workspace import clock, evaluate, vector, weight_of
 
@@ -69,17 +69,21 @@ def linearise(work: Pointer, n: int, jacobian: int, variables: Pointer, t: float
     """Fill in JACOBIAN, DRIFT, STIFFNESS and STRIDE. What is not finite becomes 0."""
     short_loops()
     columns, rows = vector(work, n, at.JACOBIAN), vector(work, n, at.JACOBIAN + n)
-    drift, width, fastest = vector(work, n, at.DRIFT), padded(n), 0.0
+    drift, count, fastest = vector(work, n, at.DRIFT), int(work[at.AMOUNTS]), 0.0
     for i in range(n):
         drift[i] = vector(work, n, at.SLOPE)[i]
     drift[n + 1] = 0.0
     call(jacobian, (clock(work, t), vector(work, n, at.STATE), rows, drift, variables))
     work[at.STRIDE] = drift[n + 1]
-    for i in range(n):
-        for j in range(n):
-            columns[j * width + i] = _finite(rows[i * n + j])
-        drift[i] = _finite(drift[i])
+    width = padded(count)
+    for i in range(count):
+        for j in range(count):
+            columns[j * width + i] = _finite(rows[i * count + j])
         fastest = max(fastest, -columns[i * width + i])
+    for i in range(count * (n - count)):
+        columns[count * width + i] = _finite(rows[count * count + i])
+    for i in range(n):
+        drift[i] = _finite(drift[i])
     work[at.STIFFNESS] = fastest
 
 
@@ -101,19 +105,24 @@ def attempt(
     u, last = vector(work, n, at.TRIAL), vector(work, n, at.TRIAL_SLOPE)
     drift, stages = vector(work, n, at.DRIFT), vector(work, n, at.STAGES)
     known, following = vector(work, n, at.KNOWN), vector(work, n, at.KNOWN + 1)
-    width, per_step = padded(n), 1 / h
-    inverse = _inverse(work, n, per_step * (1 / GAMMA))
+    width, per_step, count = padded(n), 1 / h, int(work[at.AMOUNTS])
+    inverse = _inverse(work, n, count, per_step * (1 / GAMMA))
 
     for i in range(n):
         last[i], known[i] = f[i] - rates[i], h * GAMMA * drift[i]
     for stage in range(8):
+        if count < n:
+            _solve_in_parts(work, n, last, rates, known, pointer(stages, stage * width))
         for lane in range(0, width, WIDTH):
-            k = other = zeros()
-            for j in range(n):  # in two sums, which need not wait for each other
-                side = last[j] + (rates[j] + known[j])
-                k, other = other + side * load(inverse, j * width + lane), k
-            k = k + other
-            store(stages, stage * width + lane, k)
+            if count < n:
+                k = load(stages, stage * width + lane)
+            else:
+                k = other = zeros()
+                for j in range(n):  # in two sums, which need not wait for each other
+                    side = last[j] + (rates[j] + known[j])
+                    k, other = other + side * load(inverse, j * width + lane), k
+                k = k + other
+                store(stages, stage * width + lane, k)
             # Where the next stage is evaluated; after the last, the end of the step.
             point, carried = (load(y, lane), h * h * DRIFTS[stage + 1] * load(drift, lane))
             for before in range(stage):
@@ -134,15 +143,43 @@ def attempt(
     return total * (1 / n)
 
 
+@inner
+def _solve_in_parts(
+    work: Pointer, n: int, sides: Pointer, rates: Pointer, known: Pointer, out: Pointer
+) -> None:
+    """A stage of the amounts, and then of their derivatives, which have the same matrix."""
+    short_loops()
+    count, inverse = int(work[at.AMOUNTS]), vector(work, n, at.JACOBIAN + 2 * n)
+    width = padded(count)
+    d_jacobian = pointer(vector(work, n, at.JACOBIAN), count * width)
+    for i in range(count):
+        total = 0.0
+        for j in range(count):
+            total += inverse[j * width + i] * (sides[j] + rates[j] + known[j])
+        out[i] = total
+    for i in range(count):
+        place = count + WIDTH * i
+        side = load(sides, place) + load(rates, place) + load(known, place)
+        for j in range(count):
+            side += out[j] * load(d_jacobian, WIDTH * (i * count + j))
+        store(sides, place, side)
+    for i in range(count):
+        side = zeros()
+        for j in range(count):
+            side += inverse[j * width + i] * load(sides, count + WIDTH * j)
+        store(out, count + WIDTH * i, side)
+
+
 @inlined
-def _inverse(work: Pointer, n: int, shift: float) -> Pointer:
+def _inverse(work: Pointer, states: int, n: int, shift: float) -> Pointer:
     """The columns of the inverse of ``shift I - J``, by Gauss-Jordan elimination on columns.
 
     Eight products with an inverse take less time than eight substitutions, in which each element
     waits for the one before. A singular matrix shows later, as a step that is not finite.
     """
-    jacobian, width = vector(work, n, at.JACOBIAN), padded(n)
-    matrix, inverse = vector(work, n, at.JACOBIAN + n), vector(work, n, at.JACOBIAN + 2 * n)
+    jacobian, width = vector(work, states, at.JACOBIAN), padded(n)
+    matrix = vector(work, states, at.JACOBIAN + states)
+    inverse = vector(work, states, at.JACOBIAN + 2 * states)
     for j in range(n):
         for lane in range(0, width, WIDTH):
             place, one = j * width + lane, unit(j - lane)
