@@ -41,7 +41,7 @@ def line(bands: pd.DataFrame, mapping: aes, **style: Any) -> geom_line:
 def marks(bands: pd.DataFrame, outside: pd.Series, size: float = 1.6) -> list[Any]:
     """A point at each observed value, and a red diamond at those `outside` their bands."""
     points = geom_point(aes(y="obs"), bands.dropna(subset="obs"), size=size, stroke=0)
-    beyond = bands[outside].dropna(subset="obs").assign(where="Outside band")
+    beyond = bands[outside].dropna(subset="obs").assign(where="Outside")
     diamonds = geom_point(aes(y="obs", color="where"), beyond, size=size + 0.5, stroke=0, shape="D")
     return [points, diamonds, scale_color_manual([RED])] if len(beyond) else [points]
 

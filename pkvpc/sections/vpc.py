@@ -113,6 +113,8 @@ def _marks(result: Vpc, *, log_y: bool) -> Iterator[str]:
     view, lines = result.view(log_y=log_y), result.sides[0].view(log_y=log_y).limits["name"]
     if len(result.doses):
         yield f"{'Ticks at the top' if result.many_doses else 'Dotted lines'}: doses."
+    if result.outside.any() and result.options.style == "ci" and not result.is_binless:
+        yield "Diamonds: outside the band."
     if len(lines):
         yield f"Dash-dotted: {listed(lines.unique())}."
     if view.n_not_positive:

@@ -106,13 +106,15 @@ def _best_cuts(x: Floats, cuts: Indices, prices: Floats, least: int) -> list[int
     sums, squares = (np.append(0, np.cumsum(scaled**power))[at] for power in (1, 2))
     best = np.append(0, np.append(prices, 0))
     previous = np.zeros(len(at), dtype=np.intp)
+    is_remote = np.append(False, scaled[cuts] - scaled[cuts - 1] > _WIDE)  # and so may be thinner
+    fewest = np.where(is_remote & (len(x) - at[:-1] < least), max(least // 4, _FEWEST), least)
     for end in range(1, len(at)):
         n = at[end] - at[:end]
         mean = (sums[end] - sums[:end]) / n
         spread = np.sqrt(np.maximum((squares[end] - squares[:end]) / n - mean**2, 0))
         cost = n * np.log(spread + np.clip(mean / 10, *_FINEST))
         cost += 3 * len(x) * (scaled[at[end] - 1] - scaled[at[:end]] - _WIDE).clip(0) ** 2
-        totals = np.where(n >= least, best[:end] + cost, np.inf)
+        totals = np.where(n >= fewest[:end], best[:end] + cost, np.inf)
         previous[end] = totals.argmin()
         best[end] += totals.min()
     chosen, end = [], len(at) - 1

@@ -32,6 +32,11 @@ def test_a_small_study_has_a_bin_for_each_visit(subjects):
     np.testing.assert_array_equal(bins_of(x), np.repeat(range(len(times)), subjects))
 
 
+def test_a_few_samples_long_after_the_rest_get_their_own_bin():
+    x = np.append(np.repeat([1.0, 4, 12, 24], 100), [48] * 8)
+    assert np.bincount(bins_of(x)).tolist() == [100, 100, 100, 100, 8]
+
+
 def test_scattered_samples_get_bins_of_enough_values():
     counts = np.bincount(bins_of(RANDOM.exponential(8, 300)))
     assert 5 <= len(counts) <= 12

@@ -78,9 +78,12 @@ def with_pooled_doses(groups: pd.DataFrame, records: pd.DataFrame) -> pd.DataFra
 
 
 def _pooled(doses: pd.Series, sizes: pd.Series) -> pd.Series:
-    """Placebo, and a level that has a name, stay as they are."""
+    """Placebo and named levels stay as they are, and so do doses within a twofold range."""
     counts = sizes.groupby(doses, observed=True).sum()
-    active = counts[pd.to_numeric(counts.index.astype(str), errors="coerce") > 0]
+    amounts = pd.to_numeric(counts.index.astype(str), errors="coerce")
+    active, amounts = counts[amounts > 0], amounts[amounts > 0]
+    if not amounts.max() >= 2 * amounts.min():
+        return doses
     pools = [[level] for level in active.index]
     while len(pools) > 1:
         totals = np.array([active[pool].sum() for pool in pools])
