@@ -5,6 +5,7 @@ Nothing here knows a template's sections, so it all holds for any template.
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from pkvpc.errors import InputError, SettingsError, suggest
@@ -13,6 +14,7 @@ from pkvpc.jobs.output import write_file
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.abbreviations import abbreviations
 from pkvpc.rendering.analyst import M15, Analyst
+from pkvpc.rendering.execute import BODY
 from pkvpc.rendering.kernel import RESULTS
 from pkvpc.rendering.look import look
 from pkvpc.rendering.placeholders import LIST, listing, placeholders
@@ -21,15 +23,27 @@ from pkvpc.rendering.table_layout import fit
 from pkvpc.settings.schema import Settings
 
 
-def compose(
-    body: str, settings: Settings, files: dict[str, Path], *, main: bool, work: Path
-) -> str:
-    """The Markdown to publish, from that which was executed in the folder `work`.
+@dataclass(frozen=True)
+class Composed:
+    """The Markdown to publish, and the figures, tables and sections that it leaves out."""
 
-    The folder gains the pictures that the analyst's `files` show and the list of placeholders,
-    and loses the files of what is dropped.
+    body: str
+    dropped: set[str]
+
+    def keeps(self, file: Path) -> bool:
+        """Whether a file in ``figures/`` or ``tables/`` belongs to something that is shown."""
+        kind = "fig" if file.parent.name == "figures" else "tbl"
+        return f"{kind}-{file.stem}" not in self.dropped
+
+
+def compose(
+    executed: Path, settings: Settings, files: dict[str, Path], *, main: bool, work: Path
+) -> Composed:
+    """The document that was `executed` in a folder, with the analyst's `files`.
+
+    The folder `work` gets the user's pictures and the list of placeholders.
     """
-    root = outline.read_outline(body)
+    root = outline.read_outline((executed / BODY).read_bytes().decode())
     has_slots = any(".slot" in section.marks for section in root.walk())
     # One settings file serves every template. It is held only to the main report, which has slots.
     strict = main and has_slots
@@ -42,12 +56,11 @@ def compose(
     if strict or not main:
         _check_files(root, files)
     gone = _rearrange(root, settings, strict=strict)
-    _remove_files(gone, work)
 
     for name, section in outline.named_sections(root).items():
         if files and not section.identifier:  # so that the text can refer to it
             section.marks.insert(0, f"#sec-{markup.slug(name)}")
-    values = placeholders(root, json.loads((work / RESULTS).read_bytes()), settings)
+    values = placeholders(root, json.loads((executed / RESULTS).read_bytes()), settings)
     if has_slots or files:
         write_file(work / LIST, listing(values).encode())
     unfilled = list(Analyst(files, settings.text or work, values, work).fill(root))
@@ -60,15 +73,7 @@ def compose(
         )
     outline.mend_references(root, gone)
     _list_abbreviations(root, settings)
-    return f"{look(settings, work=work)}\n\n{root.markdown()}\n"
-
-
-def _remove_files(gone: set[str], work: Path) -> None:
-    for target in gone:
-        kind, _, name = target.partition("-")
-        if folder := {"fig": "figures", "tbl": "tables"}.get(kind):
-            for path in work.glob(f"{folder}/{name}.*"):
-                path.unlink()
+    return Composed(f"{look(settings, work=work)}\n\n{root.markdown()}\n", gone)
 
 
 def _add_sections(root: outline.Section, settings: Settings) -> None:

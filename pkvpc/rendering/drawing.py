@@ -22,8 +22,14 @@ def draw(plot: ggplot) -> bytes:
     from PIL import Image
     from plotnine import theme
 
-    with matplotlib.style.context("default"):  # the same image whatever the user's matplotlibrc
+    from pkvpc.rendering.shortcuts import shortcuts
+
+    # The default style gives the same image whatever the user's matplotlibrc.
+    with matplotlib.style.context("default"), shortcuts():
         canvas = FigureCanvasAgg((plot + theme(dpi=DPI)).draw())
+        for axes in canvas.figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_label_coords(0, 0)  # it is empty, and finding its place takes time
         canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
     image = image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
@@ -54,6 +60,8 @@ def _serve() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a stray print spoils no answer
     collect_garbage_rarely()
     import plotnine
+
+    import pkvpc.plots  # noqa: F401 (now, while there is nothing to draw)
 
     # The first figure loads the fonts and the rest of Matplotlib; its image says "ready".
     image = draw(plotnine.ggplot() + plotnine.theme(figure_size=(1, 1)))

@@ -19,6 +19,7 @@ from pkvpc.rendering.outputs import cell_markdown, traceback_text
 from pkvpc.rendering.template import Cell, Template
 from pkvpc.settings.document import DocumentSettings
 
+BODY = "executed.md"
 _KERNEL = f"__import__('importlib').import_module({kernel.__name__!r})"
 _Outputs = list[dict[str, Any]]
 
@@ -35,12 +36,15 @@ def execute(
     folder: Path,
     jobs: int,
     update: Update,
-) -> tuple[str, Inputs | None]:
-    """The body of the document, and what was read for it if that held still.
+    written: Callable[[], None] = lambda: None,
+) -> Inputs | None:
+    """Write the body of the document, its figures, tables and results into `folder`.
 
-    Figures, tables and results are written to `folder`.
+    `written` is called once only the figures are lacking. This gives what the cells read, if that
+    held still.
     """
     (folder / kernel.SETTINGS_FILE).write_bytes(pickle.dumps(settings))
+    (folder / kernel.RESULTS).write_bytes(b"{}\n")
     injected = "\n".join(f"{name} = {literal(value)}" for name, value in parameters.items())
     defaults = template.front_matter.get("execute") or {}
     markdown = []
@@ -66,8 +70,10 @@ def execute(
             markdown.append(
                 cell_markdown(part.code, outputs, options=options, folder=folder, name=name)
             )
+        (folder / BODY).write_bytes("".join(markdown).encode())
+        written()
         run(f"{_KERNEL}.end()", "the drawing of the figures")
-    return "".join(markdown), json.loads((folder / kernel.INPUTS_FILE).read_bytes())
+    return json.loads((folder / kernel.INPUTS_FILE).read_bytes())
 
 
 def literal(value: object) -> str:

@@ -17,6 +17,7 @@ def look(settings: DocumentSettings, *, work: Path) -> str:
         "paper": settings.paper,
         "heading": settings.colors.heading,
         "shade": settings.colors.table,
+        "embeds_figures": True,  # so Pandoc need not wait for them
     }
     if settings.logo:
         width, height = copy_picture(settings.logo, work / _LOGO)

@@ -1,9 +1,10 @@
 """Turn executed Markdown into HTML, PDF or Word, with Quarto."""
 
+import base64
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -20,7 +21,7 @@ Format: TypeAlias = Literal["html", "pdf", "docx"]
 WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx"}
 EXTENSION = Path("_extensions", "pkvpc")
 _EXECUTION_KEYS = ("jupyter", "engine", "execute", "format", "output-file", "output-ext")
-_DRAWN = ("figures/", "pictures/")
+_AWAITED = re.compile(rb'(<img(?: [\w-]+="[^"]*")*? src=")((?:figures|pictures)/[\w-]+\.\w+)(?=")')
 _IMAGE = re.compile(r"(?<=\]\()(?:<([^<>\n]+)>|([^\s()<>]+))")
 
 
@@ -38,15 +39,15 @@ def publish(
     settings: DocumentSettings,
     *,
     to: Format,
-    folder: Path,
+    work: Path,
     quarto: Quarto,
+    bring_figures: Callable[[Path], None],
 ) -> Path:
-    """Make one document, in a subfolder of the `folder` that holds its figures and pictures."""
-    work = folder / to
+    """Make one document in the folder `work`, which `bring_figures` gives those that it shows.
+
+    HTML asks for them last, so that it can be typeset while they are being drawn.
+    """
     shutil.copytree(_extension(template), work / EXTENSION, copy_function=shutil.copyfile)
-    for name in _DRAWN:
-        if (folder / name).is_dir():
-            shutil.copytree(folder / name, work / name, ignore=shutil.ignore_patterns("*.csv"))
     options = _bring_files(_options(template, to), source=template.path.parent, work=work)
     body = _bring_images(body, source=template.path.parent, work=work)
     if to == "docx" and settings.word_template:
@@ -59,6 +60,8 @@ def publish(
     # Or else Quarto would take up the settings of any project above the temporary folder.
     (work / "_quarto.yml").write_text("project:\n  type: default\n", encoding="utf-8")
 
+    if to != "html":
+        bring_figures(work)
     result = subprocess.run(
         [quarto.program, "render", "report.md"],
         cwd=work,
@@ -82,6 +85,9 @@ def publish(
             remedy="Check the template's front matter and Markdown, and run `pkvpc doctor`.",
             file=template.path,
         )
+    if to == "html":
+        bring_figures(work)
+        _embed_figures(document)
     if to == "docx":
         from pkvpc.rendering.word import finish_word
 
@@ -92,6 +98,15 @@ def publish(
 
         finish_pdf(document)
     return document
+
+
+def _embed_figures(page: Path) -> None:
+    def embed(image: re.Match[bytes]) -> bytes:
+        file = page.parent / image[2].decode()
+        kind = {".jpg": b"jpeg", ".svg": b"svg+xml"}.get(file.suffix, b"png")
+        return b"%sdata:image/%s;base64,%s" % (image[1], kind, base64.b64encode(file.read_bytes()))
+
+    page.write_bytes(_AWAITED.sub(embed, page.read_bytes()))
 
 
 def _extension(template: Template) -> Path:
@@ -144,7 +159,7 @@ def _bring_images(body: str, *, source: Path, work: Path) -> str:
 
     def bring(match: re.Match[str]) -> str:
         path = match[1] or match[2]
-        drawn = path.startswith(_DRAWN) and (work / path).exists()
+        drawn = re.compile(r"\)\{[^{}]*pk-alt=").match(body, match.end())
         if drawn or not re.search(r"\.(png|jpe?g|gif|svg)$", path, re.I):
             return match[0]
         return f"<{_bring_files(path, source=source, work=work)}>"

@@ -2,28 +2,25 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.jobs import cache
-from pkvpc.jobs.output import check_folder, publish_folder, write_file
+from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.progress import announce, progress
 from pkvpc.jobs.workers import available_cores
 from pkvpc.rendering.analyst import text_files
-from pkvpc.rendering.compose import compose
 from pkvpc.rendering.execute import execute, literal
 from pkvpc.rendering.inputs import checksum
 from pkvpc.rendering.kernel import RESULTS
-from pkvpc.rendering.placeholders import LIST
+from pkvpc.rendering.press import Press
 from pkvpc.rendering.prose import pictures_in
-from pkvpc.rendering.publish import WRITERS, Format, assets, publish
+from pkvpc.rendering.publish import WRITERS, Format, assets
 from pkvpc.rendering.quarto import ensure_quarto
 from pkvpc.rendering.reuse import Execution, Publication, execution_key
 from pkvpc.rendering.template import Template, read_template
 from pkvpc.settings.schema import Settings
-
-_EXECUTED = "executed.md"
 
 
 def template_parameters(template: Path) -> list[str]:
@@ -74,27 +71,18 @@ def render(
     with (
         tempfile.TemporaryDirectory(prefix="pkvpc-", ignore_cleanup_errors=True) as temporary,
         progress("Starting") as update,
+        Press(source, settings, texts, quarto, Path(temporary), jobs=jobs) as press,
     ):
-        folder = Path(temporary)
-        if not (execution and execution.restore(folder)):
-            write_file(folder / RESULTS, b"{}\n")
-            body, inputs = execute(
-                source, parameters, settings, folder=folder, jobs=jobs, update=update
+        folder, start = press.executed, partial(press.start, documents)
+        if execution and execution.restore(folder):
+            start()
+        else:
+            inputs = execute(
+                source, parameters, settings, folder=folder, jobs=jobs, update=update, written=start
             )
-            write_file(folder / _EXECUTED, body.encode())
             execution = Execution.keep(recipe, inputs, folder) if inputs else None
-        body = (folder / _EXECUTED).read_bytes().decode()
-        body = compose(body, settings, texts, main=not source.text_folder, work=folder)
         update(f"Typesetting {', '.join(documents.values())}", 0.75)
-        # With two cores, three at once still finish sooner than two and then one.
-        with ThreadPoolExecutor(len(WRITERS) if jobs > 1 else 1) as threads:
-            made = threads.map(
-                lambda to: publish(source, body, settings, to=to, folder=folder, quarto=quarto),
-                documents.values(),
-            )
-            files = dict(zip(documents, made, strict=True))
-        for pattern in (RESULTS, LIST, "figures/*", "tables/*"):
-            files |= {path.relative_to(folder).as_posix(): path for path in folder.glob(pattern)}
+        files = press.finish()
         publish_folder(output, files)
         if execution:
             publication.keep(execution, files)

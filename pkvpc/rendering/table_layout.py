@@ -43,6 +43,15 @@ def fit(
     gaps = [_GAP * (pair == ("r", "l")) for pair in pairwise(f" {align}")]
     room = (width * 72 - _PADDING * len(head) - sum(gaps)) / _FONT_SIZE
     ems = _column_widths(head, rows, room=room, asked=widths)
+    # The share of its width that the table needs on a narrower page, so that no word is broken.
+    least = max(
+        min(
+            1,
+            (_longest_word(column) * _FONT_SIZE + _PADDING + gap)
+            / (em * _FONT_SIZE + _PADDING + gap),
+        )
+        for em, gap, *column in zip(ems, gaps, head, *rows, strict=True)
+    )
     lines: list[dict[str, object]] = []
     current = ""
     for row, group in zip(rows, groups or [""] * len(rows), strict=True):
@@ -59,6 +68,7 @@ def fit(
             for em, gap in zip(ems, gaps, strict=True)
         ],
         "inches": width,
+        "least": round(least, 3),
         "gaps": gaps,
         "notes": [],
     }
@@ -72,8 +82,7 @@ def _column_widths(
     for name, *column in zip(head, *rows, strict=True):
         sizes = {word: _ems(word) for cell in column for word in cell.split()}
         numbers.append(max([2.0, *(sizes[word] for word in sizes if _NUMBER.fullmatch(word))]))
-        longest = max([2.0, *sizes.values(), *(_ems(word) * _BOLD for word in name.split())])
-        words.append(min(longest, _LONGEST_WORD))
+        words.append(_longest_word([name, *column]))
         cells.append(max([words[-1], *map(_ems, column)]))
         headings.append(max(cells[-1], _ems(name) * _BOLD))
     if asked:
@@ -88,6 +97,13 @@ def _column_widths(
         granted = min(1, (room - sum(widths)) / sum(wanted)) if any(wanted) else 0
         widths = [width + granted * more for width, more in zip(widths, wanted, strict=True)]
     return widths
+
+
+def _longest_word(column: list[str]) -> float:
+    """In ems, of a column that starts with its heading."""
+    sizes = [_ems(word) * _BOLD for word in column[0].split()]
+    sizes += [_ems(word) for cell in column[1:] for word in cell.split()]
+    return min(max([2.0, *sizes]), _LONGEST_WORD)
 
 
 def _breakable(text: str, ems: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import docx
 from docx.oxml import parse_xml
-from docx.oxml.ns import nsdecls
+from docx.oxml.ns import nsdecls, qn
 
 from pkvpc.rendering import word_pages
 from pkvpc.rendering.word_styles import set_styles
@@ -30,6 +30,8 @@ def finish_word(path: Path, settings: DocumentSettings, *, company: Path | None)
     word_pages.set_header_and_footer(document, properties.subject or properties.title, draft=draft)
     word_pages.fit_contents(document)
     _break_before_headings(document)
+    for alignment in document.element.xpath("//m:oMathParaPr/m:jc"):
+        alignment.set(qn("m:val"), "left")
     if covers:
         properties.title = covers[0].text[:255]
         # Only Word knows its page numbers, so ask it to fill them in on opening.

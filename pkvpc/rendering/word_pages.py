@@ -8,7 +8,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
 from docx.section import Section
 from docx.shape import InlineShape
-from docx.shared import Emu, Inches
+from docx.shared import Emu, Inches, Pt
 
 from pkvpc.rendering.markup import LANDSCAPE, TEXT_WIDTH
 
@@ -54,6 +54,7 @@ def set_header_and_footer(document: Any, header: str, *, draft: bool) -> None:
         pairs.append((first.even_page_header, first.even_page_footer))
     for top, foot in pairs:
         line = _free_paragraph(top, "Header")
+        line.paragraph_format.space_after = Pt(6)
         line.add_run(header)
         if draft:
             line.add_run(" · ")
@@ -75,11 +76,12 @@ def fit_contents(document: Any) -> None:
     for element in document.element.body:
         if element.tag == qn("w:tbl") and not element.tblPr.autofit:
             columns = element.tblGrid.gridCol_lst
-            scale = width / sum(column.w for column in columns)
+            least = sum(column.w for column in columns)
+            scale = max(1, width / least)  # a number must not be broken, even to keep the margins
             for column in columns:
                 column.w = int(column.w * scale)
             for total in element.tblPr.xpath("w:tblW[@w:type='dxa']"):
-                total.set(qn("w:w"), str(Emu(width).twips))
+                total.set(qn("w:w"), str(Emu(max(width, least)).twips))
         for inline in element.iter(qn("wp:inline")):
             _fit_picture(inline, width, height - _CAPTION)
         if element.find(f"{qn('w:pPr')}/{qn('w:sectPr')}") is not None:

@@ -9,13 +9,14 @@ from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Pt, RGBColor
 
 _SERIF = "Times New Roman"
-_MONOSPACE = "Courier New"
+_FONTS = {"Listing": "Courier New", "Table Text": _SERIF}  # columns are measured for this one
 
 # Size, bold, and the space before and after, all in points.
 _STYLES = {
     "Normal": (12, False, 0, 0),
     "Body Text": (12, False, 0, 6),
     "First Paragraph": (12, False, 0, 6),
+    "Lead": (12, False, 0, 6),
     "Compact": (12, False, 0, 2),
     "Block Text": (12, False, 0, 6),
     "Title": (20, True, 0, 8),
@@ -48,7 +49,8 @@ _STYLES = {
     "Header": (9, False, 0, 0),
     "Footer": (9, False, 0, 0),
 }
-_KEPT_WITH_NEXT = ("Contents Heading", "Table Caption", "Figure")
+_KEPT_WITH_NEXT = ("Contents Heading", "Lead", "Table Caption", "Figure")
+_BODY_TEXT = ("First Paragraph", "Lead", "Compact", "Block Text")
 _CENTRED = ("Cover Title", "Cover Subtitle", "Figure", "Footer")
 _BORDERS = {
     "Notice": (["left"], 18),
@@ -75,21 +77,30 @@ def set_styles(document: Any, *, colour: str, width: int, own: set[str] | None) 
         if style.style_id != identifier:
             for use in document.element.xpath(f"//w:pStyle[@w:val='{identifier}']"):
                 use.val = style.style_id
-        if own is None or name.lower() not in own:
-            _set_type(style, name, colour=colour, serif=_SERIF if own is None else None)
+        if own is None:
+            _set_type(style, name, colour=colour, font=_FONTS.get(name, _SERIF))
             _set_paragraph(style, name, colour=colour, width=width)
+        elif name.lower() not in own and name != "Normal":
+            style.element.remove_all("w:pPr", "w:rPr")
+            style.base_style = styles["body text" if name in _BODY_TEXT else "normal"]
+            if name in ("Body Text", *_BODY_TEXT):
+                style.paragraph_format.space_after = Pt(_STYLES[name][3])
+                style.paragraph_format.keep_with_next = name in _KEPT_WITH_NEXT
+            else:
+                _set_type(style, name, colour=colour, font=_FONTS.get(name))
+                _set_paragraph(style, name, colour=colour, width=width)
     if own is None:
         styles["hyperlink"].font.color.rgb = RGBColor(0x12, 0x3A, 0x7A)
 
 
-def _set_type(style: Any, name: str, *, colour: str, serif: str | None) -> None:
+def _set_type(style: Any, name: str, *, colour: str, font: str | None) -> None:
     style.element.remove_all("w:rPr")  # the theme's fonts and colours would win over ours
-    font, (size, bold, _, _) = style.font, _STYLES[name]
-    if family := _MONOSPACE if name == "Listing" else serif:
-        font.name = family
-    font.size, font.bold, font.italic = Pt(size), bold, name == "Heading 4"
+    size, bold, _, _ = _STYLES[name]
+    if font:
+        style.font.name = font
+    style.font.size, style.font.bold, style.font.italic = Pt(size), bold, name == "Heading 4"
     if "Heading" in name or name.endswith("Title"):
-        font.color.rgb = RGBColor.from_string(colour)
+        style.font.color.rgb = RGBColor.from_string(colour)
 
 
 def _set_paragraph(style: Any, name: str, *, colour: str, width: int) -> None:
@@ -108,7 +119,7 @@ def _set_paragraph(style: Any, name: str, *, colour: str, width: int) -> None:
     paragraph.space_before, paragraph.space_after = map(Pt, _STYLES[name][2:])
     paragraph.line_spacing, paragraph.widow_control = 1.0, True
     paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if name in _CENTRED else WD_ALIGN_PARAGRAPH.LEFT
-    if name in _KEPT_WITH_NEXT:
+    if name in _KEPT_WITH_NEXT or "Heading" in name:
         paragraph.keep_with_next = True
     if name in _IDENTIFIERS:
         paragraph.left_indent = Inches({"toc 2": 0.2, "toc 3": 0.4}.get(name, 0))

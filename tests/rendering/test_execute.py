@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pkvpc.errors import DataError
-from pkvpc.rendering.execute import TemplateError, execute, literal
+from pkvpc.rendering.execute import BODY, TemplateError, execute, literal
 from pkvpc.rendering.template import read_template
 from pkvpc.settings.schema import Settings
 
@@ -16,7 +16,8 @@ def run(tmp_path):
     def run(*cells):
         (tmp_path / "t.qmd").write_text("".join(f"```{{python}}\n{cell}\n```\n" for cell in cells))
         template = read_template(tmp_path / "t.qmd")
-        return execute(template, {}, Settings(), folder=tmp_path, jobs=1, update=lambda *_: 0)[0]
+        execute(template, {}, Settings(), folder=tmp_path, jobs=1, update=lambda *_: None)
+        return (tmp_path / BODY).read_text(encoding="utf-8")
 
     return run
 

@@ -3,8 +3,6 @@
 import math
 import re
 
-from pkvpc.nonmem.tables import fields
-
 DOTS = "........."
 # Always with an exponent, which tells a value from the numbers in labels such as ``TH 1``.
 _VALUE = r"-?\d?\.\d+E?[-+]\d{2,3}|(?<!\.)\.{9}(?!\.)|\bNaN\b|[-+]?\bInf(?:inity)?\b"
@@ -20,6 +18,8 @@ def number(token: str) -> float:
     try:
         return float(token)
     except ValueError:
+        from pkvpc.nonmem.tables import fields  # which brings pandas
+
         value = fields.number(token)
         return math.nan if value is None else value
 

@@ -1,0 +1,79 @@
+"""Typeset the formats of one document side by side, starting before its figures are drawn."""
+
+import shutil
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+from pkvpc.rendering.compose import compose
+from pkvpc.rendering.kernel import RESULTS
+from pkvpc.rendering.placeholders import LIST
+from pkvpc.rendering.publish import WRITERS, Format, publish
+from pkvpc.rendering.quarto import Quarto
+from pkvpc.rendering.template import Template
+from pkvpc.settings.schema import Settings
+
+
+class Press:
+    """Works in an empty `folder`, in whose subfolder `executed` the template's files belong."""
+
+    def __init__(
+        self,
+        template: Template,
+        settings: Settings,
+        texts: dict[str, Path],
+        quarto: Quarto,
+        folder: Path,
+        *,
+        jobs: int,
+    ) -> None:
+        self._template, self._settings, self._texts = template, settings, texts
+        self._quarto, self._folder = quarto, folder
+        # With two cores, three at once still finish sooner than two and then one.
+        self._threads = ThreadPoolExecutor(len(WRITERS) if jobs > 1 else 1)
+        self._drawn: Future[None] = Future()
+        self.executed = folder / "executed"
+        self.executed.mkdir()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._drawn.cancel()  # after a failure, no format may go on waiting for its figures
+        self._threads.shutdown(cancel_futures=True)
+
+    def start(self, documents: Mapping[str, Format]) -> None:
+        """Begin each named document, once the template's body is written."""
+        main = not self._template.text_folder
+        self._composed = compose(
+            self.executed, self._settings, self._texts, main=main, work=self._folder
+        )
+        self._documents = {
+            name: self._threads.submit(self._publish, to) for name, to in documents.items()
+        }
+
+    def finish(self) -> dict[str, Path]:
+        """Every file for the output folder, by its name there. The figures must be drawn by now."""
+        self._drawn.set_result(None)
+        files = {name: document.result() for name, document in self._documents.items()}
+        files |= {path.name: path for path in self._folder.glob(LIST)}
+        parts = [*self.executed.glob("figures/*"), *self.executed.glob("tables/*")]
+        files |= {f"{p.parent.name}/{p.name}": p for p in parts if self._composed.keeps(p)}
+        return files | {RESULTS: self.executed / RESULTS}
+
+    def _publish(self, to: Format) -> Path:
+        return publish(
+            self._template,
+            self._composed.body,
+            self._settings,
+            to=to,
+            work=self._folder / to,
+            quarto=self._quarto,
+            bring_figures=self._bring_figures,
+        )
+
+    def _bring_figures(self, work: Path) -> None:
+        self._drawn.result()
+        for source in filter(Path.is_dir, [self.executed / "figures", self._folder / "pictures"]):
+            shutil.copytree(source, work / source.name, ignore=shutil.ignore_patterns("*.csv"))
