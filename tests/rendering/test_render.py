@@ -1,29 +1,21 @@
 """Whole renders with the real Quarto. Each takes seconds, so a test checks several things."""
 
-import getpass
-import html
-import json
-import re
 import shutil
-import tempfile
-import zipfile
 from pathlib import Path
 
 import docx
 import pytest
 from PIL import Image
-from pypdf import PdfReader
 
 from pkvpc.errors import SettingsError, ToolError
 from pkvpc.rendering.quarto import run_quarto
 from pkvpc.rendering.render import render
 from pkvpc.resources import TEMPLATES
+from pkvpc.settings.schema import Settings
+from tests.documents import files, lacking, text_of
 
 SAMPLE = Path(__file__).with_name("sample.qmd")
 FORMATS = ["html", "pdf", "docx"]
-HOSTILE = '$a$ @fig-x *b* <b>&amp; "q" \\ #x[1] {{< include x >}} -- ... `c` // ω ]'
-PLACES = "Title Fact Inline Notice Body Item Estimates Cell Panel Footnote Heading Caption Legend"
-PLACES += " Listing"
 
 OWN_TEMPLATE = """---
 title: My analysis
@@ -60,108 +52,23 @@ print("*printed*")
 """
 
 
-def squeeze(text):
-    return "".join(text.split())
-
-
-def text_of(path):
-    """A document's text without white space, which line breaks would make unreliable."""
-    if path.suffix == ".pdf":
-        return squeeze("".join(page.extract_text() for page in PdfReader(path).pages))
-    source = word_xml(path) if path.suffix == ".docx" else path.read_text(encoding="utf-8")
-    source = re.sub(r"<w:instrText.*?</w:instrText>", "", source)
-    return squeeze(html.unescape(re.sub(r"<[^>]*>", "", source)))
-
-
-def word_xml(path):
-    return zipfile.ZipFile(path).read("word/document.xml").decode()
-
-
-def files(folder):
-    paths = [path for path in folder.rglob("*") if path.is_file() and ".pkvpc" not in path.parts]
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def check_html(path):
-    source = path.read_text(encoding="utf-8")
-    assert not re.search(r'(src|href)="(?!#|data:)|@import|url\(', source)
-    alts = [html.unescape(alt) for alt in re.findall(r'<img[^>]* alt="([^"]*)"', source)]
-    assert alts == [f"Caption {HOSTILE}"] * 2
-    links = set(re.findall(r'href="#([^"]+)"', source))
-    assert {"fig-plot-0", "tbl-long", "sec-model"} <= links <= set(re.findall('id="(.+?)"', source))
-
-
-def check_pdf(path):
-    pdf = PdfReader(path)
-    pages = [squeeze(page.extract_text()) for page in pdf.pages]
-    assert pdf.metadata.title == f"Title {HOSTILE}"
-    assert {tuple(page.mediabox) for page in pdf.pages} == {(0, 0, 612, 792), (0, 0, 792, 612)}
-    for number, page in enumerate(pages[1:], start=2):
-        assert squeeze(f"Header {HOSTILE}") in page
-        assert f"Page{number}of{len(pages)}" in page
-    assert "Listoffigures" in pages[1]
-    assert "Legend" not in pages[1]
-    assert "Summary" in pages[2]
-    assert "Results" not in pages[2]
-    assert (
-        sum("FileChecksum" in page for page in pages) == sum(".tab" in page for page in pages) > 1
-    )
-    assert "Summary" in [item.title for item in pdf.outline if not isinstance(item, list)]
-
-
-def check_word(path):
-    document, xml = docx.Document(path), word_xml(path)
-    assert document.sections[0].header.paragraphs[0].text == f"Header {HOSTILE}"
-    assert [len(table.rows) for table in document.tables] == [3, 4, 7, 71]
-    assert xml.count("<w:tblHeader") == 2
-    styles = [paragraph.style.name for paragraph in document.paragraphs]
-    counts = [styles.count(name) for name in ("Table Caption", "Image Caption", "table of figures")]
-    assert counts == [2, 2, 4]
-    assert document.inline_shapes[0].width.inches == pytest.approx(6.5)
-    targets = set(re.findall(r"REF (_Ref\d+)", xml))
-    assert targets
-    assert targets <= set(re.findall(r'w:name="(_Ref\d+)"', xml))
-
-
-def test_a_report_holds_the_same_literal_text_in_every_format(tmp_path):
-    paths = render(SAMPLE, parameters={"text": HOSTILE}, formats=FORMATS, output=tmp_path, stem="r")
-    assert paths == tuple(tmp_path / f"r.{to}" for to in FORMATS)
-    expected = [f"{place} {HOSTILE}" for place in PLACES.split()]
-    expected += ["in Table 1, and the model is in Appendix A.", "See Section 1.2 and Table 2."]
-    expected += [
-        "Figure 2. Caption",
-        "A.1 As it was run",
-        "file69.tab" + "0123abcd" * 12,
-        "*" * 130,
-    ]
-    for path, check in zip(paths, (check_html, check_pdf, check_word), strict=True):
-        text = text_of(path)
-        assert [words for words in expected if squeeze(words) not in text] == [], path.name
-        check(path)
-    word = zipfile.ZipFile(paths[2])
-    parts = [word.read(name) for name in word.namelist() if name.endswith((".xml", ".rels"))]
-    for content in [paths[0].read_bytes(), paths[1].read_bytes(), *parts]:
-        for private in (f"{tempfile.gettempdir()}/pk", TEMPLATES, f"/{getpass.getuser()}/."):
-            assert str(private).encode() not in content
-    results = json.loads((tmp_path / "results.json").read_text())
-    assert results == {"text": HOSTILE, "rows": 70, "missing": None}
-    assert "'=1+1" in (tmp_path / "tables/estimates.csv").read_text(encoding="utf-8")
-
-
 def test_rendering_again_gives_the_same_files_and_nothing_stale(tmp_path):
     def again(**parameters):
-        render(SAMPLE, parameters=parameters, formats=["html"], output=tmp_path, stem="r")
+        options = {"formats": ["html"], "output": tmp_path, "stem": "r", "force": True}
+        render(SAMPLE, parameters=parameters, settings=Settings(text=tmp_path), **options)
         return files(tmp_path)
 
     (tmp_path / "discussion.md").write_text("Mine")
     assert "figures/plot-2.png" in again(figures=3)
     second = again()
     assert set(second) == {
-        *("discussion.md", "r.html", "results.json", "tables/estimates.csv", "tables/long.csv"),
+        *("discussion.md", "r.html", "results.json", "placeholders.txt"),
+        *("tables/estimates.csv", "tables/long.csv"),
         *(f"figures/plot-{number}.{suffix}" for number in (0, 1) for suffix in ("png", "csv")),
     }
     assert again() == second
     assert second["discussion.md"] == b"Mine"
+    assert "DiscussionMine" in text_of(tmp_path / "r.html")
 
 
 def test_a_users_own_template_keeps_its_ordinary_outputs_and_files(tmp_path):
@@ -174,8 +81,7 @@ def test_a_users_own_template_keeps_its_ordinary_outputs_and_files(tmp_path):
     expected = ["My analysis", "see Figure 1 and Table 1", "Figure 1. Some points", "30 high"]
     expected += ["Table 1. The doses", "*printed*", "2001", "Bell"]
     for path in paths:
-        text = text_of(path)
-        assert [words for words in expected if squeeze(words) not in text] == [], path.name
+        assert lacking(path, expected) == [], path.name
     assert len(docx.Document(paths[2]).inline_shapes) == 2
     assert paths[0].read_text(encoding="utf-8").count('src="data:image/png') == 2
 

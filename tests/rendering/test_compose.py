@@ -1,0 +1,166 @@
+"""The analyst's text and the outline, on a document that is already executed."""
+
+import json
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pkvpc.blocks import Paragraph, Ref, Table, TitlePage
+from pkvpc.errors import InputError, PkvpcError, SettingsError
+from pkvpc.rendering import markup
+from pkvpc.rendering.analyst import text_files
+from pkvpc.rendering.compose import compose
+from pkvpc.rendering.execute import BODY
+from pkvpc.rendering.prose import Prose
+from pkvpc.settings.schema import Settings
+
+CELLS = pd.DataFrame({"Name": ["CL/F (L/h)", "V", "V"], "95% CI": ["1 to 2", "3 to 4", "5 to 6"]})
+PARTS = [
+    markup.markdown(TitlePage("Title", "", {}, "")),
+    "# Summary",
+    markup.markdown(Paragraph(["The OFV is in ", Ref("tbl-estimates"), "."])),
+    "# Results",
+    "## Estimates",
+    markup.div(".pk-lead", markup.inline([Ref("tbl-estimates"), " lists them."])),
+    markup.markdown(Table("estimates", CELLS, "Caption", groups=["Fixed", "Fixed", "Random"])),
+    "## Checks {#sec-vpc}",
+    markup.picture("vpc-time", "A check", path="figures/vpc-time.png", size=(4, 3)),
+    "# Discussion {.slot}",
+    "# Code {.appendix}",
+    "```\n# not a heading\n```",
+]
+
+
+@pytest.fixture
+def composed(tmp_path):
+    def composed(texts=(), *, only=None, **given):
+        (tmp_path / BODY).write_text("\n\n".join(PARTS))
+        (tmp_path / "results.json").write_text(
+            json.dumps({"ofv": 1234.56789, "n": {"doses": 1200}})
+        )
+        (tmp_path / "text").mkdir(exist_ok=True)
+        for name, text in dict(texts).items():
+            (tmp_path / "text" / name).parent.mkdir(exist_ok=True)
+            (tmp_path / "text" / name).write_text(text)
+        settings = Settings(text=tmp_path / "text", **given)
+        files = text_files(settings.text, "run1", only=only)
+        return compose(tmp_path, settings, files, main=not only, work=tmp_path)
+
+    return composed
+
+
+def words(document):
+    return markup.words(document.body)
+
+
+def headings(document):
+    return re.findall(r"^#+ ([A-Z][\w ]*?)(?: \{.*)?$", words(document), re.M)
+
+
+def test_text_quotes_results_and_cells_as_the_report_writes_them(composed, tmp_path):
+    text = "{{OFV}}; {{ n.doses }}; {{estimates.cl_f.95_ci}}; {{estimates.random_v.95_ci}}"
+    assert "1234.568; 1,200; 1 to 2; 5 to 6" in words(composed({"discussion.md": text}))
+    listed = (tmp_path / "placeholders.txt").read_text()
+    assert "{{estimates.fixed_v.95_ci}}  3 to 4\n" in listed
+    assert "{{estimates.v.95_ci}}" not in listed  # it would fit two cells
+
+
+def test_a_wrong_placeholder_is_refused_with_its_line(composed):
+    with pytest.raises(InputError, match=r"discussion.md, line 4: .*`ovf`. Did you mean `ofv`"):
+        composed({"discussion.md": "One.\n\nTwo\nand {{ovf}}."})
+
+
+def test_a_remark_follows_its_figure_and_a_runs_own_text_goes_first(composed):
+    texts = {"fig-vpc-time.md": "Fine.", "discussion.md": "General", "run1/discussion.md": "Own"}
+    shown = words(composed(texts))
+    assert shown.index("A check") < shown.index("Analyst's remark. Fine.") < shown.index("Own")
+    assert "General" not in shown
+
+
+def test_a_companion_document_reads_only_its_own_folder(composed):
+    texts = {"discussion.md": "Main", "vpc/discussion.md": "Companion"}
+    shown = words(composed(texts, only="vpc", sections={"drop": "absent"}))
+    assert ("Main" in shown, "Companion" in shown) == (False, True)
+
+
+def test_a_draft_shows_an_empty_slot_and_a_final_report_refuses_it(composed):
+    assert "Write it in discussion.md" in words(composed())
+    with pytest.raises(SettingsError, match=r"no text for discussion\.md"):
+        composed({"discussion.md": " \n"}, status="final")
+    assert "Discussion" not in headings(composed(status="final", sections={"drop": "discussion"}))
+
+
+def test_the_m15_table_takes_its_entries_by_heading_and_must_be_complete(composed):
+    texts = {"discussion.md": "Done.", "m15.md": "# Model risk\n\nLow, with {{n.doses}} doses."}
+    assert '"Model risk", "Low, with 1,200 doses."' in words(composed(texts))
+    with pytest.raises(SettingsError, match="“Context of use” in m15") as refusal:
+        composed(texts, status="final")
+    assert "Model risk" not in str(refusal.value)
+
+
+def test_sections_are_added_and_reordered(composed):
+    sections = {
+        "add": {"limits": {"title": "Limits", "after": "discussion"}},
+        "order": ["discussion", "limits", "results", "vpc", "estimates"],
+    }
+    assert headings(composed(sections=sections)) == [
+        *("Abbreviations", "Summary", "Discussion", "Limits"),
+        *("Results", "Checks", "Estimates", "Code"),
+    ]
+
+
+def test_what_is_dropped_leaves_no_file_and_no_dead_reference(composed, tmp_path):
+    document = composed(sections={"drop": ["tbl-est*"]})
+    assert "The OFV is in [omitted table]." in words(document)
+    assert "lists them" not in words(document)
+    assert not document.keeps(tmp_path / "tables/estimates.csv")
+    assert document.keeps(tmp_path / "figures/vpc-time.png")
+
+
+def test_only_abbreviations_in_use_are_listed(composed):
+    own = {"CI": None, "XYZ": "our own", "ABC": "unused"}
+    (table, _) = markup.contents(
+        "pk-table", composed({"summary.md": "XYZ"}, abbreviations=own).body
+    )
+    assert [row["cells"][0] for row in table["rows"]] == ["OFV", "XYZ"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "settings", "message"),
+    [
+        ({"discusion.md": "Lost"}, {}, "Did you mean `discussion`"),
+        ({}, {"sections": {"drop": "result"}}, "Did you mean `results`"),
+        ({}, {"sections": {"order": "sumary"}}, "Did you mean `summary`"),
+        ({}, {"sections": {"add": {"code": {"title": "T", "after": "vpc"}}}}, "has such a section"),
+        ({}, {"figures": {"vpc-tim": {"width": 4}}}, "Did you mean `vpc-time`"),
+        ({"m15.md": "# Model risc\nLow"}, {}, "Did you mean `Model risk`"),
+        ({"summary.md": "![Mine](../other.png)"}, {}, "outside the folder"),
+        ({"summary.md": "![Mine](absent.png)"}, {}, "not a PNG or JPEG"),
+        ({"summary.md": "{{tbl-estimates}}"}, {"sections": {"drop": "results"}}, "no placeholder"),
+    ],
+)
+def test_nothing_is_lost_without_a_word(composed, texts, settings, message):
+    with pytest.raises(PkvpcError, match=message):
+        composed(texts, **settings)
+
+
+PIECES = [
+    *"#*_`>-|$@\\[]<&\n\t a",
+    "\n\n",
+    "1. ",
+    ":::",
+    "```",
+    "{=typst}",
+    "{{< meta a >}}",
+    "---",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_no_character_of_the_text_reaches_quarto(tmp_path_factory, text):
+    blocks = Prose(tmp_path_factory.getbasetemp(), {}, 1, pytest.fail).blocks(text)
+    ours = r'(\[\])?\{(\.pk-\w+ ?)*(hex="[0-9a-f]*")?\}|:::|\d+\.|[-#>\s]'
+    assert re.sub(ours, "", "\n\n".join(blocks)) == ""

@@ -1,0 +1,68 @@
+"""What is skipped, and what never is. The cells really run; only Quarto is stood in for."""
+
+import os
+
+from pkvpc.rendering import markup, press
+from pkvpc.rendering.render import render
+from pkvpc.settings.schema import Settings
+
+TEMPLATE = """
+```{python}
+#| tags: [parameters]
+folder = None
+```
+
+# Discussion {.slot}
+
+```{python}
+import pathlib, uuid
+print(uuid.uuid4(), *(path.read_text() for path in sorted(pathlib.Path(folder).glob("*.tab"))))
+```
+"""
+
+
+def test_the_cells_run_again_exactly_when_something_that_they_read_changes(
+    tmp_path, monkeypatch, capsys
+):
+    def typeset(template, body, settings, *, to, work, **_):
+        (listing,) = markup.contents("pk-listing", body)
+        work.write_text(f"{listing['text']} {markup.words(body)}")
+        return work
+
+    def again(**options):
+        (path,) = render(
+            tmp_path / "t.qmd",
+            parameters={"folder": run},
+            formats=["html"],
+            output=run / "reports/first",
+            stem="r",
+            settings=Settings(text=text),
+            **options,
+        )
+        execution, _, shown = path.read_text().partition(" ")
+        executions.add(execution)
+        return shown, len(executions), "up to date" in capsys.readouterr().err
+
+    monkeypatch.setattr(press, "publish", typeset)
+    run, text, executions = tmp_path / "run", tmp_path / "text", set()
+    for folder in (run, text):
+        folder.mkdir()
+    (tmp_path / "t.qmd").write_text(TEMPLATE)
+    (table := run / "a.tab").write_text("first")
+    assert again()[1:] == (1, False)
+    table.touch()
+    assert again()[1:] == (1, True)
+    (run / "reports/first/results.json").unlink()
+    assert again()[1:] == (1, False)
+
+    (text / "discussion.md").write_text("Mine")
+    shown, *state = again()
+    assert ("Mine" in shown, state) == (True, [1, False])
+
+    before = table.stat()
+    table.write_text("other")  # of the same size and, next, of the same time
+    os.utime(table, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert again()[0].startswith("other")
+    (run / "b.tab").write_text("new")
+    assert again()[0].startswith("other new")
+    assert again(force=True)[1:] == (4, False)
