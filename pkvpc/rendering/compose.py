@@ -56,6 +56,7 @@ def compose(
     if strict or not main:
         _check_files(root, files)
     gone = _rearrange(root, settings, strict=strict)
+    outline.drop_empty(root, kept=files)
 
     for name, section in outline.named_sections(root).items():
         if files and not section.identifier:  # so that the text can refer to it

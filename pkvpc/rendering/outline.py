@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -14,6 +14,7 @@ _HEADING = re.compile(r"(#{1,6}) +(.*?)(?: +\{([^{}]*)\})?\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*")
 _FLOAT = re.compile(r"\{#((?:fig|tbl)-[\w.:-]+)")
 _REFERENCE = re.compile(r"\[@([\w-]+)\]\{\.pk-ref\}|(?<![\w\[])@((?:fig|tbl|sec)-[\w-]*\w)")
+_LEAD = re.compile(r"::: \{?\.?pk-lead")
 _KINDS = {"fig": "figure", "tbl": "table", "sec": "section"}
 
 
@@ -127,6 +128,16 @@ def drop(root: Section, pattern: str, *, names: dict[str, Section], known: list[
     for section, chunk in found:
         section.chunks.remove(chunk)
     return any(fnmatchcase(name.lower(), pattern) for name in known)
+
+
+def drop_empty(root: Section, *, kept: Container[str]) -> None:
+    """Take out the sections marked ``.if-any`` that hold only a lead, unless they are `kept`."""
+    names = named_sections(root)
+    for section in list(root.walk()):
+        is_empty = not section.children and all(map(_LEAD.match, section.chunks))
+        is_kept = any(name in kept for name, own in names.items() if own is section)
+        if section.parent and ".if-any" in section.marks and is_empty and not is_kept:
+            section.parent.children.remove(section)
 
 
 def mend_references(root: Section, gone: set[str]) -> None:
