@@ -55,8 +55,10 @@ def compose(
         _check_styles(root, settings)
     if strict or not main:
         _check_files(root, files)
-    gone = _rearrange(root, settings, strict=strict)
+    before = outline.targets(root)
+    _rearrange(root, settings, strict=strict)
     outline.drop_empty(root, kept=files)
+    gone = before - outline.targets(root)
 
     for name, section in outline.named_sections(root).items():
         if files and not section.identifier:  # so that the text can refer to it
@@ -90,9 +92,8 @@ def _add_sections(root: outline.Section, settings: Settings) -> None:
         outline.add(name.lower(), new.title, after=after)
 
 
-def _rearrange(root: outline.Section, settings: Settings, *, strict: bool) -> set[str]:
-    """Reorder and drop, and give what can no longer be referred to."""
-    names, before = outline.named_sections(root), outline.targets(root)
+def _rearrange(root: outline.Section, settings: Settings, *, strict: bool) -> None:
+    names = outline.named_sections(root)
     order = [name.lower().removeprefix("sec-") for name in settings.sections.order]
     if strict and (unknown := [name for name in order if name not in names]):
         raise _unknown("sections.order", unknown[0], names)
@@ -101,7 +102,6 @@ def _rearrange(root: outline.Section, settings: Settings, *, strict: bool) -> se
     for pattern in settings.sections.drop:
         if not outline.drop(root, pattern, names=names, known=floats) and strict:
             raise _unknown("sections.drop", pattern, [*names, *floats])
-    return before - outline.targets(root)
 
 
 def _check_files(root: outline.Section, files: Mapping[str, Path]) -> None:

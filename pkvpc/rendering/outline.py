@@ -150,7 +150,7 @@ def mend_references(root: Section, gone: set[str]) -> None:
 
     def only_introduces(chunk: str) -> bool:
         named = {ours or theirs for ours, theirs in _REFERENCE.findall(chunk)}
-        return chunk.startswith("::: {.pk-lead}") and bool(named) and named <= gone
+        return bool(_LEAD.match(chunk) and named) and named <= gone
 
     for section in root.walk() if gone else ():
         kept = [chunk for chunk in section.chunks if not only_introduces(chunk)]

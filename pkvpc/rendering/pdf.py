@@ -10,5 +10,23 @@ def finish_pdf(path: Path) -> None:
     with pikepdf.open(path, allow_overwriting_input=True) as pdf:
         if "/Outlines" in pdf.Root:
             pdf.Root.PageMode = pikepdf.Name.UseOutlines
-        streams = pikepdf.ObjectStreamMode.generate
+        for part in pdf.objects:
+            if isinstance(part, pikepdf.Dictionary):
+                _unshare(part)
+        streams = pikepdf.ObjectStreamMode.disable
         pdf.save(path, linearize=True, deterministic_id=True, object_stream_mode=streams)
+
+
+def _unshare(part: pikepdf.Dictionary) -> None:
+    """Let a link belong to its page alone.
+
+    Fast web view sorts objects by page, and checkers disagree on those that bookmarks or tags use.
+    """
+    if isinstance(target := part.get("/Dest"), pikepdf.Array):
+        part.Dest = pikepdf.Array(list(target))
+    if part.get("/Subtype") == "/Link" and "/StructParent" in part:
+        del part.StructParent
+    if part.get("/S") == "/Link" and isinstance(kids := part.get("/K"), pikepdf.Array):
+        part.K = [
+            kid for kid in kids if not (isinstance(kid, pikepdf.Dictionary) and "/Obj" in kid)
+        ]

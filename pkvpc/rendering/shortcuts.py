@@ -4,6 +4,7 @@ plotnine goes through pandas for each panel, layer and column. These work on arr
 same pixels, which a test holds. They are in place only while pkvpc draws.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -26,8 +27,10 @@ _POSITIONS = X_AESTHETICS | Y_AESTHETICS
 def shortcuts() -> Iterator[None]:
     """Take them within this block."""
     with ExitStack() as undo:
-        # Names of columns that are held by Arrow are slow to look up.
-        undo.enter_context(pd.option_context("future.infer_string", False))
+        if pd.__version__.startswith("3."):  # whose columns' names, held by Arrow, are slow to find
+            undo.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*infer_string")
+            undo.enter_context(pd.option_context("future.infer_string", False))
         for owner, name, quicker in [
             (coord_cartesian, "transform", _transform),
             (Scales, "train", _train),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -11,16 +12,20 @@ from PIL import Image
 from plotnine import (
     aes,
     facet_wrap,
+    geom_boxplot,
     geom_line,
     geom_point,
+    geom_rect,
     ggplot,
     labs,
     scale_x_continuous,
     scale_y_continuous,
+    scale_y_log10,
     theme,
 )
 from plotnine.exceptions import PlotnineError
 
+from pkvpc.plots.theme import report_theme
 from pkvpc.rendering import drawing
 from pkvpc.rendering.figures import FigurePool
 from pkvpc.rendering.packing import plot_key
@@ -92,3 +97,16 @@ def test_a_faulty_plot_raises_its_own_error(tmp_path):
     pool.add(plot(y="absent"), tmp_path / "a.png")
     with pytest.raises(PlotnineError, match="absent"):
         pool.finish(lambda done, total: None)
+
+
+def test_the_shortcuts_change_no_pixel(monkeypatch):
+    data = pd.DataFrame({"x": range(8), "y": [1.0, 3, 9, 27, 2, 50, 700, 4], "g": list("aaaabbbb")})
+    band = geom_rect(xmin=-float("inf"), xmax=float("inf"), ymin=0.2, ymax=0.4, alpha=0.1)
+    panels = ggplot(data, aes("x", "y")) + band + geom_line() + facet_wrap("g", scales="free")
+    plots = [
+        panels + scale_y_log10(limits=(0.5, 800)) + report_theme(2),
+        ggplot(data, aes("g", "y")) + geom_boxplot() + theme(figure_size=(2, 2)),  # minor grid
+    ]
+    quick = list(map(drawing.draw, plots))
+    monkeypatch.setattr("pkvpc.rendering.shortcuts.shortcuts", nullcontext)
+    assert quick == list(map(drawing.draw, plots))

@@ -122,7 +122,7 @@ def test_in_a_browser_the_html_works_offline_and_on_a_phone(made):
     with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium)
         page = browser.new_page(offline=True, viewport={"width": 360, "height": 700})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         for event in ("console", "pageerror", "requestfailed", "dialog"):
             page.on(event, lambda fault: faults.append(fault))
         page.goto(made["html"].as_uri())
@@ -133,7 +133,7 @@ def test_in_a_browser_the_html_works_offline_and_on_a_phone(made):
         page.click("#TOC summary")
         link.click()
         assert not link.is_visible()
-        assert 30 < page.locator("#sec-discussion h1").bounding_box()["y"] < 200
+        assert 30 < page.locator("#sec-discussion").bounding_box()["y"] < 200
 
         page.click("#fig-plot-0 img")
         assert page.locator("#pk-viewer img").bounding_box()["width"] > 700
@@ -152,7 +152,7 @@ def test_qpdf_finds_no_fault(made):
 def test_the_pdf_is_plain_and_opens_at_its_bookmarks(made):
     with pikepdf.open(made["pdf"]) as pdf:
         assert "1.4" <= pdf.pdf_version <= "1.7"
-        assert (pdf.is_encrypted, pdf.is_linearized) == (False, True)
+        assert (pdf.is_encrypted, pdf.check_linearization()) == (False, True)
         assert pdf.Root.PageMode == "/UseOutlines"
         objects = [each for each in pdf.objects if isinstance(each, pikepdf.Dictionary)]
         keys = {key for each in objects for key in each.keys()}  # noqa: SIM118
@@ -162,7 +162,11 @@ def test_the_pdf_is_plain_and_opens_at_its_bookmarks(made):
         assert all("/FontFile2" in font or "/FontFile3" in font for font in fonts)
         marks = [mark for page in pdf.pages for mark in page.get("/Annots", [])]
         assert {(str(mark.Subtype), "/A" in mark) for mark in marks} == {("/Link", False)}
-        assert {(str(mark.Dest[1]), mark.Dest[4] or 0) for mark in marks} == {("/XYZ", 0)}
+        named = pikepdf.NameTree(pdf.Root.Names.Dests)
+        places = [
+            m.Dest if isinstance(m.Dest, pikepdf.Array) else named[str(m.Dest)] for m in marks
+        ]
+        assert {(str(place[1]), place[4] or 0) for place in places} == {("/XYZ", 0)}  # same zoom
 
 
 def bookmarks(pdf, items=None, level=1):
@@ -234,7 +238,7 @@ def test_the_pdf_keeps_its_margins_even_when_printed_on_letter(request, tmp_path
 def test_word_has_real_tables_captions_references_and_equations(made):
     document, xml = docx.Document(made["docx"]), word_xml(made["docx"])
     assert document.sections[0].header.paragraphs[0].text == f"Header {HOSTILE} · DRAFT"
-    assert [len(table.rows) for table in document.tables] == [4, 4, 4, 7, 71]
+    assert [len(table.rows) for table in document.tables] == [4, 4, 3, 7, 71]
     assert xml.count("<w:tblHeader") == 3
     styles = [paragraph.style.name for paragraph in document.paragraphs]
     counts = [styles.count(name) for name in ("Table Caption", "Image Caption", "table of figures")]
