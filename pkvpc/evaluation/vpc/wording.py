@@ -12,6 +12,7 @@ from pkvpc.stats.conventions import CONVENTIONS
 if TYPE_CHECKING:
     from pkvpc.evaluation.vpc.limits import Limit
     from pkvpc.evaluation.vpc.result import Vpc
+    from pkvpc.evaluation.vpc.study import Origin
 
 ENOUGH_REPLICATES = 500
 UNVERIFIED = "Unverified: no NONMEM table has predictions by which to check the engine."
@@ -39,25 +40,32 @@ def notes(result: Vpc) -> tuple[str, ...]:
         found.append(f"Left out of the observed and the simulated data{where}: {listed(parts)}.")
     found += [censoring_rule(result), _hint_of_a_limit(result), result.thinning]
     found.append(_convention(result))
-    if (redraws := result.origin.redraws).rejected:
-        found.append(
-            f"The engine rejected {redraws.rejected:,} of {redraws.rejected + redraws.kept:,} "
-            f"simulated subjects ({100 * redraws.share:.3g}%) after EXIT or an impossible "
-            "parameter, and drew them again, which truncates the distribution of the ETAs."
-        )
-    if result.origin.unverified:
-        found.append(UNVERIFIED)
-    if result.n_replicates < ENOUGH_REPLICATES:
-        found.append(
-            f"With fewer than {ENOUGH_REPLICATES} replicates ({result.n_replicates}), the edges "
-            "of the bands are imprecise."
-        )
+    found += simulation_notes(result.origin, result.n_replicates)
     if result.n_thin_bins:
         found.append(
             f"The outer percentiles are uncertain in {counted(result.n_thin_bins, 'bin')} of "
             f"fewer than {result.enough_in_a_bin} observations."
         )
     return tuple(filter(None, found))
+
+
+def simulation_notes(origin: Origin, n_replicates: int) -> list[str]:
+    """What makes the simulations less than sure."""
+    found = []
+    if (redraws := origin.redraws).rejected:
+        found.append(
+            f"The engine rejected {redraws.rejected:,} of {redraws.rejected + redraws.kept:,} "
+            f"simulated subjects ({100 * redraws.share:.3g}%) after EXIT or an impossible "
+            "parameter, and drew them again, which truncates the distribution of the ETAs."
+        )
+    if origin.unverified:
+        found.append(UNVERIFIED)
+    if n_replicates < ENOUGH_REPLICATES:
+        found.append(
+            f"With fewer than {ENOUGH_REPLICATES} replicates ({n_replicates}), the edges "
+            "of the bands are imprecise."
+        )
+    return found
 
 
 def censoring_rule(result: Vpc) -> str:
