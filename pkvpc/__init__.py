@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pkvpc.evaluation.screen import screen
     from pkvpc.evaluation.simulate import Simulation, simulate
     from pkvpc.evaluation.summary import Summary, summary
+    from pkvpc.evaluation.trials.scenarios import scenarios
+    from pkvpc.evaluation.trials.trial import trial
     from pkvpc.evaluation.verify import Verification, verify
     from pkvpc.evaluation.vpc import Vpc, vpc
     from pkvpc.nonmem.dataset.from_frame import dataset
@@ -28,14 +30,18 @@ if TYPE_CHECKING:
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting import report
     from pkvpc.run.run import Run, load
+    from pkvpc.settings.trial import Scenarios, Trial
     from pkvpc.starting import demo, init
+    from pkvpc.studies import report_trial
 
 __all__ = [
     "PkvpcError",
     "Run",
+    "Scenarios",
     "Simulation",
     "Stream",
     "Summary",
+    "Trial",
     "Verification",
     "Vpc",
     "__version__",
@@ -53,11 +59,14 @@ __all__ = [
     "predict",
     "report",
     "report_all",
+    "report_trial",
+    "scenarios",
     "screen",
     "sections",
     "simulate",
     "summary",
     "tables",
+    "trial",
     "verify",
     "vpc",
 ]
@@ -79,6 +88,10 @@ _HOMES = {
     "nonmem.dataset.from_frame": ("dataset",),
     "rendering.doctor": ("doctor",),
     "reporting": ("report",),
+    "studies": ("report_trial",),
+    "settings.trial": ("Scenarios", "Trial"),
+    "evaluation.trials.scenarios": ("scenarios",),
+    "evaluation.trials.trial": ("trial",),
     "batch": ("report_all",),
     "starting": ("demo", "init"),
 }

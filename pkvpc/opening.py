@@ -72,3 +72,29 @@ def parameter_path(name: str, value: object) -> Path | None:
             remedy=f"Start the path with `./`, as in `-P {name}:./001`.",
         )
     return Path(os.environ.get("PWD", "") if "QUARTO_DOCUMENT_PATH" in os.environ else "", value)
+
+
+def open_study(
+    kind: str, *, protocol: object, changes: Mapping[str, Any], store: object = None, **how: Any
+) -> tuple[Analysis, Any]:
+    """Simulate a ``trial`` or ``scenarios`` file. `how` is as for `open_analysis`."""
+    from pkvpc.evaluation.trials.protocol import read_protocol
+    from pkvpc.evaluation.trials.reported import Reported
+    from pkvpc.evaluation.trials.scenarios import scenarios
+    from pkvpc.evaluation.trials.trial import trial
+    from pkvpc.settings.trial import Scenarios, Trial
+
+    if not (path := parameter_path("protocol", protocol)):
+        remedy = "Give it with `-P protocol=FILE`, or run `pkvpc trial FILE`."
+        raise SettingsError(f"The template needs a {kind} file.", remedy=remedy)
+    given = read_protocol(Trial if kind == "trial" else Scenarios, path, changes)
+    for name in ("run", "data"):
+        how[name] = how.get(name) or given.path(getattr(given.study, name))
+    opened = open_analysis(**how)
+    result = (
+        trial(path, opened.run, changes=changes, output=parameter_path("store", store))
+        if kind == "trial"
+        else scenarios(path, opened.run, changes=changes)
+    )
+    settings = opened.settings.model_copy(update={"title": given.study.title})
+    return Reported(**{**vars(opened), "settings": settings}, result=result), result

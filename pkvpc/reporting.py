@@ -64,6 +64,7 @@ def report(
     parameters: dict[str, Any] = {name: Path(path) for name, path in given.items() if path}
     own = set(declared) - {*given, "run", "runs", "settings"}
     parameters |= {name: overrides.pop(name) for name in own & set(overrides)}
+    parameters |= {"protocol": Path(parameters["protocol"])} if "protocol" in parameters else {}
     if overrides and "settings" in declared:
         parameters["settings"] = overrides
     # Mistakes in the run's name or the settings are found before any process is started.

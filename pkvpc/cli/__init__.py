@@ -14,6 +14,7 @@ from pkvpc.cli.options import complain
 from pkvpc.cli.report import demo, init, quarto, report
 from pkvpc.cli.resampling import bootstrap, covariates
 from pkvpc.cli.summary import summary
+from pkvpc.cli.trial import trial
 from pkvpc.cli.vpc import vpc
 from pkvpc.errors import PkvpcError
 from pkvpc.version import __version__
@@ -26,7 +27,7 @@ app = typer.Typer(
 )
 for _command in (
     *(report, summary, vpc, predict, simulate, verify),
-    *(fit, bootstrap, covariates, nca, demo, init, doctor),
+    *(fit, bootstrap, covariates, nca, trial, demo, init, doctor),
 ):
     app.command()(_command)
 app.command(

@@ -10,7 +10,7 @@ from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments, c
 from pkvpc.cli.resampling import Scheduler
 
 Formats = Annotated[str, typer.Option("--to", metavar="html,pdf,docx", help="The formats to make.")]
-_DEFAULT_FORMATS = ",".join(reporting.DEFAULT_FORMATS)
+DEFAULT_FORMATS = ",".join(reporting.DEFAULT_FORMATS)
 
 
 def report(
@@ -21,7 +21,7 @@ def report(
             "--template", "-t", metavar="NAME", help="evaluation, vpc, comparison, or a .qmd."
         ),
     ] = "evaluation",
-    to: Formats = _DEFAULT_FORMATS,
+    to: Formats = DEFAULT_FORMATS,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -76,7 +76,7 @@ def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
     ] = Path(starting.DEMO_FOLDER),
-    to: Formats = _DEFAULT_FORMATS,
+    to: Formats = DEFAULT_FORMATS,
 ) -> None:
     """Fit a model to an embedded study of 120 subjects, and make its evaluation report."""
     print(*starting.demo(output, to=to), sep="\n")

@@ -25,7 +25,6 @@ from pkvpc.engine.state import POINT, Method
 from pkvpc.engine.values import Values, final_values, lower_root
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, suggest
 from pkvpc.jobs.workers import available_cores
-from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.run.run import Run
 from pkvpc.stats.survival import Histories
@@ -94,6 +93,11 @@ class Engine:
         text = " ".join(each.code for each in self.program.problem.all("SUBROUTINES", "TOL"))
         digits = re.findall(r"(?i)\b(?:TOL|NRD(?:\([ \d]*\))?)[\s=]*(\d{1,2})\b", text)
         return 10.0 ** -min(map(int, digits), default=4)
+
+    @property
+    def absolute_tolerance(self) -> float:
+        """That with which these records are simulated, unless another is given."""
+        return self._tolerances(TOLERANCE)["atol"]
 
     def predict(
         self,
@@ -381,13 +385,20 @@ def engine_for(run: Run, records: pd.DataFrame | None = None, file: Path | None 
     `records` are by default the data set's. Others need its data items, `subject`, EVID and MDV;
     their `line` is a line of `file`.
     """
+    program = program_for(run)
+    if records is None:
+        records, file = run.dataset.records, run.dataset.file
+    if "CMT" in records and (records["CMT"] < 0).any():
+        program = program_for(run, switches=True)
+    return Engine(run, records, program, make_schedule(program, records, file))
+
+
+def program_for(run: Run, *, switches: bool = False) -> Program:
+    """The run's model as machine code; with `switches`, compartments can be turned off."""
     model, problem = run.model, run.control.problems[0]
     programs = _PROGRAMS.setdefault(run, {})
     if not programs:
         source = read_source(model, run.control, read_inputs(run.data_problem))
         programs |= {on: Program(model, problem, source, switches=on) for on in (False, True)}
-    if records is None:
-        records, file = run.dataset.records, run.dataset.file
     starts_off = any("INITIALOFF" in each.attributes for each in model.structure.compartments)
-    program = programs[starts_off or bool((item(records, "CMT") < 0).any())]
-    return Engine(run, records, program, make_schedule(program, records, file))
+    return programs[switches or starts_off]

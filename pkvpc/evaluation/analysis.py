@@ -72,6 +72,12 @@ class Analysis:
         simulations = [path for result in results for path in result.inputs]
         return [*(run_inputs(self.run) if self.run else []), *simulations, *self.settings_files]
 
+    @property
+    def command(self) -> str:
+        """The command that makes this report, less its options."""
+        named = self.run and (self.run.files.control or self.run.files.listing)
+        return f"pkvpc report {named.name}" if named else ""
+
     def results(self) -> dict[str, Any]:
         """The entries of ``results.json``."""
         entries = {

@@ -18,7 +18,7 @@ _BOOKKEEPING = re.compile(
     r"|B[LQO]{2,4}\w*|[LU]?LOQ|CENS|\w*TIME\w*|LDOS|TA[FL]?D\w*|DAY|\w*DV|\w*PRED"
 )
 # Items that count as covariates even where they change with time and the model does not use them.
-_USUAL = re.compile(r"B?(WT|WGT|BW|WEIGHT|AGE|BMI|BSA|FFM|LBW|CRCL|CLCR|E?GFR|S?CR|ALB|ALT|AST)")
+USUAL = re.compile(r"B?(WT|WGT|BW|WEIGHT|AGE|BMI|BSA|FFM|LBW|CRCL|CLCR|E?GFR|S?CR|ALB|ALT|AST)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def _describes(baseline: pd.Series, share_varying: float, *, used: bool) -> bool
     steady = share_varying <= 0.2
     if known.nunique() < 2 or _BOOKKEEPING.fullmatch(name):
         return known.nunique() > 1 and used and steady
-    return used or bool(_USUAL.fullmatch(name)) or (steady and not is_identifier)
+    return used or bool(USUAL.fullmatch(name)) or (steady and not is_identifier)
 
 
 def is_coded(baseline: pd.Series) -> bool:

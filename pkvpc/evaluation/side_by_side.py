@@ -124,6 +124,7 @@ def checks(pair: Pair, endpoints: Mapping[str, Endpoint]) -> tuple[Vpc, dict[str
     return replace(
         main,
         **{name: stacked(name) for name in ("bands", "fractions", "points", "doses")},
+        beyond=pd.concat([each.beyond for each in both.values()], ignore_index=True),
         panels={heading: heading for heading in both},
         options=main.options.model_copy(update={"stratify": ("run",)}),
     ), both

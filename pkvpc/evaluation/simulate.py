@@ -182,12 +182,7 @@ def simulate(
     n, seed = own.replicates if n is None else n, own.seed if seed is None else seed
     if n < 1:
         raise SettingsError(f"`n` cannot be {n}.", remedy="Ask for at least one replicate.")
-    checked = verify(run)
-    if checked.verdict == "differs":
-        raise DataError(
-            f"The engine check fails, so nothing is simulated. {checked.reason}",
-            remedy="`pkvpc verify` has the details.",
-        )
+    checked = require_engine(run)
     path = Path(design) if design else None
     records = read_design(run, path) if path else None
     engine, outcomes = engine_for(run, records, path), _outcomes(run, records)
@@ -222,6 +217,16 @@ def _outcomes(run: Run, design: pd.DataFrame | None) -> Simulator | None:
     if isinstance(found, PkvpcError) or not found.found:
         return None
     return found if design is None else found.on(design)
+
+
+def require_engine(run: Run) -> Verification:
+    """The engine check, unless it fails."""
+    if (checked := verify(run)).verdict == "differs":
+        raise DataError(
+            f"The engine check fails, so nothing is simulated. {checked.reason}",
+            remedy="`pkvpc verify` has the details.",
+        )
+    return checked
 
 
 def _watched(made: Callable[..., Iterator[Batch]], *, outputs: Sequence[str]) -> Iterator[Batch]:

@@ -1,5 +1,6 @@
 """A result in, a ggplot out. Plots never compute, show or save; restyle them with ``+``."""
 
+from pkvpc.plots import trials
 from pkvpc.plots.diagram import diagram
 from pkvpc.plots.distributions import boxes, histograms, quantiles
 from pkvpc.plots.estimation import correlations, trace
@@ -7,7 +8,7 @@ from pkvpc.plots.over_time import individuals, profiles
 from pkvpc.plots.resampling import resampled
 from pkvpc.plots.run_tree import run_tree
 from pkvpc.plots.scatter import agreement, effects, pairs, residuals
-from pkvpc.plots.vpc import fraction_blq, vpc
+from pkvpc.plots.vpc import fraction_alq, fraction_blq, vpc
 
 __all__ = [
     "agreement",
@@ -15,6 +16,7 @@ __all__ = [
     "correlations",
     "diagram",
     "effects",
+    "fraction_alq",
     "fraction_blq",
     "histograms",
     "individuals",
@@ -25,5 +27,6 @@ __all__ = [
     "residuals",
     "run_tree",
     "trace",
+    "trials",
     "vpc",
 ]

@@ -16,7 +16,7 @@ from pkvpc.run.run import Run
 
 # These have a meaning even where the run's own data did without them, and may be left blank.
 _EVENT_ITEMS = ("DV", "EVID", "MDV", "AMT", "RATE", "II", "ADDL", "SS", "CMT")
-_FAR_ABOVE_ANY_LIMIT = 1e6
+FAR_ABOVE_ANY_LIMIT = 1e6
 
 
 def read_design(run: Run, path: Path) -> pd.DataFrame:
@@ -85,5 +85,5 @@ def _measured_value(run: Run) -> float:
     """A DV that no M3 code takes for a censored one."""
     ends = attempt(lambda: run.continuous_endpoints)
     if isinstance(ends, PkvpcError) or not ends:
-        return _FAR_ABOVE_ANY_LIMIT
+        return FAR_ABOVE_ANY_LIMIT
     return max(run.records.loc[e.rows.difference(e.censored), "DV"].median() for e in ends)

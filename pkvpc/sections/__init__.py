@@ -1,6 +1,6 @@
 """The parts of a report. Each function gives the captioned blocks of one, for `Document.show`."""
 
-from pkvpc.sections import comparison
+from pkvpc.sections import comparison, scenarios, trials
 from pkvpc.sections.checks import npc, npde, vpc_figures, vpc_methods, vpc_tables
 from pkvpc.sections.data import covariates, disposition, profiles
 from pkvpc.sections.engine import engine_check
@@ -58,12 +58,14 @@ __all__ = [
     "raw_estimates",
     "residual_distributions",
     "residuals",
+    "scenarios",
     "search_candidates",
     "shrinkage",
     "status",
     "subpopulations",
     "summary",
     "title_page",
+    "trials",
     "vpc_figures",
     "vpc_methods",
     "vpc_tables",

@@ -39,7 +39,7 @@ def provenance(analysis: Analysis) -> Iterator[Block]:
     yield Table("software", versions, "Software versions.", align="ll")
     if run:
         given = [(option, path.name) for option, path in _options(analysis, run) if path]
-        words = ["pkvpc report", (run.files.control or paths[0]).name, *map(" ".join, given)]
+        words = [analysis.command, *map(" ".join, given)]
         yield Paragraph(
             f"With these files and settings, this command gives the same numbers: {' '.join(words)}"
         )

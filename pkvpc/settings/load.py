@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -35,15 +36,15 @@ def load_settings(
     layers = _layers([read_source(path) for path in settings_files(folder)], run)
     layers += _layers([read_source(config)] if config else [], run, named=config)
     layers += [Source(nest(key, value)) for key, value in (overrides or {}).items()]
-    checked = (
-        _check(Settings, layer, named=config).model_dump(exclude_unset=True) for layer in layers
+    given = (
+        checked(Settings, layer, named=config).model_dump(exclude_unset=True) for layer in layers
     )
-    return validate(Settings, reduce(_merge, checked, {}))
+    return validate(Settings, reduce(merged, given, {}))
 
 
 def validate(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
     """`values` as a group of settings, or a `SettingsError` that names the wrong key."""
-    return _check(schema, Source(values))
+    return checked(schema, Source(values))
 
 
 def _layers(sources: Iterable[Source], run: str, *, named: Path | None = None) -> list[Source]:
@@ -53,20 +54,21 @@ def _layers(sources: Iterable[Source], run: str, *, named: Path | None = None) -
         values = {key: value for key, value in source.values.items() if key != "runs"}
         shared.append(replace(source, values=values))
         for name in source.part("runs").values:
-            _check(Settings, source.part("runs", name), named=named)
+            checked(Settings, source.part("runs", name), named=named)
         own.append(source.part("runs", run))
     return shared + own
 
 
-def _merge(first: dict[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+def merged(first: dict[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Nested values, with those of `second` where both have one."""
     both = dict(first)
     for key, value in second.items():
         nested = isinstance(value, dict) and isinstance(both.get(key), dict)
-        both[key] = _merge(both[key], value) if nested else value
+        both[key] = merged(both[key], value) if nested else value
     return both
 
 
-def _check(schema: type[Schema], source: Source, *, named: Path | None = None) -> Schema:
+def checked(schema: type[Schema], source: Source, *, named: Path | None = None) -> Schema:
     """Paths start from the source's folder, and stay in it unless the user `named` the file."""
     place = source.file and {"folder": source.file.parent, "confined": source.file != named}
     try:
@@ -78,6 +80,8 @@ def _check(schema: type[Schema], source: Source, *, named: Path | None = None) -
     if fault["type"] == "extra_forbidden":
         remedy = suggest(keys[-1], _keys_under(schema, keys[:-1]))
         raise source.error(keys, f"There is no setting `{name}`.", remedy=remedy)
+    if fault["type"] == "missing":
+        raise source.error(keys, f"`{name}` is missing.", remedy="Add it.")
     if name == "version":
         cause = f"This pkvpc reads settings of version 1, not {fault['input']}."
         raise source.error(keys, cause, remedy="Upgrade pkvpc, or correct `version`.")
@@ -91,6 +95,10 @@ def _check(schema: type[Schema], source: Source, *, named: Path | None = None) -
 
 def _keys_under(schema: Any, keys: tuple[str, ...]) -> list[str]:
     for key in keys:
-        is_mapping = get_origin(schema) is dict
-        schema = get_args(schema)[1] if is_mapping else schema.model_fields[key].annotation
+        if get_origin(schema) in (dict, tuple):
+            schema = get_args(schema)[get_origin(schema) is dict]
+        else:
+            schema = schema.model_fields[key].annotation
+        while get_origin(schema) in (Annotated, UnionType):
+            schema = get_args(schema)[0]
     return list(schema.model_fields)

@@ -1,0 +1,2 @@
+columns:
+  TIME: {label: Time, unit: h}

@@ -1,0 +1,1 @@
+"""A run and a trial or scenario file in, simulated results out."""

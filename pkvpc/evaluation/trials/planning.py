@@ -1,0 +1,125 @@
+"""From a run and a protocol to a plan. Whatever is wrong is refused here, before any trial."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.engine import engine_for, program_for
+from pkvpc.engine.values import Values, final_values
+from pkvpc.errors import SettingsError, UnsupportedError
+from pkvpc.evaluation.simulate import require_engine
+from pkvpc.evaluation.trials.coding import own_records, resolve
+from pkvpc.evaluation.trials.pool import population
+from pkvpc.evaluation.trials.protocol import Protocol, check_trial
+from pkvpc.run.endpoints import Endpoint, find_endpoints
+from pkvpc.run.run import Run, load
+from pkvpc.settings.schema import with_unit
+from pkvpc.settings.trial import Measure, Study, Trial
+from pkvpc.trials.cohort import as_records, enrol
+from pkvpc.trials.plan import Plan
+from pkvpc.trials.timetable import timetable
+
+MAX_RECORDS = 20_000_000  # of one trial
+_PILOT = 30  # subjects
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A `plan`, with each measure's `labels` and `units` and the origin of the `population`."""
+
+    plan: Plan
+    labels: dict[str, str]
+    units: dict[str, str | None]
+    population: str
+
+    def axis_label(self, measure: str) -> str:
+        return with_unit(self.labels[measure], self.units[measure])
+
+
+def run_of(protocol: Protocol, run: Run | Path | str | None, **how: Any) -> Run:
+    """The run that is given, or else the one that the file names. The engine must agree with it."""
+    if not isinstance(run, Run):
+        if not (path := run or protocol.path(protocol.study.run)):
+            raise protocol.error("run", "is missing", "Give the run there, or beside the file.")
+        how["data"] = how.get("data") or protocol.path(protocol.study.data)
+        run = load(path, **how)
+    require_engine(run)
+    return run
+
+
+def measures_of(run: Run, study: Study, kind: type[Measure]) -> dict[str, Any]:
+    """The file's measures or, by default, each continuous endpoint of the run."""
+    ends = run.continuous_endpoints if own_records(run) is not None else ()
+    default = {end.name: kind(endpoint=end.code) for end in ends if ends[1:]} or {"DV": kind()}
+    return getattr(study, "measures", None) or default
+
+
+def values_of(protocol: Protocol, values: Values) -> Values:
+    """`values` with the file's own `parameters`."""
+    changes, known = {}, values.by_name()
+    for key, value in protocol.study.parameters.items():
+        name = key.replace(" ", "")
+        name = name.replace("(", "").replace(")", "") if name.startswith("THETA") else name
+        protocol.known("parameters", name, known, "parameter of the model")
+        changes[name] = value
+    return values.with_(changes)
+
+
+def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
+    """Check the protocol against the run, and try it on a few subjects."""
+    trial, program = protocol.study, program_for(run)
+    check_trial(protocol)
+    if program.source.levels or run.model.is_likelihood:
+        raise UnsupportedError(
+            "New studies cannot be simulated from a model with $LEVEL, or whose Y is a likelihood.",
+            remedy="`pkvpc simulate` gives replicates of the run's own study.",
+            file=run.control.file,
+        )
+    read = {name.upper().removeprefix("DOSREC(").removesuffix(")") for name in program.source.items}
+    found = resolve(run, protocol, tuple(name for name in run.data_items if name in read))
+    pool, origin = population(run, protocol, found.covariates)
+    table = timetable(trial, found.coding)
+    if trial.design.subjects * table.slots["time"].shape[1] > MAX_RECORDS:
+        cause = f"gives one study over {MAX_RECORDS:,} records"
+        raise protocol.error("design", cause, "Give fewer subjects, doses or samples.")
+    control = (run.control.text, run.control.file.name, run.problem.number)
+    values = (values_of(protocol, final_values(run)),)
+    plan = Plan(trial, control, values, pool, found.coding, table, {})
+
+    arm = np.arange(_PILOT + len(trial.arms)) % len(trial.arms)
+    people = pool.draw(len(arm), plan.random("people", 0))
+    pilot = as_records(enrol(plan, people, arm, np.arange(1, len(arm) + 1), 0))
+    engine = engine_for(run, pilot.engine.records)
+    ends = {}
+    for name, measure in trial.measures.items():
+        key = f"measures.{name}.variable"
+        protocol.known(key, measure.variable, engine.variables, "variable of the model's code")
+        if not measure.variable:
+            rows = engine.records.iloc[pilot.rows[:, table.samples[name]].ravel()]
+            ends[name] = found.endpoints[name] or _endpoint(run, protocol, name, rows)
+    bases = {name: end.log_base for name, end in ends.items() if end.log_base}
+    plan = replace(plan, log_bases=bases, absolute_tolerance=engine.absolute_tolerance)
+    labels = {
+        name: each.label or each.variable or ends[name].label
+        for name, each in trial.measures.items()
+    }
+    units = {
+        name: each.unit or (ends[name].unit if name in ends else None)
+        for name, each in trial.measures.items()
+    }
+    return Planned(plan, labels, units, origin)
+
+
+def _endpoint(run: Run, protocol: Protocol, name: str, rows: pd.DataFrame) -> Endpoint:
+    """Without a data set, the code says what the measure's own records are."""
+    try:
+        (found,) = find_endpoints(run.model, rows, run.thetas, run.settings)
+    except (ValueError, SettingsError):
+        found = None
+    if found is None or found.likelihood:
+        remedy = "Choose a continuous one through its `set`, or give a `variable`."
+        raise protocol.error(f"measures.{name}", "is not one continuous endpoint", remedy)
+    return found

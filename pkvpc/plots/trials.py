@@ -1,0 +1,155 @@
+"""Figures of scenarios and trials."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import plotnine as p9
+
+from pkvpc.plots.scales import linear_axes, log_axis
+from pkvpc.plots.scatter import layout
+from pkvpc.plots.theme import BLUE, GREY, RED, report_theme
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_LINES, _SHAPES = ("solid", "dashed", "dashdot", "dotted"), "o^sDvP"
+_BANDS = {"DV": "90% of observations", "IPRED": "90% of individual predictions"}
+_MEDIANS = {"IPRED": "Median individual prediction", "PRED": "Median population prediction"}
+_TALLEST = 7.0
+
+
+def regimen_profiles(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -> p9.ggplot:
+    """One measure's `Simulated.profiles`, in a panel for each regimen."""
+    rows = rows.assign(regimen=_in_order(rows["regimen"], 28))
+    if log:
+        floor = rows["p95"].max() / 1e4
+        rows = rows[rows["median"] > floor].assign(p5=lambda own: own["p5"].clip(floor))
+    bands, lines = (
+        rows.assign(key=pd.Categorical(rows["level"].map(names), list(names.values()))).dropna()
+        for names in (_BANDS, _MEDIANS)
+    )
+    n_rows, n_columns = layout(rows["regimen"].nunique(), 3)
+    return (
+        p9.ggplot(mapping=p9.aes("time"))
+        + p9.geom_ribbon(p9.aes(ymin="p5", ymax="p95", fill="key"), bands)
+        + p9.geom_line(p9.aes(y="median", linetype="key", color="key"), lines, size=0.55)
+        + p9.scale_fill_manual(["#dde8f3", "#a3c2e0"])
+        + p9.scale_color_manual(["black", RED])
+        + p9.scale_linetype_manual(["solid", "dashed"])
+        + p9.guides(
+            fill=p9.guide_legend(ncol=1),
+            color=p9.guide_legend(ncol=1),
+            linetype=p9.guide_legend(ncol=1),
+        )
+        + p9.facet_wrap("regimen", ncol=n_columns)
+        + _axes(log=log, sparse=n_columns > 1)
+        + p9.labs(x=x, y=y)
+        + report_theme(min(1.3 + 1.9 * n_rows, _TALLEST))
+        + p9.theme(legend_box="horizontal")
+    )
+
+
+def ranges(rows: pd.DataFrame) -> p9.ggplot:
+    """Each `regimen`'s `median` and its range from `p5` to `p95`, in a panel per `title`."""
+    regimens = _in_order(rows["regimen"], 24)
+    rows = rows.assign(
+        regimen=regimens.reorder_categories(regimens.categories[::-1]),
+        title=_in_order(rows["title"], 34),
+    )
+    n_rows, n_columns = layout(rows["title"].nunique(), 2)
+    return (
+        p9.ggplot(rows, p9.aes("median", "regimen"))
+        + p9.geom_segment(p9.aes(x="p5", xend="p95", yend="regimen"), color=BLUE, size=1)
+        + p9.geom_point(size=2)
+        + p9.facet_wrap("title", ncol=n_columns, scales="free_x")
+        + linear_axes(sparse=True)[0]
+        + p9.labs(x="", y="")
+        + report_theme(min(0.2 + n_rows * (0.8 + 0.22 * len(regimens.categories)), _TALLEST))
+    )
+
+
+def power(rows: pd.DataFrame, *, x: str) -> p9.ggplot:
+    """`power` with its interval against a `setting`, with a line per `series` in each `panel`."""
+    numbers = pd.to_numeric(rows["setting"], errors="coerce")
+    is_numeric = numbers.notna().all()
+    rows = rows.assign(
+        setting=numbers if is_numeric else _in_order(rows["setting"], 14),
+        series=_in_order(rows["series"], 40),
+        panel=_in_order(rows["panel"], 38),
+        **{name: 100 * rows[name] for name in ("power", "lower", "upper")},
+    )
+    n_rows, n_columns = layout(rows["panel"].nunique(), 2)
+    n_series = rows["series"].nunique()
+    return (
+        p9.ggplot(rows, p9.aes("setting", "power", color="series", shape="series", group="series"))
+        + p9.geom_hline(yintercept=[80, 90], color=GREY, linetype="dotted", size=0.4)
+        + p9.geom_line(p9.aes(linetype="series"), size=0.6)
+        + p9.geom_linerange(p9.aes(ymin="lower", ymax="upper"), size=0.6, show_legend=False)
+        + p9.geom_point(size=1.8)
+        + p9.scale_color_manual(_cycled(_COLOURS, n_series))
+        + p9.scale_linetype_manual(_cycled(_LINES, n_series))
+        + p9.scale_shape_manual(_cycled(_SHAPES, n_series))
+        + p9.facet_wrap("panel", ncol=n_columns)
+        + (linear_axes()[0] if is_numeric else None)
+        + p9.scale_y_continuous(limits=(0, 100), breaks=range(0, 101, 20))
+        + p9.labs(x=x, y="Power (%)")
+        + report_theme(min(1.1 + 2.1 * n_rows, _TALLEST))
+        + p9.theme(legend_position="bottom" if n_series > 1 else "none")
+    )
+
+
+def spread(rows: pd.DataFrame, marks: pd.DataFrame) -> p9.ggplot:
+    """Histograms of `estimate` by `panel`, with a dashed line at each `x` of `marks`."""
+    rows = rows.assign(panel=_in_order(rows["panel"], 30))
+    wrapped = marks["panel"].map(lambda text: textwrap.fill(text, 30))
+    marks = marks.assign(panel=pd.Categorical(wrapped, rows["panel"].cat.categories)).dropna()
+    n_rows, n_columns = layout(rows["panel"].nunique(), 3)
+    return (
+        p9.ggplot(rows, p9.aes("estimate"))
+        + p9.geom_histogram(bins=25, fill="#bcd3e8", color=BLUE, size=0.2)
+        + (p9.geom_vline(p9.aes(xintercept="x"), marks, linetype="dashed") if len(marks) else None)
+        + p9.facet_wrap("panel", ncol=n_columns, scales="free")
+        + linear_axes(sparse=True)
+        + p9.labs(x="Estimate", y="Trials")
+        + report_theme(min(0.7 + 1.8 * n_rows, _TALLEST))
+    )
+
+
+def example(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -> p9.ggplot:
+    """One measure's rows of `Trials.example`: each profile, and the median at each planned time."""
+    rows = rows[rows["DV"] > 0] if log else rows
+    rows = rows.assign(
+        regimen=_in_order(rows["REGIMEN"], 28), profile=rows.groupby(["ID", "PERIOD"]).ngroup()
+    )
+    medians = rows.groupby(["regimen", "NOMINAL"], observed=True)["DV"].median().reset_index()
+    n_rows, n_columns = layout(rows["regimen"].nunique(), 3)
+    joined = rows[rows.duplicated("profile", keep=False)]
+    return (
+        p9.ggplot(rows, p9.aes("TIME", "DV"))
+        + (
+            p9.geom_line(p9.aes(group="profile"), joined, color=BLUE, alpha=0.3, size=0.3)
+            if len(joined)
+            else None
+        )
+        + p9.geom_point(color=BLUE, alpha=0.4, size=0.6, stroke=0)
+        + p9.geom_path(p9.aes("NOMINAL"), medians, size=0.9)
+        + p9.facet_wrap("regimen", ncol=n_columns)
+        + _axes(log=log, sparse=n_columns > 1)
+        + p9.labs(x=x, y=y)
+        + report_theme(min(0.8 + 2.0 * n_rows, _TALLEST))
+    )
+
+
+def _axes(*, log: bool, sparse: bool) -> list[Any]:
+    x, y = linear_axes(sparse=sparse)
+    return [x, log_axis("y") if log else y]
+
+
+def _in_order(labels: Iterable[str], width: int) -> pd.Categorical:
+    wrapped = [textwrap.fill(label, width) for label in labels]
+    return pd.Categorical(wrapped, list(dict.fromkeys(wrapped)))
+
+
+def _cycled(values: Sequence[str], n: int) -> list[str]:
+    return [values[i % len(values)] for i in range(n)]

@@ -1,0 +1,144 @@
+"""The parts of a report on regimens side by side."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
+from pkvpc.errors import PkvpcError
+from pkvpc.evaluation.trials.scenarios import Simulated
+from pkvpc.formatting import counted, plain
+from pkvpc.plots import trials as plots
+from pkvpc.sections.parts import introduced, sentences
+from pkvpc.sections.trials import assumptions_table, model_sentences, suits_log
+from pkvpc.settings.schema import with_unit
+from pkvpc.tables import trials as cells
+from pkvpc.tables.assumptions import STATISTICS, metric_text, scenario_assumptions
+
+_TIMES = ("tmax", "time_of_max", "half_life")
+_AREAS = ("area", "auc_last", "auc_inf")
+_MOST_PANELS = 6
+
+
+def assumptions(result: Simulated) -> list[Block]:
+    """The model, the subjects, the regimens, and where the uncertainty is from."""
+    study, draws = result.protocol.study, result.draws
+    if isinstance(draws, PkvpcError):
+        uncertainty = f"The results leave out the parameters' uncertainty. {draws.brief}"
+    elif draws:
+        uncertainty = f"Confidence intervals (CI) are from {draws.origin}. {draws.changes}"
+    else:
+        uncertainty = "The results leave out the parameters' uncertainty."
+    text = sentences(
+        model_sentences(result.run),
+        f"Each regimen is given to the same {counted(study.subjects, 'virtual subject')}, with the "
+        f"same random effects (seed {study.seed}).",
+        uncertainty.strip(),
+    )
+    return [Paragraph(text), *assumptions_table(scenario_assumptions(result.planned))]
+
+
+def profiles(result: Simulated) -> list[Block]:
+    """Each measure over the whole time, and within the window of the exposures."""
+    return introduced("the simulated profiles", _profiles(result))
+
+
+def exposures(result: Simulated) -> Iterator[Block]:
+    """Each metric's median and spread under each regimen."""
+    rows = result.exposures.assign(title=result.exposures["metric"].map(_titles(result)))
+    start, end = map(plain, result.window)
+    yield Paragraph(
+        [
+            Ref("tbl-exposures"),
+            " summarises each subject's individual predictions, which have no residual error. "
+            f"Unless a heading says otherwise, they are those from time {start} to {end}.",
+        ]
+    )
+    yield Table(
+        "exposures",
+        cells.exposures(rows),
+        f"Exposure under each regimen, {result.run.title}.",
+        notes=[
+            sentences(
+                "Percentiles show how subjects differ.",
+                "CI: confidence interval, from the parameters' uncertainty."
+                if rows["lower"].notna().any()
+                else "",
+                f"Times count from {start}.",
+            )
+        ],
+        groups=rows["title"].tolist(),
+        data=rows,
+    )
+    titles = rows["title"].unique()
+    pages = [titles[at : at + _MOST_PANELS] for at in range(0, len(titles), _MOST_PANELS)]
+    for n, own in enumerate(pages, start=1):
+        part = f", {n} of {len(pages)}" if pages[1:] else ""
+        yield Figure(
+            f"exposures-{n}",
+            plots.ranges(rows[rows["title"].isin(own)]),
+            f"Exposure under each regimen{part}, {result.run.title}.",
+            "Point: median. Line: 5th to 95th percentile of the subjects.",
+        )
+
+
+def targets(result: Simulated) -> list[Block]:
+    """The probability of reaching each target."""
+    rows = result.targets
+    if rows.empty:
+        return [Paragraph("No target is set. A metric with “above” or “below” is one.")]
+    table = Table(
+        "targets",
+        cells.targets(rows),
+        f"Subjects who reach each target, {result.run.title}.",
+        notes=[
+            sentences(
+                "By the individual predictions. Monte Carlo error: half the width of the 95% "
+                "interval that the number of simulated subjects leaves.",
+                "CI: confidence interval, from the parameters' uncertainty."
+                if rows["lower"].notna().any()
+                else "",
+            )
+        ],
+        groups=rows["metric"].map(_titles(result)).tolist(),
+        data=rows,
+    )
+    return [Paragraph([Ref("tbl-targets"), " gives the probability of each target."]), table]
+
+
+def _profiles(result: Simulated) -> Iterator[Figure]:
+    x, (start, end) = result.run.settings.column_label("TIME"), result.window
+    for n, (name, rows) in enumerate(result.profiles.groupby("measure", sort=False), start=1):
+        views: dict[str, tuple[str, pd.DataFrame]] = {"": ("", rows)}
+        if end - start < rows["time"].max() / 2:
+            within = rows[rows["time"].between(start, end)]
+            views["-window"] = f" from time {plain(start)} to {plain(end)}", within
+        elif suits_log(rows.loc[rows["level"] == "IPRED", "median"]):
+            views["-log"] = ", log scale", rows
+        for key, (words, own) in views.items():
+            y = result.planned.axis_label(name)
+            yield Figure(
+                f"profiles-{n}{key}",
+                plots.regimen_profiles(own, x=x, y=y, log=key == "-log"),
+                f"{result.planned.labels[name]} under each regimen{words}, {result.run.title}.",
+                "Bands: 5th to 95th percentile of the subjects, with and without residual error. "
+                "Population predictions have each subject's covariates, but no random effects.",
+                data=own,
+            )
+
+
+def _titles(result: Simulated) -> dict[str, str]:
+    planned, time = result.planned, result.run.settings.column("TIME").unit
+    titles = {}
+    for name, metric in result.metrics.items():
+        measure = metric.measure or next(iter(planned.labels))
+        unit = time if metric.statistic in _TIMES else planned.units[measure]
+        if metric.statistic in _AREAS:
+            unit = unit and time and f"{unit}·{time}"
+        if name in result.protocol.study.metrics:
+            text = metric_text(planned, metric)
+            title = f"{metric.label or name}: {text[0].lower()}{text[1:]}"
+        else:
+            title = f"{STATISTICS[metric.statistic]}, {planned.labels[measure]}"
+        titles[name] = with_unit(title, None if metric.statistic == "percent_change" else unit)
+    return titles

@@ -1,0 +1,215 @@
+"""The parts of a report on a simulated trial."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
+from pkvpc.evaluation.flags import status_sentence
+from pkvpc.evaluation.trials.trial import Trials
+from pkvpc.evaluation.verify import verify
+from pkvpc.formatting import counted, listed
+from pkvpc.plots import trials as plots
+from pkvpc.run.run import Run
+from pkvpc.sections.parts import introduced, sentences
+from pkvpc.tables import trials as cells
+from pkvpc.tables.assumptions import trial_assumptions
+from pkvpc.trials.analyses import ALL, CONDUCT, MEAN
+
+_MOST_PANELS = 9
+_HEADINGS = {"design.subjects": "Subjects", "dropout.share": "Dropout"}
+
+
+def assumptions(result: Trials) -> list[Block]:
+    """The model, and all that the protocol says."""
+    study, draws = result.protocol.study, result.draws
+    varied = listed(f"{key} ({', '.join(values)})" for key, values in study.vary.items())
+    text = sentences(
+        model_sentences(result.run),
+        f"{counted(study.trials, 'trial')} were simulated (seed {study.seed})"
+        + (f" for each value of {varied}." if varied else "."),
+        f"Each trial has parameter values of its own, from {draws.origin}. {draws.changes}".strip()
+        if draws
+        else "The parameters are taken as known.",
+        "Each analysis sees what the study would record: planned doses, actual sampling times, "
+        "residual error, and nothing after dropout.",
+    )
+    table = trial_assumptions(result.planned[result.main])
+    return [Paragraph(text), *assumptions_table(table, _main(result))]
+
+
+def power(result: Trials) -> Iterator[Block]:
+    """The share of trials that succeed, by setting."""
+    if (rows := result.power).empty:
+        yield Paragraph("The protocol has no analyses.")
+        return
+    varied = {key: _HEADINGS.get(key, key) for key in result.protocol.study.vary}
+    rows = _grouped(result, rows)
+    yield Paragraph([Ref("tbl-power"), " gives the share of trials that succeed."])
+    shown = cells.power(rows, varied)
+    yield Table(
+        "power",
+        shown,
+        f"Power, {result.run.title}.",
+        notes=[
+            sentences(
+                f"Of {counted(result.protocol.study.trials, 'trial')}. The interval is Wilson's, "
+                "and shows only the error that comes from their number.",
+                "Undecided: trials with too few data for an interval, which count as failures."
+                * ("Undecided" in shown),
+            )
+        ],
+        align="".join("l" if name in ("Regimen", *varied.values()) else "r" for name in shown),
+        groups=rows["title"].tolist(),
+        data=rows,
+    )
+    if varied:
+        first, *others = varied
+        series = [rows["regimen"], *(f"{varied[key]} " + rows[key] for key in others)]
+        names = [", ".join(filter(None, parts)) for parts in zip(*series, strict=True)]
+        drawn = rows.assign(setting=rows[first], series=names, panel=rows["title"])
+        yield Figure(
+            "power",
+            plots.power(drawn, x=varied[first]),
+            f"Power against {varied[first].lower() if first in _HEADINGS else first}, "
+            f"{result.run.title}.",
+            "Bars: 95% Monte Carlo interval. Dotted lines: 80% and 90%.",
+        )
+
+
+def estimates(result: Trials) -> Iterator[Block]:
+    """How the estimates, the arms' means and the conduct vary from trial to trial."""
+    if (every := result.estimates).empty:
+        yield Paragraph("The protocol has no metrics.")
+        return
+    rows, tests = _grouped(result, _of_main(result, every)), result.protocol.study.analyses
+    yield Paragraph([Ref("tbl-estimates"), " shows how the results vary from trial to trial."])
+    yield Table(
+        "estimates",
+        cells.estimates(rows),
+        f"Results over the trials{_main(result)}, {result.run.title}.",
+        notes=["A mean is that of the subjects whose metric is known. Shares run from 0 to 1."],
+        groups=rows["title"].tolist(),
+        data=every,
+    )
+    each = _grouped(result, _of_main(result, result.trials).dropna(subset="estimate"))
+    each = each[~each["analysis"].isin([MEAN, CONDUCT])]
+    each = each.assign(panel=(each["title"] + ", " + each["regimen"]).str.strip(", "))
+    panels = each.drop_duplicates("panel").head(_MOST_PANELS)
+    if len(panels):
+        lines = {"ratio": (100,), "difference": (0,)}
+        marks = [
+            (panel, x)
+            for panel, name in zip(panels["panel"], panels["analysis"], strict=True)
+            if name in tests
+            for x in lines.get(tests[name].test, tests[name].limits)
+        ]
+        yield Figure(
+            "estimates",
+            plots.spread(
+                each[each["panel"].isin(panels["panel"])],
+                pd.DataFrame(marks, columns=["panel", "x"]),
+            ),
+            f"Distributions of the estimates{_main(result)}, {result.run.title}.",
+            "Dashed lines: no difference, or the limits of bioequivalence.",
+            data=each.drop(columns=["title", "panel"]),
+        )
+
+
+def example(result: Trials) -> Iterator[Block]:
+    """The first trial's data and conclusions."""
+    data, planned = result.example, result.planned[result.main]
+    order = {name: place for place, name in enumerate(planned.plan.trial.regimens)}
+    data = data.sort_values("REGIMEN", key=lambda names: names.map(order), kind="stable")
+    x = result.run.settings.column_label("TIME")
+    figures = [
+        Figure(
+            f"example-{n}",
+            plots.example(rows, x=x, y=planned.axis_label(name), log=suits_log(_medians(rows))),
+            f"{planned.labels[name]} in the first trial{_main(result)}, {result.run.title}.",
+            sentences(
+                "Thin lines: subjects. Thick line: median at each planned time.",
+                "Values below the limit of quantification are shown at half of it."
+                * bool(rows["BLQ"].any()),
+            ),
+            data=rows,
+        )
+        for n, name in enumerate(planned.labels, start=1)
+        if len(rows := data[data["MEASURE"] == name])
+    ]
+    yield from introduced("what one trial records", figures)
+    if len(result.power):
+        rows = _of_main(result, result.trials).query("trial == 1").dropna(subset="success")
+        rows, tests = _grouped(result, rows), planned.plan.trial.analyses
+        ratios = [name in tests and tests[name].test != "difference" for name in rows["analysis"]]
+        yield Table(
+            "example",
+            cells.one_trial(rows, ratios),
+            f"Conclusions of the first trial{_main(result)}, {result.run.title}.",
+            groups=rows["title"].tolist(),
+            data=rows,
+        )
+
+
+def model_sentences(run: Run) -> str:
+    """Whose model is simulated, and how far its values and the engine can be relied on."""
+    own = "at its final estimates" if run.fit.step else "at the control stream's own values"
+    return sentences(
+        f"The model is that of {run.title}, a {run.model.structure.description}, {own}.",
+        status_sentence(run) if run.fit.step else "",
+        verify(run).summary,
+    )
+
+
+def assumptions_table(rows: pd.DataFrame, where: str = "") -> list[Block]:
+    """The table of a protocol's assumptions, after a sentence that points to it."""
+    table = Table(
+        "assumptions",
+        rows[["Item", "Assumption"]],
+        f"Assumptions{where}.",
+        notes=["Times and amounts are in the units of the run's data set."],
+        align="ll",
+        widths=(1, 3),
+        groups=rows["group"].tolist(),
+        data=rows,
+    )
+    return [Paragraph([Ref("tbl-assumptions"), " has the assumptions."]), table]
+
+
+def suits_log(medians: pd.Series) -> bool:
+    """Whether a profile falls as a concentration does, far below its peak."""
+    positive = medians[medians > 0]
+    return bool(len(positive) > len(medians) / 2 and medians.iloc[-1] < positive.max() / 10)
+
+
+def _medians(rows: pd.DataFrame) -> pd.Series:
+    return rows.groupby("NOMINAL")["DV"].median()
+
+
+def _main(result: Trials) -> str:
+    setting = result.settings[result.main]
+    parts = (f"{_HEADINGS.get(key, key).lower()} {value}" for key, value in setting.items())
+    return f" with {listed(parts)}" if setting else ""
+
+
+def _of_main(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
+    setting = result.settings[result.main]
+    return rows[(rows[list(setting)] == pd.Series(setting)).all(axis="columns")]
+
+
+def _grouped(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
+    """With a `title` for each analysis and metric, whose rows come together."""
+    study = result.protocol.study
+
+    def title(analysis: str, metric: str) -> str:
+        label = (study.metrics[metric].label if metric in study.metrics else None) or metric
+        if analysis in study.analyses:
+            is_ratio = study.analyses[analysis].test != "difference"
+            kind = "" if metric == ALL else ", ratio in %" if is_ratio else ", difference"
+            return f"{analysis}: {label}{kind * ('power' not in rows)}"
+        is_share = analysis == CONDUCT or (analysis == MEAN and study.metrics[metric].has_limit)
+        return f"Share: {label}" if is_share else f"Mean: {label}" if analysis == MEAN else label
+
+    keys = rows[["analysis", "metric"]].drop_duplicates()
+    titles = keys.assign(title=list(map(title, keys["analysis"], keys["metric"])))
+    return titles.merge(rows, how="left")

@@ -1,0 +1,107 @@
+"""A treatment against a reference, in many trials at once. The first axis counts the trials.
+
+NaN is a missing value. `treated` is 1 for the treatment, 0 for the reference, and NaN for neither.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from pkvpc.stats.bins import Floats
+
+_WIDEST_CV, _WIDENED_FROM, _WIDENING = 0.5, 0.3, 0.760  # the EMA's rule for a variable reference
+
+
+class Contrast(NamedTuple):
+    """A difference with its interval and two-sided p-value; NaN where a trial cannot give one."""
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    p: Floats
+
+
+def parallel(y: Floats, treated: Floats, *, level: float) -> Contrast:
+    """Welch's comparison of two means. Shapes are (trials, subjects)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (n1, mean1, var1), (n0, mean0, var0) = (_moments(y, treated == side) for side in (1, 0))
+        one, zero = var1 / n1, var0 / n0
+        df = (one + zero) ** 2 / (one**2 / (n1 - 1) + zero**2 / (n0 - 1))
+        return _by_t(mean1 - mean0, np.sqrt(one + zero), df, level)
+
+
+def crossover(y: Floats, treated: Floats, *, level: float) -> Contrast:
+    """Least squares with subject, period and treatment. Shapes are (trials, subjects, periods).
+
+    The sequence is a sum of subjects, and so changes neither the estimate nor its error.
+    """
+    y = np.where(np.isnan(treated), np.nan, y)
+    design = np.concatenate([np.nan_to_num(treated)[..., None], _periods(y)], axis=-1)
+    estimates, inverse, variance, df, rank = _within_subjects(y, design)
+    is_known = rank > _within_subjects(y, design[..., 1:])[-1]
+    estimate = np.where(is_known, estimates[:, 0], np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _by_t(estimate, np.sqrt(variance * inverse[:, 0, 0]), df, level)
+
+
+def widened_limit(log_y: Floats, treated: Floats) -> Floats:
+    """The upper limit of the ratio, from the variance of subjects' repeats of the reference."""
+    y = np.where(treated == 0, log_y, np.nan)
+    variance = _within_subjects(y, _periods(y))[2]
+    widened = np.exp(_WIDENING * np.sqrt(np.minimum(variance, np.log1p(_WIDEST_CV**2))))
+    return np.where(variance > np.log1p(_WIDENED_FROM**2), widened, 1.25)
+
+
+def proportions(y: Floats, treated: Floats, *, level: float) -> Contrast:
+    """The difference of two shares: Newcombe's interval, and the p-value of the χ² test."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (n1, one, _), (n0, zero, _) = (_moments(y, treated == side) for side in (1, 0))
+        (low1, high1), (low0, high0) = wilson(one, n1, level), wilson(zero, n0, level)
+        pooled, estimate = (n1 * one + n0 * zero) / (n1 + n0), one - zero
+        z = np.where(
+            estimate == 0, 0, estimate / np.sqrt(pooled * (1 - pooled) * (1 / n1 + 1 / n0))
+        )
+    below, above = np.hypot(one - low1, high0 - zero), np.hypot(high1 - one, zero - low0)
+    return Contrast(estimate, estimate - below, estimate + above, 2 * ndtr(-np.abs(z)))
+
+
+def wilson(share: Floats, n: Floats | int, level: float = 0.95) -> tuple[Floats, Floats]:
+    """The score interval of a share of `n`."""
+    z = ndtri((1 + level) / 2)
+    middle, half = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+    return np.maximum((middle - half) / (n + z**2), 0), np.minimum((middle + half) / (n + z**2), 1)
+
+
+def _moments(y: Floats, chosen: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    used = chosen & np.isfinite(y)
+    n = used.sum(axis=1)
+    mean = np.where(used, y, 0).sum(axis=1) / n
+    return n, mean, (np.where(used, y - mean[:, None], 0) ** 2).sum(axis=1) / (n - 1)
+
+
+def _by_t(estimate: Floats, se: Floats, df: Floats, level: float) -> Contrast:
+    half = stdtrit(df, (1 + level) / 2) * se
+    return Contrast(estimate, estimate - half, estimate + half, 2 * stdtr(df, -abs(estimate / se)))
+
+
+def _periods(y: Floats) -> Floats:
+    n = y.shape[-1]
+    return np.broadcast_to(np.eye(n)[:, 1:], (*y.shape, n - 1))
+
+
+def _within_subjects(y: Floats, design: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Estimates, (XᵀX)⁻¹, the residual variance, its degrees of freedom, and the rank of X."""
+    used = np.isfinite(y)[..., None]
+    both = np.where(used, np.concatenate([design, y[..., None]], axis=-1), 0)
+    counts = used.sum(axis=2, keepdims=True)
+    both = (both - both.sum(axis=2, keepdims=True) / counts.clip(1)) * used
+    both = both.reshape(len(y), -1, both.shape[-1])
+    sums = both.swapaxes(1, 2) @ both
+    inverse = np.linalg.pinv(sums[:, :-1, :-1], rtol=1e-10, hermitian=True)
+    rank = np.einsum("tij,tji->t", inverse, sums[:, :-1, :-1]).round()
+    estimates = np.einsum("tij,tj->ti", inverse, sums[:, :-1, -1])
+    squares = sums[:, -1, -1] - np.einsum("ti,ti->t", estimates, sums[:, :-1, -1])
+    df = (counts - 1).clip(0).sum(axis=(1, 2, 3)) - rank
+    df = np.where(df > 0, df, np.nan)
+    return estimates, inverse, squares.clip(0) / df, df, rank

@@ -1,0 +1,45 @@
+"""A trial or scenario file in, its report out."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pkvpc import reporting
+
+
+def report_trial(
+    protocol: Path | str,
+    run: Path | str | None = None,
+    *,
+    output: Path | str | None = None,
+    to: Sequence[str] | str = reporting.DEFAULT_FORMATS,
+    template: Path | str | None = None,
+    changes: Mapping[str, Any] | None = None,
+    data: Path | str | None = None,
+    config: Path | str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> tuple[Path, ...]:
+    """Simulate a file's trials or, if it has no `design`, its scenarios, and render the report.
+
+    The arguments are those of `pkvpc.trial` and `pkvpc.report`. A stopped job goes on where it was.
+    """
+    from pkvpc.evaluation.trials.planning import run_of
+    from pkvpc.evaluation.trials.protocol import read_protocol
+    from pkvpc.evaluation.trials.trial import trial
+    from pkvpc.settings.source import read_source
+    from pkvpc.settings.trial import Scenarios, Trial
+
+    path, changes = Path(protocol), dict(changes or {})
+    is_trial = not {"design", "analyses", "trials"}.isdisjoint(read_source(path).values)
+    given = read_protocol(Trial if is_trial else Scenarios, path, changes)
+    loaded = run_of(given, run, data=data, config=config)
+    kind = "trial" if is_trial else "simulation"
+    folder = Path(output or reporting.document_name(path.stem, kind))
+    own: dict[str, Any] = {"protocol": path, "changes": changes}
+    if is_trial:
+        trial(path, loaded, changes=changes, output=folder, jobs=jobs, scheduler=scheduler)
+        own["store"] = folder
+    return reporting.report(
+        loaded, template=template or kind, to=to, output=folder, settings=own, jobs=jobs
+    )

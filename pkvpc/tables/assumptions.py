@@ -1,0 +1,190 @@
+"""A protocol's assumptions, in words."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pkvpc.evaluation.trials.planning import Planned
+from pkvpc.formatting import counted, listed, plain
+from pkvpc.settings.trial import Distribution, Dosing, Metric, Test, Threshold, Trial
+from pkvpc.trials.timetable import Route
+
+Row = tuple[str, str, str]  # group, item, assumption
+STATISTICS = {
+    "cmax": "Cmax",
+    "tmax": "Tmax",
+    "auc_last": "AUC to the last measurable sample",
+    "auc_inf": "AUC to infinity",
+    "half_life": "Terminal half-life",
+    "area": "Area under the curve",
+    "mean": "Average",
+    "max": "Maximum",
+    "time_of_max": "Time of the maximum",
+    "min": "Minimum",
+    "value": "Value",
+    "change": "Change from baseline",
+    "percent_change": "Change from baseline (%)",
+}
+_ROLES = {
+    "dose": "the latest prescribed dose",
+    "time_after_dose": "the time after the latest dose",
+    "occasion": "the occasion",
+}
+_MISSING = {"omit": "", "locf": "; last value carried forward", "failure": "; missing is failure"}
+
+
+def scenario_assumptions(planned: Planned) -> pd.DataFrame:
+    """The model's changes, the population and the regimens."""
+    return pd.DataFrame(_shared(planned), columns=["group", "Item", "Assumption"])
+
+
+def trial_assumptions(planned: Planned) -> pd.DataFrame:
+    """Those of `scenario_assumptions`, then the design, the conduct and the analysis."""
+    trial = planned.plan.trial
+    rows = [*_shared(planned), *_design(planned), *_conduct(trial)]
+    rows += [("Analysis", name, metric_text(planned, m)) for name, m in trial.metrics.items()]
+    rows += [("Analysis", name, _test(trial, test)) for name, test in trial.analyses.items()]
+    return pd.DataFrame(rows, columns=["group", "Item", "Assumption"])
+
+
+def metric_text(planned: Planned, metric: Metric) -> str:
+    """What a metric is."""
+    measure = planned.labels[metric.measure or next(iter(planned.labels))]
+    start, end = metric.between or (None, None)
+    is_point = metric.statistic in ("value", "change", "percent_change")
+    when = f" from {plain(start)} to {plain(end)}" if metric.between else ""
+    if is_point:
+        at = end if metric.at is None else metric.at
+        when = " at the last sample" if at is None else f" at {plain(at)}"
+    limit = f" is {_threshold(metric)}" if metric.has_limit else ""
+    return f"{STATISTICS[metric.statistic]} of {measure}{when}{limit}{_MISSING[metric.missing]}"
+
+
+def _shared(planned: Planned) -> Iterator[Row]:
+    plan, trial = planned.plan, planned.plan.trial
+    for name, value in trial.parameters.items():
+        yield "Model", name, f"{plain(value)}, in place of the run's value"
+    for name, role in {**plan.coding.roles, **trial.items}.items():
+        yield "Model", name, _ROLES[role].capitalize() if isinstance(role, str) else plain(role)
+    if planned.population:
+        yield "Population", "Covariates", planned.population
+    for name, stated in trial.population.covariates.items():
+        yield "Population", name, _distribution(stated)
+    if trial.population.include:
+        yield "Population", "Inclusion", listed(trial.population.include)
+    for name, regimen in trial.regimens.items():
+        routes = zip(regimen.parts, plan.coding.routes[name], strict=True)
+        parts = [_dosing(part, route) for part, route in routes if part.amount or part.loading]
+        parts += [f"{item} = {plain(value)}" for item, value in regimen.set.items()]
+        yield "Regimens", name, "; ".join(parts) or "No doses"
+
+
+def _distribution(stated: Distribution) -> str:
+    if stated.normal:
+        return "Normal, mean {} and SD {}".format(*map(plain, stated.normal))
+    if stated.lognormal:
+        return "Log-normal, median {} and CV {}%".format(*map(plain, stated.lognormal))
+    if stated.uniform:
+        return "Uniform from {} to {}".format(*map(plain, stated.uniform))
+    if stated.levels:
+        whole = sum(stated.levels.values())
+        return listed(f"{plain(k)} in {100 * v / whole:.3g}%" for k, v in stated.levels.items())
+    if stated.mosteller:
+        return "Mosteller's body surface area, from {} in kg and {} in cm".format(*stated.mosteller)
+    return plain(stated.value)
+
+
+def _dosing(part: Dosing, route: Route) -> str:
+    per = f" × {part.per}" if part.per else ""
+    words = [
+        f"{plain(part.amount)}{per}",
+        f"into compartment {route.compartment}" if route.compartment else "",
+        f"over {plain(part.duration)}" if part.duration else "",
+        "at the model's rate" if route.rate else "",
+        f"every {plain(part.every)}, {part.doses} times" if part.doses > 1 else "once",
+        f"in each of {part.cycles} cycles of {plain(part.cycle_length)}" if part.cycles > 1 else "",
+        f"from {plain(part.start)}" if part.start else "",
+        "" if part.loading is None else f"(the first dose is {plain(part.loading)}{per})",
+    ]
+    return " ".join(filter(None, words))
+
+
+def _design(planned: Planned) -> Iterator[Row]:
+    trial, design = planned.plan.trial, planned.plan.trial.design
+    ratio = ":".join(str(design.ratio.get(arm, 1)) for arm in trial.arms)
+    how = "in permuted blocks" if design.randomisation == "blocks" else "each on their own"
+    by = f", balanced for {design.stratify}" if design.stratify else ""
+    randomised = f", randomised {ratio} {how}{by}" if len(trial.arms) > 1 else ""
+    yield "Design", "Subjects", f"{design.subjects:,}{randomised}"
+    for arm, names in design.arms.items():
+        yield "Design", f"Arm {arm}", ", then ".join(names)
+    if trial.n_periods > 1:
+        starts = listed(plain(float(start)) for start in planned.plan.table.starts)
+        yield "Design", "Periods", f"They start at {starts}; what is left of one carries over"
+    if design.occasions[1:]:
+        yield "Design", "Occasions", f"They start at {listed(map(plain, design.occasions))}"
+    for name, measure in trial.measures.items():
+        times = ", ".join(map(plain, trial.times(name)))
+        window = f"; within ± {', '.join(map(plain, measure.window))}" * any(measure.window)
+        limit = f"; LLOQ {plain(measure.lloq)}" if measure.lloq else ""
+        yield "Design", planned.axis_label(name), f"Sampled at {times}{window}{limit}"
+    for rule in trial.adaptation:
+        label = planned.labels[rule.measure or next(iter(planned.labels))]
+        bounds = {"at least": rule.lowest, "at most": rule.highest}
+        text = (
+            f"If {label} at {listed(map(plain, rule.at), 'or')} is {_threshold(rule)}, later "
+            f"doses{f' of {listed(rule.regimens)}' if rule.regimens else ''} are multiplied by "
+            f"{plain(rule.factor)}"
+        )
+        more = [f"to {word} {plain(value)}" for word, value in bounds.items() if value]
+        more += [f"after a delay of {plain(rule.delay)}"] * bool(rule.delay)
+        yield "Design", "Dose adaptation", ", ".join([text, *more])
+
+
+def _conduct(trial: Trial) -> Iterator[Row]:
+    dropout, own = trial.dropout, trial.adherence
+    text = f"{100 * dropout.share:.3g}% by the end" if dropout.share else "None"
+    if dropout.hazard_ratio != 1:
+        kind = "true" if dropout.using == "truth" else "observed"
+        text += (
+            f" where the {kind} {dropout.measure or next(iter(trial.measures))} at the last sample "
+            f"is {plain(dropout.reference)}; the hazard is {plain(dropout.hazard_ratio)} times as "
+            f"high for each {plain(dropout.per)} more"
+        )
+    yield "Conduct", "Dropout", text
+    lapses = [
+        f"each dose after the first is missed with probability {plain(own.missed)}"
+        * bool(own.missed),
+        f"at each dose a holiday starts with probability {plain(own.holiday_start)} and ends with "
+        f"probability {plain(own.holiday_end)}" * bool(own.holiday_start),
+        f"doses between visits are off by an SD of {plain(own.timing_sd)}" * bool(own.timing_sd),
+    ]
+    yield "Conduct", "Adherence", "; ".join(filter(None, lapses)).capitalize() or "Full"
+
+
+def _threshold(threshold: Threshold) -> str:
+    limits = {"above": threshold.above, "below": threshold.below}
+    return listed(f"{word} {plain(value)}" for word, value in limits.items() if value is not None)
+
+
+def _test(trial: Trial, test: Test) -> str:
+    what = f"{listed(trial.tested(test))} against {test.reference}, in {listed(test.metrics)}"
+    how = "Welch's t test" if trial.n_periods == 1 else "least squares with subject and period"
+    if any(trial.metrics[name].has_limit for name in test.metrics):
+        are_all = all(trial.metrics[name].has_limit for name in test.metrics)
+        how = "the χ² test" if are_all else f"{how} (responders: the χ² test)"
+    if test.test == "bioequivalence":
+        widened = f", widened by the EMA's rule for {listed(test.widen)}" if test.widen else ""
+        return (
+            f"Bioequivalence of {what}: by {how} on logarithms, the {100 - 200 * test.alpha:g}% "
+            f"interval of the ratio is within {plain(test.limits[0])} to "
+            f"{plain(test.limits[1])}%{widened}"
+        )
+    logs = " on logarithms" if test.test == "ratio" else ""
+    better = f", and the estimate is {test.better}" if test.better else ""
+    several = len(trial.tested(test)) * len(test.metrics) > 1
+    tests = f" ({counted(len(trial.tested(test)) * len(test.metrics), 'test')}, not adjusted)"
+    return (
+        f"{test.test.capitalize()} of {what}: by {how}{logs}, two-sided "
+        f"p < {plain(test.alpha)}{better}{tests * several}"
+    )

@@ -1,0 +1,1 @@
+"""Studies that have not been done: their subjects, doses, samples, conduct and analysis."""

@@ -1,0 +1,157 @@
+"""Subjects with the doses that they really take and the times at which they are really sampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.engine import Engine, engine_for
+from pkvpc.engine.values import Values
+from pkvpc.stats.bins import Floats
+from pkvpc.trials import conduct
+from pkvpc.trials.plan import Plan
+from pkvpc.trials.population import People
+from pkvpc.trials.timetable import DOSE, SAMPLE
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """`time`, `prescribed` and `taken` are subjects by slots. `numbers` choose the random effects.
+
+    `prescribed` is in the regimens' own terms, such as per kg.
+    """
+
+    plan: Plan
+    numbers: np.ndarray
+    people: People
+    arm: np.ndarray
+    time: Floats
+    prescribed: Floats
+    taken: np.ndarray
+
+    def slot(self, name: str) -> np.ndarray:
+        """A column of the timetable, by subject."""
+        return self.plan.table.slots[name][self.arm]
+
+    def part(self, rows: slice) -> "Cohort":
+        """Some of the subjects."""
+        people = {name: values[rows] for name, values in self.people.items()}
+        arrays = (each[rows] for each in (self.arm, self.time, self.prescribed, self.taken))
+        return Cohort(self.plan, self.numbers[rows], people, *arrays)
+
+    @property
+    def amounts(self) -> Floats:
+        """What is prescribed, in the units of AMT."""
+        if not self.plan.table.per:
+            return self.prescribed
+        own = (self.people[name] for name in self.plan.table.per)
+        sizes = np.column_stack([np.ones(len(self.arm)), *own])
+        return self.prescribed * np.take_along_axis(sizes, self.slot("per").astype(int), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A cohort as an engine's records; `rows` has those of its samples, as subjects by slots."""
+
+    plan: Plan
+    engine: Engine
+    rows: np.ndarray
+
+    def simulate(self, values: Values, levels: Sequence[str]) -> dict[str, dict[str, Floats]]:
+        """By level (DV, IPRED or PRED) and measure: subjects by periods by times, as measured."""
+        plan = self.plan
+        variables = {name: each.variable for name, each in plan.trial.measures.items()}
+        outputs = list(dict.fromkeys(v or level for v in variables.values() for level in levels))
+        (batch,) = self.engine.simulate(
+            values,
+            n=1,
+            seed=plan.trial.seed,
+            rows=self.rows.ravel(),
+            outputs=outputs,
+            jobs=1,
+            absolute_tolerance=plan.absolute_tolerance,
+        )
+
+        def measured(name: str, level: str) -> Floats:
+            found = batch.values[variables[name] or level].reshape(self.rows.shape)
+            own = found[:, plan.table.samples[name]]
+            return plan.log_bases[name] ** own if name in plan.log_bases else own
+
+        return {level: {name: measured(name, level) for name in variables} for level in levels}
+
+
+def enrol(plan: Plan, people: People, arm: np.ndarray, numbers: np.ndarray, batch: int) -> Cohort:
+    """Give subjects their sampling times and their adherence."""
+    slots, adherence = plan.table.slots, plan.trial.adherence
+    time, taken = slots["time"][arm], np.ones((len(arm), slots["time"].shape[1]), dtype=bool)
+    if slots["early"].any() or slots["late"].any():
+        share = plan.random("windows", batch).random(time.shape)
+        time += share * (slots["early"] + slots["late"])[arm] - slots["early"][arm]
+    turns = int(slots["turn"].max()) + 1
+
+    def at_doses(by_turn: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(by_turn, (slots["turn"].astype(int) - 1).clip(0)[arm], axis=1)
+
+    if adherence.missed or adherence.holiday_start:
+        lapses = conduct.missed(adherence, len(arm), turns, plan.random("missed", batch))
+        taken = ~(at_doses(lapses) & (slots["optional"][arm] > 0))
+    if adherence.timing_sd:
+        errors = plan.random("timing", batch).normal(0, adherence.timing_sd, (len(arm), turns))
+        time += at_doses(errors).clip(-slots["leeway"][arm], slots["leeway"][arm])
+    return Cohort(plan, numbers, people, arm, time, slots["amount"][arm], taken)
+
+
+def as_records(cohort: Cohort) -> Records:
+    """A missed dose keeps its record, so that the other records keep their residual errors."""
+    plan, (n, width) = cohort.plan, cohort.time.shape
+    slots = plan.table.slots
+    is_planned = (cohort.time == cohort.slot("time")).all()
+    if is_planned:
+        order = np.lexsort((slots["kind"], slots["time"]))[cohort.arm]
+    else:
+        order = np.lexsort((cohort.slot("kind"), cohort.time))
+    in_table = order + width * cohort.arm[:, None]
+    present = slots["present"].take(in_table) > 0
+    in_table, own = in_table[present], (order + width * np.arange(n)[:, None])[present]
+    subject = own // width
+
+    kind, time = slots["kind"].take(in_table), cohort.time.take(own)
+    planned = cohort.amounts.take(own)
+    amount = planned * cohort.taken.take(own)
+    is_dose = amount > 0
+    columns = {
+        "subject": cohort.numbers[subject],
+        "ID": cohort.numbers[subject],
+        "TIME": time,
+        "EVID": np.where(is_dose, 1.0, np.where(kind == SAMPLE, 0.0, 2.0)),
+        "MDV": (kind != SAMPLE).astype(float),
+        "AMT": amount,
+        "RATE": np.zeros(len(own)),
+    }
+    if slots["duration"].any() or slots["rate"].any():
+        duration = slots["duration"].take(in_table)
+        rate = np.divide(amount, duration, out=slots["rate"].take(in_table), where=duration > 0)
+        columns["RATE"] = rate * is_dose
+    columns |= {name: values[subject] for name, values in cohort.people.items()}
+    for name, role in plan.coding.roles.items():
+        if role == "dose":
+            columns[name] = _carried(planned, kind == DOSE, subject)
+        elif role == "time_after_dose":
+            columns[name] = (time - _carried(time, is_dose, subject)).clip(0)
+    for name, table in plan.table.items.items():
+        given = table.take(in_table)
+        columns[name] = np.where(np.isnan(given), columns.get(name, 0), given)
+    columns["CMT"] = np.where((kind == DOSE) & ~is_dose, 0, columns["CMT"])
+
+    position = np.empty(n * width, dtype=int)
+    position[own] = np.arange(len(own))
+    n_samples = sum(each.size for each in plan.table.samples.values())
+    engine = engine_for(plan.model, pd.DataFrame(columns, copy=False))
+    return Records(plan, engine, position.reshape(n, width)[:, :n_samples])
+
+
+def _carried(values: Floats, marked: np.ndarray, subject: np.ndarray) -> Floats:
+    """The value on each subject's latest marked record or, before any, on the first."""
+    known = pd.Series(np.where(marked, values, np.nan)).groupby(subject)
+    return known.ffill().fillna(known.transform("first")).fillna(0).to_numpy()

@@ -1,0 +1,109 @@
+"""From a subject's samples to one number for each period."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.settings.trial import NCA, Metric, Threshold
+from pkvpc.stats.bins import Floats
+from pkvpc.stats.nca import analyse
+
+_TERMINAL = ("auc_inf", "half_life")
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`time` and `value` are subjects by periods by `nominal` times; NaN was never sampled."""
+
+    nominal: Floats
+    time: Floats
+    value: Floats
+    lloq: float | None = None
+
+    @cached_property
+    def is_blq(self) -> np.ndarray:
+        return self.value < (self.lloq or -np.inf)
+
+    @cached_property
+    def imputed(self) -> Floats:
+        """With half the limit for each value below it."""
+        return np.where(self.is_blq, (self.lloq or 0) / 2, self.value)
+
+    def place(self, time: float) -> int:
+        return int(np.abs(self.nominal - time).argmin())
+
+    def places(self, between: tuple[float, ...] | None) -> slice:
+        start, end = between or (0, np.inf)
+        return slice(self.nominal.searchsorted(start), self.nominal.searchsorted(end, "right"))
+
+
+def meets(values: Floats, threshold: Threshold) -> np.ndarray:
+    """False where a value is missing."""
+    above = -np.inf if threshold.above is None else threshold.above
+    return (values > above) & (values < (np.inf if threshold.below is None else threshold.below))
+
+
+def measured(metrics: Mapping[str, Metric], series: Mapping[str, Series]) -> dict[str, Floats]:
+    """Each metric as subjects by periods. A profile that dropout cut short gives none."""
+    found, profiles = {}, dict[object, pd.DataFrame]()
+    terminal = any(each.statistic in _TERMINAL for each in metrics.values())
+    for name, metric in metrics.items():
+        own = series[metric.measure or next(iter(series))]
+        if metric.statistic in NCA:
+            if (key := (own, metric.between)) not in profiles:
+                profiles[key] = _nca(own, metric.between, terminal=terminal)
+            values = profiles[key][metric.statistic].to_numpy().reshape(own.value.shape[:2])
+        else:
+            values = _plain(own, metric)
+        if metric.has_limit:
+            unknown = 0 if metric.missing == "failure" else np.nan
+            values = np.where(np.isnan(values), unknown, meets(values, metric))
+        found[name] = values
+    return found
+
+
+def _nca(series: Series, between: tuple[float, ...] | None, *, terminal: bool) -> pd.DataFrame:
+    places = series.places(between)
+    value = np.where(series.is_blq, 0, series.value)[..., places]
+    time, value = _in_order(series.time[..., places] - (between[0] if between else 0), value)
+    time, value = (each.reshape(-1, each.shape[-1]) for each in (time.clip(0), value))
+    found = analyse(time, value, terminal=terminal)
+    found.loc[np.isnan(value).any(axis=1)] = np.nan
+    return found
+
+
+def _plain(series: Series, metric: Metric) -> Floats:
+    value = series.imputed
+    if metric.missing == "locf":
+        last = np.maximum.accumulate(np.where(np.isnan(value), 0, np.arange(value.shape[-1])), -1)
+        value = np.take_along_axis(value, last, axis=-1)
+    places = series.places(metric.between)
+    time, within = _in_order(series.time[..., places], value[..., places])
+    first = value[..., places.start]
+    at = value[..., places.stop - 1 if metric.at is None else series.place(metric.at)]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        match metric.statistic:
+            case "value":
+                return at
+            case "change":
+                return at - first
+            case "percent_change":
+                return np.where(first != 0, 100 * (at / first - 1), np.nan)
+            case "max" | "min":
+                return getattr(within, metric.statistic)(axis=-1)
+            case "time_of_max":
+                peak = np.take_along_axis(time, within.argmax(axis=-1)[..., None], -1)[..., 0]
+                return peak - (metric.between or (0,))[0] + 0 * within.sum(axis=-1)
+        area = np.asarray(np.trapezoid(within, time))
+        return area if metric.statistic == "area" else area / (time[..., -1] - time[..., 0])
+
+
+def _in_order(time: Floats, value: Floats) -> tuple[Floats, Floats]:
+    """Windows that overlap can swap two samples."""
+    if (np.diff(time) >= 0).all():
+        return time, value
+    order = time.argsort(axis=-1)
+    return np.take_along_axis(time, order, -1), np.take_along_axis(value, order, -1)

@@ -1,0 +1,71 @@
+"""All that is needed to simulate a study, as a value that can be sent to another machine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from pkvpc.engine.values import Values
+from pkvpc.estimation.fitting.estimate import unfitted
+from pkvpc.nonmem.control import parse_control
+from pkvpc.run.run import Run
+from pkvpc.settings.trial import Trial
+from pkvpc.trials.population import Pool
+from pkvpc.trials.timetable import Coding, Timetable
+
+_PURPOSES = ("people", "arms", "windows", "missed", "timing", "dropout")
+_RECORDS = 100_000  # that one task simulates, unless a single trial has more
+_MOST_TRIALS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`control` is a stream's text, file name and problem. Trials take `values` in turn.
+
+    `log_bases` has the measures that the model gives as logarithms.
+    """
+
+    trial: Trial
+    control: tuple[str, str, int]
+    values: tuple[Values, ...]
+    pool: Pool
+    coding: Coding
+    table: Timetable
+    log_bases: Mapping[str, float]
+    absolute_tolerance: float | None = None
+
+    @property
+    def model(self) -> Run:
+        return _model(*self.control)
+
+    @property
+    def batch(self) -> int:
+        """How many trials are simulated at once. The design alone decides that."""
+        records = self.trial.design.subjects * self.table.slots["time"].shape[1]
+        return min(max(_RECORDS // records, 1), _MOST_TRIALS)
+
+    @property
+    def cost(self) -> int:
+        """About how long a trial takes, in records of a linear model."""
+        records = self.trial.design.subjects * self.table.slots["time"].shape[1]
+        passes = 1 + sum(len(rule.at) for rule in self.trial.adaptation)
+        return records * passes * (10 if self.model.model.code.statements("DES") else 1)
+
+    @property
+    def content(self) -> bytes:
+        """All on which the numbers of a trial depend."""
+        study = self.trial.model_dump_json(exclude={"title", "trials", "vary", "run", "data"})
+        values = [each.by_name() for each in self.values]
+        about = (study, self.control, values, self.coding, self.log_bases, self.absolute_tolerance)
+        return ascii(about).encode() + self.pool.sample.tobytes()
+
+    def random(self, purpose: str, batch: int) -> np.random.Generator:
+        """A stream for each purpose, so that changing one assumption leaves the others' draws."""
+        return np.random.default_rng([self.trial.seed, _PURPOSES.index(purpose), batch])
+
+
+@lru_cache(maxsize=2)
+def _model(text: str, name: str, problem: int) -> Run:
+    return unfitted(parse_control(text, file=Path(name)), problem)
