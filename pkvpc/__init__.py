@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
     from pkvpc.batch import report_all
     from pkvpc.estimation.fitting.api import fit
+    from pkvpc.evaluation.checks import OutcomeCheck, vpc
     from pkvpc.evaluation.nca import nca
     from pkvpc.evaluation.predict import predict
     from pkvpc.evaluation.resampling.bootstrap import bootstrap
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from pkvpc.evaluation.trials.scenarios import scenarios
     from pkvpc.evaluation.trials.trial import trial
     from pkvpc.evaluation.verify import Verification, verify
-    from pkvpc.evaluation.vpc import Vpc, vpc
+    from pkvpc.evaluation.vpc import Vpc
     from pkvpc.nonmem.dataset.from_frame import dataset
     from pkvpc.notebook.stream import Stream
     from pkvpc.rendering.doctor import doctor
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from pkvpc.studies import report_trial
 
 __all__ = [
+    "OutcomeCheck",
     "PkvpcError",
     "Run",
     "Scenarios",
@@ -81,7 +83,8 @@ _HOMES = {
     "evaluation.simulate": ("Simulation", "simulate"),
     "evaluation.verify": ("Verification", "verify"),
     "evaluation.summary": ("Summary", "summary"),
-    "evaluation.vpc": ("Vpc", "vpc"),
+    "evaluation.vpc": ("Vpc",),
+    "evaluation.checks": ("OutcomeCheck", "vpc"),
     "evaluation.run_log": ("compare",),
     "evaluation.screen": ("screen",),
     "notebook.stream": ("Stream",),

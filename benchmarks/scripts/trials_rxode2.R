@@ -11,7 +11,7 @@ set.seed(20180921)
 n <- as.integer(arguments[1]) * 24
 times <- c(0, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 36, 48, 72)
 sampled <- c(times, 336 + times)
-events <- et(amt = 100, time = c(0, 336)) |> et(sampled)
+events <- et(amt = 100, ii = 336, addl = 1) |> et(time = sampled)
 eta <- function(variance) exp(rnorm(n, sd = sqrt(variance)))
 size <- runif(n, 50, 100) / 70
 subjects <- data.frame(

@@ -1,7 +1,7 @@
 """The parts of a report. Each function gives the captioned blocks of one, for `Document.show`."""
 
 from pkvpc.sections import comparison, scenarios, trials
-from pkvpc.sections.checks import npc, npde, vpc_figures, vpc_methods, vpc_tables
+from pkvpc.sections.checks import calibration, npc, npde, vpc_figures, vpc_methods, vpc_tables
 from pkvpc.sections.data import covariates, disposition, profiles
 from pkvpc.sections.engine import engine_check
 from pkvpc.sections.estimates import main_parameters, parameters, raw_estimates
@@ -25,6 +25,7 @@ from pkvpc.sections.screen import covariate_screen
 
 __all__ = [
     "bootstrap",
+    "calibration",
     "comparison",
     "control_stream",
     "convergence",

@@ -9,9 +9,9 @@ from pkvpc.evaluation.flags import flags, status_sentence
 from pkvpc.evaluation.verify import verify
 from pkvpc.formatting import counted
 from pkvpc.run.run import Run
+from pkvpc.sections.checks import main_check
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.parts import sentences
-from pkvpc.sections.vpc import main_figure
 
 # The summary's page, in lines of text, and the share of each of its parts.
 _PAGE, _FIGURE, _TABLE_FRAME, _CHARACTERS = 45, 20, 6, 95
@@ -53,7 +53,7 @@ def mismatches(run: Run | None) -> list[Block]:
 
 def summary(analysis: Analysis) -> Iterator[Block]:
     """The model, the data, the status, the main parameters, the main VPC and every flag."""
-    run, vpcs = analysis.run, analysis.made
+    run, figure = analysis.run, main_check(analysis)
     if run is None:
         raise SettingsError("The summary needs a run.", remedy="Give one, or use the vpc template.")
     yield from mismatches(run)
@@ -63,16 +63,16 @@ def summary(analysis: Analysis) -> Iterator[Block]:
     raised = [flag for flag in flags(run, engine=checked) if flag not in run.mismatches]
     texts = [opening, *raised, *run.mismatches, *run.mismatches[:1]]
     room = _PAGE - sum(len(text) // _CHARACTERS + 1 for text in texts)
-    drawn = vpcs and room >= _FIGURE + 2  # with the line that points to the estimates
+    drawn = figure and room >= _FIGURE + 2  # with the line that points to the estimates
     room -= _TABLE_FRAME + (_FIGURE if drawn else 2)
     if run.fit.step:
         yield from (
             main_parameters(run, most=room) if room >= 2 else [_see("estimates", "parameters")]
         )
-    if not vpcs:
+    if not (analysis.made or analysis.outcomes):
         yield Paragraph(["There is no visual predictive check; ", Ref("sec-vpc"), " says why."])
     else:
-        yield main_figure(vpcs[0]) if drawn else _see("visual predictive checks", "vpc")
+        yield figure if figure and drawn else _see("visual predictive checks", "vpc")
     if raised:
         yield Paragraph([Strong("Flags for review"), " (", Ref("tbl-flags"), "):"])
         yield Bullets(raised)

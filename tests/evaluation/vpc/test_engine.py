@@ -259,7 +259,7 @@ def test_simulations_are_withheld_if_the_engine_differs(tmp_path):
 def test_an_unverified_engine_is_marked_on_every_figure(tmp_path):
     run = fitted(tmp_path, DROPPING, ROWS, QUANTIFIED)
     analysis = open_analysis(run=run.files.control, settings=run.overrides)
-    blocks = sections.vpc_figures(analysis) + sections.npde(analysis)
+    blocks = [*sections.vpc_figures(analysis), *sections.npde(analysis)]
     figures = [block for block in blocks if isinstance(block, Figure)]
     assert "vpc-time-blq" in [figure.name for figure in figures]
     assert all("Unverified" in f.note and "Unverified" in f.plot.labels.caption for f in figures)
