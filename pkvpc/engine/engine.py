@@ -21,7 +21,7 @@ from pkvpc.engine.continuous import uncensored
 from pkvpc.engine.events import Schedule, can_skip_error, make_schedule
 from pkvpc.engine.faults import fault_error
 from pkvpc.engine.job import Call, Job, in_order
-from pkvpc.engine.state import POINT, Method
+from pkvpc.engine.state import EVENT, POINT, Method
 from pkvpc.engine.values import Values, final_values, lower_root
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, suggest
 from pkvpc.jobs.workers import available_cores
@@ -265,7 +265,7 @@ class Engine:
         **settings: np.ndarray | float,
     ) -> Job:
         schedule = self._uncensored if continuous else self.schedule
-        events = schedule.events.copy()
+        events = schedule.events.view(np.int64).copy().view(EVENT)  # not field by field
         events["column"][rows] = np.arange(len(rows))
         if can_skip_error(self.program, outputs):
             events["calls_error"] &= events["column"] >= 0

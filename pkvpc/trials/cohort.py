@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
+from pkvpc.engine.copies import can_copy, copied
 from pkvpc.engine.engine import Engine, engine_for
 from pkvpc.engine.values import Values
+from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.stats.bins import Floats
 from pkvpc.trials import conduct
 from pkvpc.trials.plan import Plan
@@ -39,6 +42,10 @@ class Cohort:
         people = {name: values[rows] for name, values in self.people.items()}
         arrays = (each[rows] for each in (self.arm, self.time, self.prescribed, self.taken))
         return Cohort(self.plan, self.numbers[rows], people, *arrays)
+
+    @property
+    def is_on_time(self) -> bool:
+        return bool((self.time == self.slot("time")).all())
 
     @property
     def amounts(self) -> Floats:
@@ -103,11 +110,35 @@ def enrol(plan: Plan, people: People, arm: np.ndarray, numbers: np.ndarray, batc
 
 
 def as_records(cohort: Cohort) -> Records:
+    """Where all in an arm have the same doses and samples, their records are worked out once."""
+    plan = cohort.plan
+    is_alike = not plan.table.per and cohort.people.keys().isdisjoint(
+        {*plan.table.items, *RESERVED}
+    )
+    if is_alike and cohort.is_on_time and cohort.taken.all():
+        first = _first_of_each_arm(plan)
+        if can_copy(first.engine) and (cohort.prescribed == cohort.slot("amount")).all():
+            engine = copied(first.engine, cohort.arm, cohort.numbers, cohort.people)
+            within = first.rows - first.engine.schedule.subjects["start"][:, None]
+            return Records(
+                plan, engine, within[cohort.arm] + engine.schedule.subjects["start"][:, None]
+            )
+    return written_out(cohort)
+
+
+@lru_cache(maxsize=1)
+def _first_of_each_arm(plan: Plan) -> Records:
+    slots, arm = plan.table.slots, np.arange(len(plan.trial.arms))
+    people = dict.fromkeys((*plan.pool.names, *plan.pool.stated), np.ones(len(arm)))
+    taken = np.ones_like(slots["time"], dtype=bool)
+    return written_out(Cohort(plan, arm + 1, people, arm, slots["time"], slots["amount"], taken))
+
+
+def written_out(cohort: Cohort) -> Records:
     """A missed dose keeps its record, so that the other records keep their residual errors."""
     plan, (n, width) = cohort.plan, cohort.time.shape
     slots = plan.table.slots
-    is_planned = (cohort.time == cohort.slot("time")).all()
-    if is_planned:
+    if cohort.is_on_time:
         order = np.lexsort((slots["kind"], slots["time"]))[cohort.arm]
     else:
         order = np.lexsort((cohort.slot("kind"), cohort.time))

@@ -71,8 +71,8 @@ def _nca(series: Series, between: tuple[float, ...] | None, *, terminal: bool) -
     time, value = _in_order(series.time[..., places] - (between[0] if between else 0), value)
     time, value = (each.reshape(-1, each.shape[-1]) for each in (time.clip(0), value))
     found = analyse(time, value, terminal=terminal)
-    found.loc[np.isnan(value).any(axis=1)] = np.nan
-    return found
+    is_cut = np.isnan(value).any(axis=1)
+    return found[~is_cut].reindex(found.index) if is_cut.any() else found
 
 
 def _plain(series: Series, metric: Metric) -> Floats:

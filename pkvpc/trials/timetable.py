@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pkvpc.settings.trial import Dosing, Regimen, Trial
 from pkvpc.stats.bins import Floats
 
 # At one time, an occasion ends first, and samples come before doses.
 END, SAMPLE, DOSE = 0, 1, 2
+Slots = dict[str, np.ndarray]
 _DIGITS = 9  # so that 3 × 0.1 is the time of a sample at 0.3
 
 
@@ -73,12 +74,10 @@ def timetable(trial: Trial, coding: Coding) -> Timetable:
     starts: Floats = np.arange(0.0, trial.n_periods) * (span + (trial.design.washout or 0))
     per = tuple(dict.fromkeys(p.per for r in trial.regimens.values() for p in r.parts if p.per))
     arms = [_arm(trial, coding, names, starts, per) for names in trial.arms.values()]
-    size = max(map(len, arms))
-    arms = [arm.assign(present=True).reindex(range(size)) for arm in arms]
-    columns = list(dict.fromkeys(name for arm in arms for name in arm))
-    arrays = np.stack([arm.reindex(columns=columns).to_numpy(float).T for arm in arms], axis=1)
-    table = dict(zip(columns, arrays, strict=True))
-    slots = {name: np.nan_to_num(table.pop(name)) for name in columns if name.islower()}
+    size = max(len(arm["time"]) for arm in arms)
+    padded = (part for arm in arms for part in (arm, {"time": np.zeros(size - len(arm["time"]))}))
+    table = {name: values.reshape(-1, size) for name, values in _joined(*padded).items()}
+    slots = {name: np.nan_to_num(table.pop(name)) for name in list(table) if name.islower()}
     slots["time"][slots["present"] == 0] = np.inf
     samples = {
         name: np.flatnonzero(slots["measure"][0] == n).reshape(len(starts), -1)
@@ -89,42 +88,45 @@ def timetable(trial: Trial, coding: Coding) -> Timetable:
 
 def _arm(
     trial: Trial, coding: Coding, regimens: tuple[str, ...], starts: Floats, per: tuple[str, ...]
-) -> pd.DataFrame:
+) -> Slots:
     """Samples first, so that they have the same slots in every arm."""
-    periods = []
-    marks = np.array(trial.design.occasions)
+    periods, marks = [], np.array(trial.design.occasions)
     for number, (name, start) in enumerate(zip(regimens, starts, strict=True)):
-        doses = _doses(trial.regimens[name], coding.routes[name], per).assign(**coding.dose)
+        doses = _doses(trial.regimens[name], coding.routes[name], per)
         given = np.unique(doses["time"])
-        samples = [_samples(trial, coding, measure, given) for measure in trial.measures]
-        last = [starts[number + 1] - start] if starts[number + 1 :].size else []
-        ends = pd.DataFrame({"time": [*marks[1:], *last], "kind": END}, dtype=float)
-        ends = ends.assign(**{**next(iter(coding.samples.values())), "CMT": 0})
-        rows = pd.concat([*samples, ends, _supervised(doses, samples)], ignore_index=True)
+        samples = _joined(*(_samples(trial, coding, measure, given) for measure in trial.measures))
+        ends: dict[str, Any] = {
+            "time": np.r_[marks[1:], starts[number + 1 : number + 2] - start],
+            "kind": END,
+        }
+        ends |= {**next(iter(coding.samples.values())), "CMT": 0}
+        rows = _joined(samples, ends, {**doses, **coding.dose, **_supervised(doses, samples)})
         within = np.searchsorted(marks, rows["time"], side="right") - 1
-        within -= (rows["kind"] == END).to_numpy() & np.isin(rows["time"], marks[1:])
+        within -= (rows["kind"] == END) & np.isin(rows["time"], marks[1:])
         occasion = number * len(marks) + within
         codes = {item: np.take(own, occasion) for item, own in coding.occasions.items()}
-        rows = rows.assign(**{**codes, **trial.regimens[name].set}, period=number)
-        rows["regimen"] = list(trial.regimens).index(name)
-        periods.append(rows.assign(time=(rows["time"] + start).round(_DIGITS)))
-    rows = pd.concat(periods, ignore_index=True)
-    rows["turn"] = rows["time"].where(rows["kind"] == DOSE).rank(method="dense")
-    return rows.sort_values("measure", kind="stable", ignore_index=True)
+        place = {"period": number, "regimen": list(trial.regimens).index(name), "present": 1}
+        time = (rows["time"] + start).round(_DIGITS)
+        periods.append({**rows, **codes, **trial.regimens[name].set, **place, "time": time})
+    rows = _joined(*periods)
+    turns = np.unique(rows["time"][rows["kind"] == DOSE])
+    rows["turn"] = np.searchsorted(turns, rows["time"], side="right") * (rows["kind"] == DOSE)
+    order = rows["measure"].argsort(kind="stable")
+    return {name: values[order] for name, values in rows.items()}
 
 
-def _doses(regimen: Regimen, routes: tuple[Route, ...], per: tuple[str, ...]) -> pd.DataFrame:
-    frames = []
+def _doses(regimen: Regimen, routes: tuple[Route, ...], per: tuple[str, ...]) -> Slots:
+    parts = []
     for part, route in zip(regimen.parts, routes, strict=True):
-        frame = pd.DataFrame({"time": dose_times(part), "amount": float(part.amount)})
-        frame.loc[0, "amount"] = part.amount if part.loading is None else part.loading
+        amount = np.full(part.doses * part.cycles, float(part.amount))
+        amount[0] = part.amount if part.loading is None else part.loading
         scale = per.index(part.per) + 1 if part.per else 0
         how = {"duration": part.duration or 0, "rate": route.rate, "CMT": route.compartment}
-        frames.append(frame.assign(kind=DOSE, per=scale, **how))
-    return pd.concat(frames, ignore_index=True)
+        parts.append({"time": dose_times(part), "amount": amount, "kind": DOSE, "per": scale} | how)
+    return _joined(*parts)
 
 
-def _samples(trial: Trial, coding: Coding, measure: str, doses: Floats) -> pd.DataFrame:
+def _samples(trial: Trial, coding: Coding, measure: str, doses: Floats) -> dict[str, Any]:
     """A window reaches neither across a dose nor out of its occasion or period."""
     times, window = np.array(trial.times(measure)), np.array(trial.measures[measure].window)
     marks = np.array([*trial.design.occasions, np.inf])
@@ -139,16 +141,22 @@ def _samples(trial: Trial, coding: Coding, measure: str, doses: Floats) -> pd.Da
         for name, gaps in (("early", early), ("late", late))
     }
     number = list(trial.measures).index(measure) + 1
-    frame = pd.DataFrame({"time": times, "kind": SAMPLE, "measure": number, **sides})
-    return frame.assign(**coding.samples[measure])
+    return {"time": times, "kind": SAMPLE, "measure": number, **sides, **coding.samples[measure]}
 
 
-def _supervised(doses: pd.DataFrame, samples: list[pd.DataFrame]) -> pd.DataFrame:
+def _supervised(doses: Slots, samples: Slots) -> Slots:
     """A period's first dose is taken. It and those at a visit are on time; none passes another."""
-    times = np.unique(doses["time"])
+    times, places = np.unique(doses["time"], return_inverse=True)
     gaps = np.diff(times, prepend=-np.inf, append=np.inf)
     leeway = 0.499 * np.minimum(gaps[:-1], gaps[1:])
-    leeway[np.isin(times, [times[0], *pd.concat(samples)["time"]])] = 0
-    return doses.assign(
-        leeway=leeway[np.searchsorted(times, doses["time"])], optional=doses["time"] > times[0]
-    )
+    leeway[np.isin(times, [times[0], *samples["time"]])] = 0
+    return {"leeway": leeway[places], "optional": places > 0}
+
+
+def _joined(*parts: Mapping[str, Any]) -> Slots:
+    """The parts' columns end to end. A number fills its part, and what a part lacks is NaN."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {
+        name: np.concatenate([np.full(len(p["time"]), p.get(name, np.nan), float) for p in parts])
+        for name in names
+    }

@@ -18,7 +18,7 @@ from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.run import Run, load
 from pkvpc.settings.schema import with_unit
 from pkvpc.settings.trial import Measure, Study, Trial
-from pkvpc.trials.cohort import as_records, enrol
+from pkvpc.trials.cohort import enrol, written_out
 from pkvpc.trials.plan import Plan
 from pkvpc.trials.timetable import timetable
 
@@ -91,7 +91,7 @@ def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
 
     arm = np.arange(_PILOT + len(trial.arms)) % len(trial.arms)
     people = pool.draw(len(arm), plan.random("people", 0))
-    pilot = as_records(enrol(plan, people, arm, np.arange(1, len(arm) + 1), 0))
+    pilot = written_out(enrol(plan, people, arm, np.arange(1, len(arm) + 1), 0))
     engine = engine_for(run, pilot.engine.records)
     ends = {}
     for name, measure in trial.measures.items():

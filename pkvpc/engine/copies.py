@@ -1,0 +1,45 @@
+"""Many subjects who share a few subjects' records, without working those records out again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.engine import Engine
+
+
+def copied(
+    engine: Engine, which: np.ndarray, numbers: np.ndarray, covariates: Mapping[str, np.ndarray]
+) -> Engine:
+    """An engine whose subjects have the records of those at the places `which`.
+
+    They get new `numbers`, and new values of `covariates`, which must be constant within each
+    subject of `engine`, and be none of NONMEM's own items.
+    """
+    schedule, names = engine.schedule, engine.program.source.items
+    subjects = schedule.subjects[which]
+    lengths = subjects["end"] - subjects["start"]
+    shift = lengths.cumsum() - subjects["end"]
+    rows = np.arange(lengths.sum()) - shift.repeat(lengths)
+    for name in ("start", "end", "first_observation"):
+        subjects[name] += shift
+    subjects["stream"] = numbers
+    events, items = schedule.events.take(rows), schedule.items.take(rows, axis=0)
+    events["number"] = np.arange(len(rows))
+    own = {"subject": numbers, "ID": numbers, **covariates}
+    own = {name: values.repeat(lengths) for name, values in own.items()}
+    for place, name in enumerate(names):
+        if (item := name.upper().removeprefix("DOSREC(").removesuffix(")")) in covariates:
+            items[:, place] = own[item]
+    shared = {name: engine.records[name].to_numpy().take(rows) for name in ("TIME", "MDV")}
+    copy = replace(
+        schedule, events=events, items=items, subjects=subjects, owners=schedule.owners[which]
+    )
+    return replace(engine, records=pd.DataFrame(shared | own, copy=False), schedule=copy)
+
+
+def can_copy(engine: Engine) -> bool:
+    """Not if the code counts subjects, or has censored records to tell by their other items."""
+    items = {name.upper() for name in engine.program.source.items}
+    return "F_FLAG" not in engine.variables and items.isdisjoint(("NEWIND", "NIREC"))
