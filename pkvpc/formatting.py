@@ -21,6 +21,15 @@ def significant(value: float | None, digits: int = 3) -> str:
     return f"{float(scientific):.{max(digits - 1 - exponent, 0)}f}"
 
 
+def rounded(value: float, digits: int = 3) -> float:
+    """`value` as a number of that many significant digits.
+
+    >>> rounded(70.549), rounded(1249.0, 2)
+    (70.5, 1200.0)
+    """
+    return float(f"{value:.{digits}g}")
+
+
 def p_value(p: float, name: str = "") -> str:
     """A p-value to three decimals: bare for a table's cell, or as a statement about `name`.
 
@@ -41,6 +50,16 @@ def plain(value: object) -> str:
     ('2', '0.3', '1234567', 'north')
     """
     return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def ordinal(number: float) -> str:
+    """A number with its ending, as for a percentile.
+
+    >>> [ordinal(number) for number in (1.0, 2.5, 12.0, 92.0)]
+    ['1st', '2.5th', '12th', '92nd']
+    """
+    endings: dict[float, str] = {1: "st", 2: "nd", 3: "rd"}
+    return plain(number) + ("th" if 10 < number < 14 else endings.get(number % 10, "th"))
 
 
 def counted(n: int, noun: str) -> str:

@@ -58,7 +58,7 @@ def simulate(
     config: Config = None,
     parameters: Parameters = None,
 ) -> None:
-    """Simulate PRED, IPRED and DV from the final estimates."""
+    """Simulate every endpoint from the final estimates."""
     from pkvpc.evaluation.simulate import simulate as make
     from pkvpc.jobs.frames import write_frames
     from pkvpc.jobs.progress import progress

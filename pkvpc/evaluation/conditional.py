@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, attempt, require
@@ -19,10 +20,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """An `objective` and its `evaluation` at the final estimates. Nothing here is checked yet."""
+    """An `objective` and its `evaluation` at the final estimates. Nothing here is checked yet.
+
+    The search `is_guided` if it began at the run's own ETAs, and had all of them.
+    """
 
     objective: Objective
     evaluation: Evaluation
+    is_guided: bool
 
     @cached_property
     def modes(self) -> Evaluation:
@@ -75,4 +80,7 @@ def _evaluate(run: Run) -> Conditional:
     if engine.n_subpopulations < 2 and not isinstance(own, PkvpcError):
         names = [f"ETA{n + 1}" for n in range(engine.n_etas)]
         start = own.reindex(index=range(1, engine.n_subjects + 1), columns=names).to_numpy(float)
-    return Conditional(objective, objective.evaluate(final_values(run), start=start))
+    values = final_values(run)
+    varies = values.omega.diagonal()[: engine.n_etas] > 0
+    is_guided = start is not None and np.isfinite(start[:, varies]).any(axis=0).all()
+    return Conditional(objective, objective.evaluate(values, start=start), bool(is_guided))

@@ -13,7 +13,7 @@ from pkvpc.run.run import Run
 
 MAX_TRACED = 24
 _MAX_ITERATIONS = 1000
-_NO_LIKELIHOOD = ("SAEM", "BAYES", "NUTS", "DESIGN")
+NO_LIKELIHOOD = ("SAEM", "BAYES", "NUTS", "DESIGN")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def criteria(run: Run) -> Criteria:
     p = int((~table["fixed"]).sum())
     n = run.counts.n_observations if run.counts else None
     has_prior = run.streams.ran is not None and run.problem.first("PRIOR") is not None
-    if step.ofv is None or step.method.code in _NO_LIKELIHOOD or has_prior:
+    if step.ofv is None or step.method.code in NO_LIKELIHOOD or has_prior:
         return Criteria(step.ofv, p, None, None)
     return Criteria(step.ofv, p, step.ofv + 2 * p, step.ofv + p * math.log(n) if n else None)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # For what NONMEM's searches for the ETAs and its numerical derivatives leave open.
 ABSOLUTE, RELATIVE = 0.1, 1e-5
+_STARTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,14 @@ def compare_ofv(run: Run, engine: Engine) -> OfvCheck | None:
     if abs(own - step.ofv) <= tolerance:
         return OfvCheck(step.ofv, own, tolerance)
     tolerance += _from_rounding(run, found)
+    if abs(own - step.ofv) > tolerance and not found.is_guided:
+        low, high = _range_over_modes(found)
+        if low - tolerance <= step.ofv <= high + tolerance:
+            reason = (
+                "The run's files lack its ETAs, and some subjects' ETAs have several modes. "
+                f"These give values from {low:.3f} to {high:.3f}, and the run has {step.ofv:.3f}."
+            )
+            return OfvCheck(step.ofv, reason=reason)
     return OfvCheck(step.ofv, own, tolerance, worst=_worst(run, found))
 
 
@@ -98,6 +107,20 @@ def _from_rounding(run: Run, found: Conditional) -> float:
         return 0.0
     slopes = found.objective.evaluate(evaluation.values, start=evaluation, by=names).gradient
     return float(np.abs(slopes) @ Precision(run.fit.digits).rounding([values[n] for n in names]))
+
+
+def _range_over_modes(found: Conditional) -> tuple[float, float]:
+    """The lowest and highest sum of the values at which searches from other starts end."""
+    from pkvpc.engine.values import lower_root
+
+    objective, values = found.objective, found.evaluation.values
+    n, ends = objective.engine.n_etas, [found.evaluation.subject_ofv]
+    root = lower_root(values.omega[:n, :n], "OMEGA")
+    for point in np.random.default_rng(0).standard_normal((_STARTS, n)):
+        other = objective.evaluate(values, start=(root @ point)[None], strict=False)
+        is_mode = other.converged & np.isfinite(other.subject_ofv)
+        ends.append(np.where(is_mode, other.subject_ofv, ends[0]))
+    return float(np.min(ends, axis=0).sum()), float(np.max(ends, axis=0).sum())
 
 
 def _worst(run: Run, found: Conditional) -> pd.DataFrame:

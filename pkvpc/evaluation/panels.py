@@ -1,5 +1,7 @@
 """Results that are sets of panels, with every line and bar worked out, ready to draw."""
 
+import math
+import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,6 +14,7 @@ from pkvpc.errors import DataError
 from pkvpc.stats.describe import box, histogram, normal_curve, normal_quantiles, smooth
 
 T = TypeVar("T")
+_STRIP = 84  # characters in the titles of a row of panels
 Panel = str | tuple[str, str]  # a title, or the titles of a row and a column
 
 
@@ -111,9 +114,15 @@ def pairs(values: pd.DataFrame) -> Scatter:
     """Every two columns of `values` against each other, titled with Pearson's correlation."""
     r = values.corr()
     against = " against " if max(map(len, values.columns)) <= 6 else "\nagainst "
+    width = _STRIP // min(max(math.comb(values.shape[1], 2), 1), 4)
+
+    def title(y: str, x: str) -> str:
+        lines = (textwrap.fill(line, width) for line in f"{y}{against}{x}".splitlines())
+        return "\n".join([*lines, f"r = {r.at[y, x]:z.2f}"])
+
     return scatter(
         {
-            f"{y}{against}{x}\nr = {r.at[y, x]:z.2f}": (values[x], values[y])
+            title(y, x): (values[x], values[y])
             for x, y in combinations(values.columns, 2)
             if pd.notna(r.at[y, x])
         }

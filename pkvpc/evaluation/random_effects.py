@@ -39,6 +39,8 @@ class RandomEffects:
     shrinkage: dict[str, float]
     by_subject: pd.DataFrame
     origin: str
+    #: A sentence that says so, if the values are not the run's own.
+    computed: str
 
 
 @lru_cache(maxsize=1)
@@ -83,6 +85,7 @@ def random_effects(run: Run) -> RandomEffects:
         ),
         origin=f"A value per subject{', or per occasion that a subject has' if pooled else ''}, "
         f"{origin}.{whose}",
+        computed="" if origin.startswith("read") else f"The ETAs were {origin}.",
     )
 
 

@@ -1,6 +1,7 @@
 """Sets of parameter values that spread as the estimates are uncertain."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -34,9 +35,16 @@ class Draws:
     def __len__(self) -> int:
         return len(self.frame)
 
+    @cached_property
+    def sets(self) -> list[Values]:
+        """Each draw as the engine takes it."""
+        thetas = self.frame.filter(like="THETA").to_numpy()
+        matrices = (_matrices(self.frame, kind) for kind in ("OMEGA", "SIGMA"))
+        return list(map(Values, thetas, *matrices))
+
     def at(self, number: int) -> Values:
         """A draw, counted from 0. After the last, they repeat."""
-        return Values.from_names(self.frame.iloc[number % len(self)].to_dict())
+        return self.sets[number % len(self)]
 
 
 def parameter_draws(run: Run, *, n: int = 1000, seed: int = 1, source: Source = "auto") -> Draws:
@@ -105,11 +113,7 @@ def _normal(
 
 def _make_valid(frame: pd.DataFrame, kind: str, estimate: np.ndarray) -> np.ndarray:
     """Move each block that is not positive definite toward the `estimate`; say in which rows."""
-    rows, columns = np.tril_indices(len(estimate))
-    names = [f"{kind}({i + 1},{j + 1})" for i, j in zip(rows, columns, strict=True)]
-    drawn = np.zeros((len(frame), *estimate.shape))
-    drawn[:, rows, columns] = drawn[:, columns, rows] = frame[names].to_numpy()
-    moved = np.zeros(len(frame), dtype=bool)
+    drawn, moved = _matrices(frame, kind), np.zeros(len(frame), dtype=bool)
     linked = np.linalg.matrix_power(drawn.any(axis=0), max(len(estimate), 1))
     for members in np.unique(linked[linked.any(axis=1)], axis=0):
         i, j = np.ix_(members, members)
@@ -119,5 +123,15 @@ def _make_valid(frame: pd.DataFrame, kind: str, estimate: np.ndarray) -> np.ndar
             invalid = invalid[np.linalg.eigvalsh(drawn[invalid][:, i, j])[:, 0] <= 0]
             drawn[invalid[:, None, None], i, j] = estimate[i, j] + kept * steps[invalid]
             moved[invalid] = True
-    frame[names] = drawn[:, rows, columns]
+    frame[frame.filter(like=kind).columns] = drawn[:, *np.tril_indices(len(estimate))]
     return moved
+
+
+def _matrices(frame: pd.DataFrame, kind: str) -> np.ndarray:
+    """Each row's whole matrix, from its lower triangle in the order of a ``.ext`` file."""
+    triangles = frame.filter(like=kind).to_numpy()
+    size = int(np.sqrt(2 * triangles.shape[1]))
+    rows, columns = np.tril_indices(size)
+    matrices = np.zeros((len(frame), size, size))
+    matrices[:, rows, columns] = matrices[:, columns, rows] = triangles
+    return matrices

@@ -34,8 +34,11 @@ def find_censoring(y: Term, values: Known, *, flag: Values) -> Iterator[Censorin
         for difference, there in on_the_way.items():
             if sides := _sides(difference):
                 limit, prediction = sides
-                raised = revise(values, {prediction: values[prediction] + 1})[term.arguments[0]]
-                falls = raised < values[term.arguments[0]]
+                level = np.nan_to_num(values[prediction])  # unknown for THETA(MIXNUM), say
+                before, after = (
+                    revise(values, {prediction: level + rise})[term.arguments[0]] for rise in (0, 1)
+                )
+                falls = after < before
                 yield Censoring(prediction, limit, there, there & (rises == falls))
 
 

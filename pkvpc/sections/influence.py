@@ -44,6 +44,7 @@ def influential_subjects(run: Run) -> Iterator[Block]:
         f"Influence of each subject, {run.title}.",
         f"Diamonds, with ID: the {len(highest)} subjects with the highest {measure}. {origins}",
         data=result.subjects.reset_index(),
+        subject_level=True,
     )
     columns = {
         "ID": cells(highest["ID"], plain),

@@ -100,6 +100,7 @@ def _distributions(run: Run) -> Iterator[Block]:
             f"Individual random effects against each other, {run.title}.",
             sentences(
                 "A point per subject. Dashed line: LOESS smoother; r: Pearson's correlation.",
+                effects.computed,
                 _first(shown, between),
                 _shrunken(run, effects, list(shown)),
             ),
@@ -140,7 +141,9 @@ def _against_covariates(run: Run) -> Iterator[Block]:
                 plot,
                 f"Individual random effects against {kind} covariates{_part(n, len(grids))}, "
                 f"{run.title}.",
-                sentences(key, _first(shown, between), _shrunken(run, effects, rows)),
+                sentences(
+                    key, effects.computed, _first(shown, between), _shrunken(run, effects, rows)
+                ),
                 data=data,
             )
 

@@ -23,14 +23,6 @@ def test_predict_gives_every_record_with_the_analytic_values(tmp_path, capsys):
     )
 
 
-def test_without_etas_there_is_no_ipred(tmp_path):
-    path = make_run(tmp_path)
-    for name in ("run1.phi", "patab1"):
-        (tmp_path / name).unlink()
-    found = pkvpc.predict(pkvpc.load(path))
-    assert (found["PRED"].notna().all(), found["IPRED"].isna().all()) == (True, True)
-
-
 def test_the_three_levels_belong_to_the_same_replicates(tmp_path):
     result = pkvpc.simulate(pkvpc.load(make_run(tmp_path)), n=400, seed=3, variables=["v"])
     assert (result.dv.shape, result.etas.shape) == ((400, 52), (400, 11, 2))
