@@ -47,6 +47,11 @@ class Conditional:
         return shrinkage(self.objective, self.modes)
 
 
+def allowed(ofv: float) -> float:
+    """What NONMEM's searches for the ETAs and its numerical derivatives leave open of an OFV."""
+    return max(0.1, 1e-5 * abs(ofv))
+
+
 def conditional(run: Run) -> Conditional:
     """By the run's own method; after EM or Bayesian methods by FOCE-I, or Laplace's if need be."""
     return require(_conditional(run))
@@ -83,4 +88,9 @@ def _evaluate(run: Run) -> Conditional:
     values = final_values(run)
     varies = values.omega.diagonal()[: engine.n_etas] > 0
     is_guided = start is not None and np.isfinite(start[:, varies]).any(axis=0).all()
+    if is_guided and start is not None and not stand_in and step.ofv is not None:
+        # Where a minimum lies in a corner, two searches end apart even from one start.
+        theirs = attempt(lambda: objective.at(values, np.nan_to_num(start)))
+        if not isinstance(theirs, PkvpcError) and abs(theirs.ofv - step.ofv) <= allowed(step.ofv):
+            return Conditional(objective, theirs, is_guided=True)
     return Conditional(objective, objective.evaluate(values, start=start), bool(is_guided))

@@ -11,15 +11,13 @@ import pandas as pd
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.estimation.method import has_prior
 from pkvpc.evaluation.comparison import N_WORST
-from pkvpc.evaluation.conditional import Conditional, conditional
+from pkvpc.evaluation.conditional import Conditional, allowed, conditional
 from pkvpc.nonmem.tables.fields import Precision
 from pkvpc.run.run import Run
 
 if TYPE_CHECKING:
     from pkvpc.engine.engine import Engine
 
-# For what NONMEM's searches for the ETAs and its numerical derivatives leave open.
-ABSOLUTE, RELATIVE = 0.1, 1e-5
 _STARTS = 12
 
 
@@ -71,7 +69,7 @@ def compare_ofv(run: Run, engine: Engine) -> OfvCheck | None:
     if isinstance(found, PkvpcError):
         return OfvCheck(step.ofv, reason=found.brief)
     own = found.evaluation.ofv
-    tolerance = max(ABSOLUTE, RELATIVE * abs(step.ofv))
+    tolerance = allowed(step.ofv)
     if abs(own - step.ofv) <= tolerance:
         return OfvCheck(step.ofv, own, tolerance)
     tolerance += _from_rounding(run, found)

@@ -49,7 +49,8 @@ def engine_check(run: Run) -> Iterator[Block]:
             f"pkvpc's objective function value against {whose}, {run.title}.",
             notes=[
                 "OFV: objective function value, at the final estimates and by the run's method; "
-                "pkvpc searches for the ETAs anew. The tolerance is 0.1, or 0.001% of the value if "
+                "the ETAs are the run's if they give its value, and are otherwise searched for. "
+                "The tolerance is 0.1, or 0.001% of the value if "
                 "that is more. If the difference is larger, what the rounding of the estimates to "
                 f"{run.fit.digits} digits carries into the value is added."
             ],
