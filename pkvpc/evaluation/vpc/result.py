@@ -14,7 +14,7 @@ from pkvpc.evaluation.vpc import wording
 from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.evaluation.vpc.view import View, view_of
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, ordinal
 from pkvpc.settings.schema import with_unit
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
@@ -98,7 +98,7 @@ class Vpc(VpcStatistics):
 
     @property
     def percentile_names(self) -> list[str]:
-        return [_ordinal(percentile) for percentile in self.percentiles]
+        return [ordinal(percentile) for percentile in self.percentiles]
 
     @property
     def many_doses(self) -> bool:
@@ -265,16 +265,6 @@ class Vpc(VpcStatistics):
         heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *self.notes))
         table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
         return "".join([heading, table, *notes])
-
-
-def _ordinal(number: float) -> str:
-    """A number as a rank.
-
-    >>> [_ordinal(number) for number in (1.0, 2.5, 12.0, 92.0)]
-    ['1st', '2.5th', '12th', '92nd']
-    """
-    endings = {1.0: "st", 2.0: "nd", 3.0: "rd"}
-    return plain(number) + ("th" if 10 < number < 14 else endings.get(number % 10, "th"))
 
 
 def in_sentence(label: str) -> str:
