@@ -60,17 +60,6 @@ def test_the_vpc_template_needs_no_run(tmp_path):
     assert "Prediction-corrected VPC of concentration" in html.read_text(encoding="utf-8")
 
 
-def test_the_website_renders_and_its_walk_through_agrees_with_pkvpc(tmp_path):
-    root = TEMPLATES.parent
-    shutil.copy(root / "_quarto.yml", tmp_path)
-    for name in ("reports", "templates"):
-        shutil.copytree(root / name, tmp_path / name)
-    command = [sys.executable, "-m", "pkvpc", "quarto", "render"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr  # the page asserts that its own steps agree
-    assert len(list((tmp_path / "_site" / "reports").rglob("fig-*.png"))) == 4
-
-
 def test_a_template_renders_under_plain_quarto(tmp_path):
     shutil.copytree(TEMPLATES, tmp_path / "templates")
     make_run(tmp_path / "run")

@@ -43,6 +43,15 @@ class Cohort:
         arrays = (each[rows] for each in (self.arm, self.time, self.prescribed, self.taken))
         return Cohort(self.plan, self.numbers[rows], people, *arrays)
 
+    def last_doses(self, slots: np.ndarray) -> Floats:
+        """What was last prescribed before each of the `slots`, by subject; 0 before any dose."""
+        time = self.slot("time")
+        order = np.lexsort((self.slot("kind"), time))
+        is_dose = np.take_along_axis(self.slot("kind") == DOSE, order, axis=1)
+        amounts = pd.DataFrame(np.take_along_axis(self.amounts, order, axis=1)).where(is_dose)
+        carried = amounts.ffill(axis="columns").fillna(0).to_numpy()
+        return np.take_along_axis(carried, order.argsort(axis=1), axis=1)[:, slots]
+
     @property
     def is_on_time(self) -> bool:
         return bool((self.time == self.slot("time")).all())

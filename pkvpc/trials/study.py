@@ -39,20 +39,22 @@ class Recorded:
         """One trial's data set: a row per sample that was taken. TIME starts anew each period."""
         trial, size = self.cohort.plan.trial, self.cohort.plan.trial.design.subjects
         own, frames = slice(number * size, (number + 1) * size), []
+        part = self.cohort.part(own)
         for name, series in self.series.items():
             subject, period, place = np.indices(series.value[own].shape).reshape(3, -1)
             columns = {
                 "ID": subject + 1,
-                "ARM": np.take(list(trial.arms), self.cohort.arm[own][subject]),
+                "ARM": np.take(list(trial.arms), part.arm[subject]),
                 "PERIOD": period + 1,
                 "REGIMEN": np.take(list(trial.regimens), self.regimens[own][subject, period]),
                 "MEASURE": name,
                 "NOMINAL": series.nominal[place],
                 "TIME": series.time[own].ravel(),
+                "LAST_DOSE": part.last_doses(part.plan.table.samples[name]).ravel(),
                 "DV": series.imputed[own].ravel(),
                 "BLQ": series.is_blq[own].ravel().astype(int),
             }
-            people = {key: values[own][subject] for key, values in self.cohort.people.items()}
+            people = {key: values[subject] for key, values in part.people.items()}
             frames.append(pd.DataFrame(columns | people | columns).dropna(subset="DV"))
         return pd.concat(frames).sort_values(["ID", "PERIOD", "TIME"], ignore_index=True)
 

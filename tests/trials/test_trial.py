@@ -97,11 +97,13 @@ def test_doses_adapt_to_a_subjects_own_samples(tmp_path):
     )
     data = pkvpc.trial(protocol, model(tmp_path)).example
     for weight, rows in data.groupby("WT"):
-        volume, dose, troughs = 50 * weight / 70, 100, [0]
+        volume, dose, troughs, doses = 50 * weight / 70, 100, [0], []
         for _ in range(3):
             troughs.append((troughs[-1] + dose / volume) * math.exp(-50 / volume))
+            doses.append(dose)
             dose = min(2 * dose, 150) if troughs[-1] < 0.7 else dose
         assert rows["DV"].tolist() == pytest.approx(troughs[1:] * (len(rows) // 3))
+        assert rows["LAST_DOSE"].tolist()[:3] == doses
     assert data["WT"].nunique() == 2
 
 

@@ -1,0 +1,6 @@
+# Each page is also a PDF to download.
+format:
+  html: default
+  typst:
+    papersize: us-letter
+    margin: {x: 1in, y: 1in}

@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+import pkvpc
+from pkvpc.estimation.fitting import api
+
+MEAN = "$PRED\nY = THETA(1) + ETA(1) + EPS(1)\n$THETA 1\n$OMEGA 1\n$SIGMA 1\n$EST METHOD=1"
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng()  # so that no earlier fit of it is in the cache
+    values = 5 + np.repeat(np.linspace(-2, 2, 12), 3) + random.normal(0, 0.3, 36)
+    return pkvpc.dataset(pd.DataFrame({"ID": np.repeat(range(12), 3), "TIME": 0, "DV": values}))
+
+
+def test_an_extension_replaces_whole_records_and_keeps_the_rest(data):
+    text = pkvpc.Stream("a", MEAN, data).extend("b", "$THETA 2 FIX", drop=["EST"]).control
+    assert ("$THETA 2 FIX" in text, "$THETA 1" in text, "$EST" in text) == (True, False, False)
+    assert text.index("$PROBLEM") < text.index("$INPUT ID TIME DV") < text.index("$PRED")
+
+
+def test_only_a_changed_model_is_fitted_again(data, monkeypatch):
+    fitted, fit = [], api.fit
+    monkeypatch.setattr(api, "fit", lambda model, *a, **k: fitted.append(fit(model, *a, **k).name))
+    base = pkvpc.Stream("base", MEAN, data)
+    for stream in (base, base.extend("other", "$THETA 3"), pkvpc.Stream("base", MEAN, data)):
+        estimate = stream.fit().fit.estimates.at["THETA1", "estimate"]
+        assert estimate == pytest.approx(data.records["DV"].mean(), rel=1e-3)
+    assert fitted == ["base", "other"]
+
+
+def test_cells_hand_their_streams_to_python(data):
+    shell = InteractiveShell(user_ns={"data": data})
+    shell.run_line_magic("load_ext", "pkvpc")
+    shell.run_cell_magic("nonmem", "one --data data", MEAN)
+    shell.run_cell_magic("nonmem", "two --extends one --drop EST", "$THETA 7 ; {braces} $HOME")
+    assert pkvpc.predict(shell.user_ns["two"].load())["PRED"].eq(7).all()
+    with pytest.raises(pkvpc.PkvpcError, match="Did you mean `one`"):
+        shell.run_cell_magic("nonmem", "three --extends on", "")
