@@ -40,6 +40,7 @@ from pkvpc.stats.events import round_times
 from pkvpc.stats.vpc import outside
 
 _TALLEST = 7.5
+_LEAST_TOP = 4  # percent, on the axis of a level that hardly occurs
 
 
 def check(result: OutcomeCheck, *, height: float | None = None) -> ggplot:
@@ -67,7 +68,7 @@ def _binned(result: OutcomeCheck, height: float | None) -> ggplot:
         + facets
         + look.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_panels > 2)
         + (_share_axis(n_rows) if result.are_shares else linear_axes(sparse=n_rows > 2)[1])
-        + expand_limits(y=0)
+        + expand_limits(y=[0, _LEAST_TOP if result.are_shares else 0])
         + scale_linetype_manual([look.DASHED])
         + _dressed(result, height or _height(n_rows))
     )
@@ -131,7 +132,8 @@ def _calibration(result: OutcomeCheck, height: float | None) -> ggplot:
     wide = not result.are_shares and bool(0 < 30 * values.min(axis=None) < values.max(axis=None))
     # Both axes get the same range, so that the identity is the diagonal.
     corners = bands.melt("title", values.columns.tolist(), value_name="end").dropna()
-    corners = pd.concat([corners.assign(x=corners["end"]), *[corners.assign(x=0.0)] * (not wide)])
+    least = [] if wide else [0.0, *[_LEAST_TOP] * result.are_shares]
+    corners = pd.concat([corners.assign(x=x) for x in (corners["end"], *least)])
     return (
         ggplot(bands, aes("x"))
         + geom_abline(color=GREY, size=0.4)
@@ -166,7 +168,7 @@ def _share_axis(n_rows: int) -> Any:
 
     def breaks(limits: tuple[float, float]) -> list[float]:
         return (
-            list(range(0, 101, 50 if n_rows > 2 else 25))
+            list(range(0, 101, 50 if n_rows > 3 else 25))
             if limits[1] > 80
             else usual.breaks(limits)
         )

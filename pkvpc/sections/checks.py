@@ -19,8 +19,12 @@ def vpc_methods(analysis: Analysis) -> list[Block]:
     return [*blocks, *(outcomes.methods(analysis.outcomes) if analysis.outcomes else [])]
 
 
-def vpc_figures(analysis: Analysis) -> Iterator[Block]:
+def vpc_figures(analysis: Analysis) -> list[Block]:
     """Each endpoint's checks, and why any has none."""
+    return list(_figures(analysis))
+
+
+def _figures(analysis: Analysis) -> Iterator[Block]:
     results, headed = _outcomes(analysis, calibration=False), _has_several(analysis)
     if isinstance(analysis.vpcs, PkvpcError):
         yield Notice(f"Not shown: {_WHAT}", analysis.vpcs.brief)

@@ -164,7 +164,8 @@ def _finding(result: OutcomeCheck) -> str:
     if result.statistic == "calibration":
         return f"{text}."
     places = dict.fromkeys(map(_rounded, np.sort(rows.loc[beyond, "x"])))
-    return f"{text}, at {in_sentence(result.x_label)} {first_few(places)}."
+    name, bracket, unit = in_sentence(result.x_label).partition(" (")
+    return f"{text}, at {name} {first_few(places)}{bracket}{unit}."
 
 
 def _stretches(result: OutcomeCheck, rows: pd.DataFrame, beyond: pd.Series) -> list[str]:

@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from pkvpc.evaluation.checks.outcome import Outcome, Timed
-from pkvpc.evaluation.vpc import ENOUGH_REPLICATES, UNVERIFIED, in_sentence
+from pkvpc.evaluation.vpc import in_sentence
 from pkvpc.evaluation.vpc.study import Measure, Origin
+from pkvpc.evaluation.vpc.wording import simulation_notes
 from pkvpc.formatting import counted, listed
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import outside, with_outside
@@ -110,14 +111,15 @@ class OutcomeCheck:
         if self.statistic == "kaplan-meier":
             return f"subjects without {'the' if len(self.titles) > 1 else 'an'} event (%)"
         if self.statistic == "mean-events":
-            return "mean number of events per subject"
+            return "mean events per subject"
         if not self.are_shares:
             return f"mean of {label}" if self.statistic == "calibration" else label
         if self.statistic == "transitions":
             return "share of transitions (%)"
         stats = self.shown["stat"].unique()
-        whose = f"with {self.panel_title(stats[0])}" if len(stats) == 1 else "of observations"
-        return f"share {whose} (%)"
+        if len(stats) == 1:
+            return f"share with {self.panel_title(stats[0])} (%)"
+        return "share (%)" if self.statistic == "calibration" else "share of observations (%)"
 
     def panel_title(self, stat: str) -> str:
         """A statistic's title; a level that is a bare number says what it is a level of."""
@@ -173,14 +175,7 @@ class OutcomeCheck:
         if self.left_out:
             parts = (f"{counted(n, self.unit)} {why}" for why, n in self.left_out.items())
             notes.append(f"Left out of the observed and the simulated data: {listed(parts)}.")
-        if self.origin.unverified:
-            notes.append(UNVERIFIED)
-        if self.n_replicates < ENOUGH_REPLICATES:
-            notes.append(
-                f"With fewer than {ENOUGH_REPLICATES} replicates ({self.n_replicates}), the edges "
-                "of the bands are imprecise."
-            )
-        return tuple(notes)
+        return (*notes, *simulation_notes(self.origin, self.n_replicates))
 
     def as_dict(self) -> dict[str, Any]:
         """The entry of ``results.json``."""
