@@ -159,6 +159,12 @@ def test_initial_values_are_replaced_in_every_layout():
         assert [getattr(p, facet) for p in after] == [getattr(p, facet) for p in before]
 
 
+def test_a_listings_copy_of_the_model_gives_the_same_candidate():
+    own, effects = base(LOGNORMAL[4]), [Effect("P", WT, "power")]
+    copy = Base(parse_control(own.control.text, file=Path("base.lst"), first_line=3), own.data)
+    assert copy.written(effects, {"THETA1": 4}) == own.written(effects, {"THETA1": 4})
+
+
 def test_a_name_in_use_is_not_taken():
     text = base(f"P_WT = 3\n{LOGNORMAL[0]}").written([Effect("P", WT, "power")], {})
     assert "P_WT2 = (WT/70)" in text
