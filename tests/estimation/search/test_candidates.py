@@ -186,7 +186,7 @@ def test_what_cannot_be_written_rightly_is_refused(code, more, words):
 @pytest.mark.sweep
 @corpus_runs(lambda row: row["consistent"] == "yes")
 def test_an_effect_multiplies_each_log_normal_parameter_of_the_corpus(row):
-    run = load(CORPUS / row["run"])
+    run = load(CORPUS / row["run"], data=CORPUS / row["data"] if row["data"] else None)
     start = attempt(lambda: Base(run.control, "data.csv"))
     if isinstance(start, PkvpcError):
         pytest.skip(start.cause)
