@@ -1,40 +1,56 @@
 """Run the workloads, and exit with status 1 if a result differs or a target is missed."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import environments, simulation, w1
+from benchmarks import environments, kinds, report, simulation, trials, w1
 
-WORKLOADS = ["W1", *simulation.WORKLOADS, "start"]
+WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W7"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
 parser.add_argument(
-    "--size", action="append", choices=w1.SIZES, help="of W1; default: small, large"
+    "--size", action="append", choices=w1.SIZES, help="of W1 and kinds; default: small, large"
 )
 parser.add_argument("--share", type=float, default=1.0, help="of the replicates of W2 to W4")
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--work", type=Path, default=Path("benchmarks/.work"), help="for inputs, peers")
 parser.add_argument("--r", type=Path, help="a conda environment with r-vpc and r-data.table")
-parser.add_argument("--rxode2", type=Path, help="a conda environment with r-rxode2 and compilers")
+parser.add_argument("--rxode2", type=Path, help="one with r-rxode2, r-data.table and compilers")
 parser.add_argument("--pharmpy", type=Path, help="a virtual environment with pharmpy-core")
+parser.add_argument("--corpus", type=Path, default=Path("../shared/corpus"), help="the runs of W5")
 given = parser.parse_args()
 
-passed = []
-for name in given.workload or WORKLOADS:
-    if name == "W1":
-        rscript = environments.rscript(given.r or given.work / "r", environments.VPC)
-        python = environments.pharmpy_python(given.pharmpy or given.work / "pharmpy")
-        for size in given.size or ["small", "large"]:
-            folder = given.work / f"w1-{size}"
-            passed.append(
-                w1.run(size, folder, rscript=rscript, python=python, repeats=given.repeats)
-            )
-        continue
+
+def beside_vpc(name: str) -> Iterator[bool]:
+    rscript = environments.rscript(given.r or given.work / "r", environments.VPC)
+    options = {"rscript": rscript, "repeats": given.repeats}
+    for size in given.size or ["small", "large"]:
+        if name == "W1":
+            python = environments.pharmpy_python(given.pharmpy or given.work / "pharmpy")
+            yield w1.run(size, given.work / f"w1-{size}", python=python, **options)
+        elif size in kinds.SIZES:
+            yield kinds.run(size, given.work / "kinds" / size, **options)
+
+
+def beside_rxode2(name: str) -> Iterator[bool]:
     rscript = environments.rscript(given.rxode2 or given.work / "rxode2", environments.RXODE2)
     folder, options = given.work / name.lower(), {"rscript": rscript, "repeats": given.repeats}
     if name == "start":
-        passed.append(simulation.start(folder, **options))
+        yield simulation.start(folder, **options)
+    elif name == "W5":
+        yield report.run(folder, corpus=given.corpus.absolute(), **options)
+    elif name == "W7":
+        yield trials.run(folder, **options)
     else:
-        passed.append(simulation.run(name, folder, share=given.share, **options))
+        yield simulation.run(name, folder, share=given.share, **options)
+
+
+RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc}
+passed = [
+    outcome
+    for name in given.workload or WORKLOADS
+    for outcome in RUNNERS.get(name, beside_rxode2)(name)
+]
 raise SystemExit(not all(passed))
