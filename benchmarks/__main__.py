@@ -31,7 +31,7 @@ def beside_vpc(name: str) -> Iterator[bool]:
             python = environments.pharmpy_python(given.pharmpy or given.work / "pharmpy")
             yield w1.run(size, given.work / f"w1-{size}", python=python, **options)
         elif size in kinds.SIZES:
-            yield kinds.run(size, given.work / "kinds" / size, **options)
+            yield kinds.run(size, given.work / name, **options)
 
 
 def beside_rxode2(name: str) -> Iterator[bool]:

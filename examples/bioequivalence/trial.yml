@@ -1,5 +1,5 @@
 title: Bioequivalence of a new tablet
-run: model.mod
+run: run1.mod
 population:
   covariates:
     WT: {normal: [72, 11]}

@@ -1,5 +1,5 @@
 title: Regimens for a marker of disease
-run: model.mod
+run: run1.mod
 population:
   covariates:
     WT: {lognormal: [78, 20]}

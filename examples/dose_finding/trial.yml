@@ -1,5 +1,5 @@
 title: Dose finding over four weeks
-run: model.mod
+run: run1.mod
 population:
   covariates:
     WT: {lognormal: [78, 20]}
