@@ -76,11 +76,14 @@ def _rounds(walk: Walk) -> tuple[Ending, float]:
         if walk.try_other_etas():
             hessian, gain = None, np.nan
             continue
-        stalls = stalls + 1 if before - walk.here.point.ofv < ENOUGH / 10 else 0
-        hessian = walk.curvature()
+        stalls = stalls + 1 if before - walk.here.point.ofv < ENOUGH else 0
+        was_known, hessian = hessian is not None, walk.curvature()
+        if hessian is not None and stalls and was_known:
+            # Beside a curved ridge of equal values, the curvature promises what no step finds.
+            hessian = walk.here.positive(hessian)
         gain = np.nan if hessian is None else walk.here.gain(hessian)
-        if gain < (_NOISE if stalls else ENOUGH):
+        if gain < (_NOISE if stalls and was_known else ENOUGH):
             return "converged", gain
-        if stalls == 2:
+        if stalls == 3:
             break
     return "infinite" if is_blocked or walk.met_infinity else "stalled", gain

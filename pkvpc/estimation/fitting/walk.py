@@ -43,6 +43,12 @@ class Place:
         """A move that one subject would clearly notice, but at most 1."""
         return 1 / np.maximum(np.sqrt(np.mean(self.scores**2, axis=0)) / 4, 1)
 
+    def positive(self, hessian: np.ndarray) -> np.ndarray:
+        """`hessian`, curved upwards along every axis."""
+        squares = np.outer(self.scale, self.scale)
+        values, vectors = np.linalg.eigh(hessian * squares)
+        return vectors * np.maximum(abs(values), _FLAT) @ vectors.T / squares
+
     def gain(self, hessian: np.ndarray) -> float:
         """What the quadratic model can lose within a scaled unit along each of its axes."""
         scale = self.scale
@@ -113,7 +119,7 @@ class Walk:
         """One round within a trust region. `known` is the Hessian here, if that was computed."""
         origin, scale = self.here.x, self.here.scale
         squares, zero = np.outer(scale, scale), np.zeros(len(scale))
-        base = None if known is None else _positive(known * squares) / squares
+        base = None if known is None else self.here.positive(known)
         secants, refused = list[tuple[np.ndarray, np.ndarray]](), 0
         first = _hessian(self.here, None, []) if known is None else known
         seen = {zero.tobytes(): (self.here, first)}
@@ -200,7 +206,7 @@ def _hessian(
     if base is None:
         centred = place.scores - place.scores.mean(axis=0) * (len(place.scores) > 1)
         base = centred.T @ centred / 2
-        base += np.diag(1e-3 * np.diag(base) + 1e-8)
+        base += np.diag(1e-3 * np.diag(base) + _FLAT)
     hessian = base
     for step, change in secants[-2 * len(base) :]:
         expected = hessian @ step
@@ -212,8 +218,3 @@ def _hessian(
             hessian = hessian + change[:, None] * (change / found)
             hessian -= expected[:, None] * (expected / assumed)
     return hessian
-
-
-def _positive(hessian: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(hessian)
-    return vectors * np.maximum(abs(values), _FLAT) @ vectors.T
