@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import environments, kinds, report, simulation, trials, w1
+from benchmarks import environments, estimation, kinds, report, simulation, trials, w1
 
-WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W7"]
+WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
@@ -18,8 +18,9 @@ parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--work", type=Path, default=Path("benchmarks/.work"), help="for inputs, peers")
 parser.add_argument("--r", type=Path, help="a conda environment with r-vpc and r-data.table")
 parser.add_argument("--rxode2", type=Path, help="one with r-rxode2, r-data.table and compilers")
+parser.add_argument("--nlmixr2", type=Path, help="one with r-nlmixr2est and compilers")
 parser.add_argument("--pharmpy", type=Path, help="a virtual environment with pharmpy-core")
-parser.add_argument("--corpus", type=Path, default=Path("../shared/corpus"), help="the runs of W5")
+parser.add_argument("--corpus", type=Path, default=Path("../shared/corpus"), help="of W5 and W6")
 given = parser.parse_args()
 
 
@@ -47,7 +48,13 @@ def beside_rxode2(name: str) -> Iterator[bool]:
         yield simulation.run(name, folder, share=given.share, **options)
 
 
-RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc}
+def beside_nlmixr2(name: str) -> Iterator[bool]:
+    rscript = environments.rscript(given.nlmixr2 or given.work / "nlmixr2", environments.NLMIXR2)
+    folder, corpus = given.work / name.lower(), given.corpus.absolute()
+    yield estimation.run(folder, corpus=corpus, rscript=rscript, repeats=given.repeats)
+
+
+RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc, "W6": beside_nlmixr2}
 passed = [
     outcome
     for name in given.workload or WORKLOADS

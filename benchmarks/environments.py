@@ -7,7 +7,15 @@ import sys
 from pathlib import Path
 
 VPC = ["r-vpc=1.2.4", "r-data.table", "r-readr"]
-RXODE2 = ["r-rxode2=5.0.1", "c-compiler", "cxx-compiler", "fortran-compiler", "make"]
+RXODE2 = [
+    "r-rxode2=5.0.1",
+    "r-data.table",
+    "c-compiler",
+    "cxx-compiler",
+    "fortran-compiler",
+    "make",
+]
+NLMIXR2 = ["r-nlmixr2est=5.0.2", "r-nlmixr2data", *RXODE2]
 PHARMPY = "pharmpy-core>=2.1,<3"
 
 

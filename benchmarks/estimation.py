@@ -14,21 +14,21 @@ from benchmarks.measure import SCRIPTS, Command, measure, verdict
 COMPILED = 10  # times as fast as nlmixr2est
 WHOLE_PROCESS = 2.5
 SAME_OFV = 0.1
-#: The large model, which is read where it lies, and NONMEM's objective function value for it.
-LARGE = Path(__file__).parents[2] / "shared/corpus/expo1/model/pk/106/106.ctl"
+#: The large model's place in the corpus, and NONMEM's objective function value for it.
+LARGE = "expo1/model/pk/106/106.ctl"
 LARGE_OFV = 30904.409
 LARGE_SECONDS = 200  # after which nlmixr2est is stopped
 _ONE_THREAD = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
 
 
-def run(folder: Path, *, rscript: Path, repeats: int) -> bool:
+def run(folder: Path, *, corpus: Path, rscript: Path, repeats: int) -> bool:
     """Time each model, print the results, and say whether they agree and meet the targets."""
     shutil.rmtree(folder, ignore_errors=True)
     passed = [_small(folder / name, rscript, repeats) for name in ("theophylline", "phenobarbital")]
-    if LARGE.is_file():
-        passed.append(_large(folder / "106", rscript))
+    if (corpus / LARGE).is_file():
+        passed.append(_large(corpus / LARGE, folder / "106", rscript))
     else:
-        print("\nW6, run 106: left out, since the folder shared is not beside the checkout")
+        print(f"\nW6, run 106: left out, since it is not in {corpus}")
     return all(passed)
 
 
@@ -67,9 +67,9 @@ def _small(folder: Path, rscript: Path, repeats: int) -> bool:
     )
 
 
-def _large(folder: Path, rscript: Path) -> bool:
+def _large(model: Path, folder: Path, rscript: Path) -> bool:
     """Once each. pkvpc's whole process, with its tables, stands against nlmixr2est's fit alone."""
-    ours = measure({"pkvpc": _command(LARGE, folder / "run")}, repeats=1)["pkvpc"]
+    ours = measure({"pkvpc": _command(model, folder / "run")}, repeats=1)["pkvpc"]
     fitted = pkvpc.load(folder / "run")
     columns = ["ID", "TIME", "AMT", "DV", "EVID", "CMT", "WT", "EGFR", "AGE", "ALB"]
     fitted.dataset.records[columns].to_csv(folder / "data.csv", index=False)
