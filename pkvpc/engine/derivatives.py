@@ -17,10 +17,9 @@ from pkvpc.engine.events import Schedule, can_skip_error
 from pkvpc.engine.faults import fault_error
 from pkvpc.engine.job import Call, Job, aligned_zeros, in_order
 from pkvpc.engine.kernel.loading import compiled
-from pkvpc.engine.solvers.lanes import WIDTH
-from pkvpc.engine.state import Method
-from pkvpc.engine.tangents import cycles, doublings
+from pkvpc.engine.state import Method, Task
 from pkvpc.engine.values import Values
+from pkvpc.engine.vectors import WIDTH
 
 TOLERANCE = 1e-8  # of the differential equations
 _PROGRAMS: WeakKeyDictionary[Program, TangentProgram] = WeakKeyDictionary()
@@ -113,14 +112,13 @@ class TangentCall(Call):
             "d_lags": len(job.schedule.events),
             "d_infusions": 2 * self.state["capacity"],
             "d_held": n + 1,
-            "d_work": 2 * n if program.method == Method.ODE else doublings.workspace_size(n),
-            "d_search": cycles.workspace_size(n),
             "states": 2 * n,
             "inflows": 2 * n,
         }
+        if program.method != Method.NONE:
+            solver = compiled("follow_derivatives")
+            self._set(plain_solver=self.state["solver"], solver=solver.address)
+            for name, task in (("d_work", Task.SIZE), ("d_search", Task.SEARCH_SIZE)):
+                sizes[name] = solver.ctypes(self._state.ctypes.data, task)
         self._set(**{name: aligned_zeros(WIDTH * int(size)) for name, size in sizes.items()})
         self._set(follows=1, d_variables=self.tangents, d_results=self.d_results)
-        if program.method != Method.NONE:
-            self._set(
-                plain_solver=self.state["solver"], solver=compiled("follow_derivatives").address
-            )

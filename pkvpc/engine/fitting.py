@@ -13,8 +13,8 @@ from pkvpc.engine.derivatives import TangentCall, observing_job, slots_of
 from pkvpc.engine.engine import Engine
 from pkvpc.engine.job import Job, aligned_zeros, in_order
 from pkvpc.engine.kernel.loading import compiled
-from pkvpc.engine.solvers.lanes import WIDTH
 from pkvpc.engine.state import Method
+from pkvpc.engine.vectors import WIDTH
 
 _BRIEF = 0.02  # seconds; such work needs no other thread to leave this one free for Ctrl-C
 _SHARED = 0.002  # seconds; less is not worth sharing among threads
@@ -57,7 +57,7 @@ class Observations:
     dv: np.ndarray
 
 
-def _observations(engine: Engine) -> Observations:
+def observations_of(engine: Engine) -> Observations:
     events = engine.schedule.events
     rows = np.flatnonzero(events["is_observation"])
     subjects = np.searchsorted(engine.schedule.subjects["end"], rows, side="right")
@@ -70,7 +70,7 @@ class Searcher:
     """`flag` is the F_FLAG of every record, if it is not 0. One evaluation runs at a time."""
 
     def __init__(self, engine: Engine, *, interacts: bool, flag: int, threads: int) -> None:
-        seen = self.observations = _observations(engine)
+        seen = self.observations = observations_of(engine)
         starts = np.searchsorted(seen.subjects, np.arange(engine.n_subjects + 1))
         columns = np.arange(len(seen.rows)) - starts[seen.subjects]
         self._job = observing_job(engine, engine.schedule, columns)

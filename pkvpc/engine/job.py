@@ -10,8 +10,8 @@ import numpy as np
 from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.events import Schedule
 from pkvpc.engine.kernel.loading import compiled
-from pkvpc.engine.solvers.lanes import WIDTH
 from pkvpc.engine.state import INFUSION, MAX_OVERLAPS, POINT, STATE, TRAIN, Method, Task
+from pkvpc.engine.vectors import WIDTH
 
 _ARRAYS = {"etas": "ETA", "epsilons": "EPS", "amounts": "A", "initial_amounts": "A_0"} | {
     "slopes": "DADT",

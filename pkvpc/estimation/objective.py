@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from pkvpc.engine.compiler.statements import mentioned
 from pkvpc.engine.conditional.layout import Approximation, Outcome
 from pkvpc.engine.derivatives import given_values, slopes
-from pkvpc.engine.engine import Engine
+from pkvpc.engine.engine import Engine, engine_for
 from pkvpc.engine.events import with_items
-from pkvpc.engine.fitting import Found, Searcher
+from pkvpc.engine.fitting import Found, Searcher, observations_of
 from pkvpc.engine.values import Values, lower_root
 from pkvpc.errors import DataError
 from pkvpc.estimation.failures import failure
@@ -91,10 +91,11 @@ class Objective:
 
     def __init__(self, engine: Engine, method: Method, *, jobs: int | None = 1) -> None:
         self.engine, self.method, self._jobs = engine, method, jobs or available_cores()
+        self._fitted = _without_skipped(engine)
         self._searcher = Searcher(
-            engine, interacts=method.interaction, flag=method.flag, threads=self._jobs
+            self._fitted, interacts=method.interaction, flag=method.flag, threads=self._jobs
         )
-        self.observations, source = self._searcher.observations, engine.program.source
+        self.observations, source = observations_of(engine), engine.program.source
         self._reads_omega = source.is_single_subject or "OMEGA" in mentioned(source.statements)
 
     def with_items(self, items: Mapping[str, ArrayLike]) -> "Objective":
@@ -186,7 +187,7 @@ class Objective:
         failed = (found.outcomes >= Outcome.UNSOLVED) & (found.outcomes != Outcome.NO_SHARE)
         failed = failed.any(axis=1) | np.isinf(found.ofv).all(axis=1) | (not is_valid)
         if (strict and failed.any()) or (found.outcomes == Outcome.NEEDS_LAPLACE).any():
-            raise failure(self.engine, values, found, root, self.observations.rows)
+            raise failure(self._fitted, values, found, root, self._searcher.observations.rows)
         ofv = found.ofv + self._constants(values) if self.method.has_constant else found.ofv
         gradients = plan.gradients(found, inverse)
         if ofv.shape[1] == 1:
@@ -203,9 +204,20 @@ class Objective:
 
     def _constants(self, values: Values) -> np.ndarray:
         """log 2π for each of a subject's continuous observations."""
-        is_continuous = (slopes(self.engine, values, ()).f_flag == 0) & (self.method.flag == 0)
-        counts = np.bincount(self.observations.subjects, is_continuous, self.engine.n_subjects)
+        is_continuous = (slopes(self._fitted, values, ()).f_flag == 0) & (self.method.flag == 0)
+        subjects = self._searcher.observations.subjects
+        counts = np.bincount(subjects, is_continuous, self.engine.n_subjects)
         return np.log(2 * np.pi) * counts[:, None]
+
+
+def _without_skipped(engine: Engine) -> Engine:
+    """Estimation passes over MDV = 100 and 101. A subject's first record stays, unobserved."""
+    records = engine.records
+    skipped = records["MDV"] >= 100
+    if not skipped.any():
+        return engine
+    kept = records.assign(MDV=records["MDV"].mask(skipped, 1.0))
+    return engine_for(engine.run, kept[~skipped | records["subject"].diff().ne(0)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,16 @@ import sys
 from pathlib import Path
 
 import pkvpc
+from pkvpc.engine.kernel.loading import compiled
 
 LOAD = "from pkvpc.engine.kernel.loading import compiled; compiled('draw')"
+ENTRIES = ("run", "solve_linear", "solve_equations", "follow_derivatives", "estimate")
+START = f"""
+import sys, pkvpc.estimation.objective
+from pkvpc.engine.kernel.loading import compiled
+list(map(compiled, {ENTRIES}))
+assert "numba" not in sys.modules
+"""
 
 
 def test_the_engine_is_compiled_once_for_each_version_and_outside_the_package(tmp_path):
@@ -26,10 +34,15 @@ def test_the_engine_is_compiled_once_for_each_version_and_outside_the_package(tm
 
     assert compiles()
     assert not compiles()
-    for damaged in cache.rglob("*.nbc"):
+    for damaged in cache.rglob("*.bin"):
         damaged.write_bytes(damaged.read_bytes()[:100])
     assert compiles()
     with (package / "engine" / "state.py").open("a") as file:
         file.write("\n")
     assert compiles()
     assert not list(package.rglob("*.nb?"))
+
+
+def test_once_compiled_the_engine_starts_without_numba():
+    list(map(compiled, ENTRIES))
+    subprocess.run([sys.executable, "-c", START], check=True)

@@ -152,6 +152,16 @@ def test_other_observations_can_take_the_place_of_the_real_ones():
     assert found == pytest.approx(function.evaluate(values).subject_ofv[::-1])
 
 
+def test_records_with_an_mdv_of_100_or_101_are_passed_over():
+    code, rows = PK + "K = K*WT\n" + ERROR + VALUES, [dose(MDV=1, WT=1), *samples(5, DV=6, WT=1)]
+    skipped = [{"TIME": 1, "DV": 50, "MDV": 100, "WT": 3}, {"TIME": 2, "MDV": 101, "WT": 3}]
+    found = []
+    for records in (rows, [rows[0], *skipped, rows[1]]):
+        engine, values = made(code, records)
+        found.append(Objective(engine, read_method(engine.run, "FOCEI")).evaluate(values).ofv)
+    assert found[0] == pytest.approx(found[1])
+
+
 def test_an_eta_without_variance_stays_at_zero_and_adds_nothing():
     function, values = objective("plain", "FOCEI")
     none, little = (values.with_({"OMEGA(2,1)": 0, "OMEGA(2,2)": x}) for x in (0, 1e-12))

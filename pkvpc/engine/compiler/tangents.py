@@ -15,7 +15,7 @@ from pkvpc.engine.compiler.emitter import INTEGER, Emitter
 from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.compiler.slots import Slots
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas
-from pkvpc.engine.solvers.lanes import VECTOR, WIDTH, spread
+from pkvpc.engine.vectors import VECTOR, WIDTH, spread
 from pkvpc.model.derivatives import TANGENT, Derivatives, dependent, differentiate, with_tangents
 from pkvpc.model.expressions import Variable
 from pkvpc.nonmem.code import tree

@@ -4,14 +4,8 @@ import math
 
 from pkvpc.engine.conditional import layout as at
 from pkvpc.engine.conditional.algebra import dot, factor, invert
-from pkvpc.engine.conditional.layout import (
-    Outcome,
-    derivatives_of,
-    entry,
-    matrix,
-    values_of,
-    weights_of,
-)
+from pkvpc.engine.conditional.layout import Outcome
+from pkvpc.engine.conditional.places import derivatives_of, entry, matrix, values_of, weights_of
 from pkvpc.engine.kernel.memory import (
     Row,
     ask_solver,

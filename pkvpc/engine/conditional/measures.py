@@ -7,10 +7,11 @@ group's variance V, the `coefficients` are W times a vector for the means, and m
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.layout import derivatives_of, entry, values_of, weights_of
+from pkvpc.engine.conditional.places import derivatives_of, entry, values_of, vector, weights_of
 from pkvpc.engine.kernel.memory import Row, clear, integers, lanes, reals
 from pkvpc.engine.solvers.calls import Pointer, inlined, inner, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, load, store
+from pkvpc.engine.solvers.lanes import load, store
+from pkvpc.engine.vectors import WIDTH
 
 
 @inlined
@@ -90,7 +91,7 @@ def information(p: Row, out: Pointer) -> None:
     A likelihood that is given as such adds the square of its slope, which only serves the search.
     """
     short_loops()
-    weights, c, line = weights_of(p, at.HERE), reals(p.coefficients), at.vector(p, at.IMAGE)
+    weights, c, line = weights_of(p, at.HERE), reals(p.coefficients), vector(p, at.IMAGE)
     c[0] = 0.0
     for a in range(p.q):
         d = reals(derivatives_of(p, at.HERE, a // WIDTH) + 8 * (a % WIDTH))

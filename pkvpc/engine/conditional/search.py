@@ -9,8 +9,9 @@ import math
 from pkvpc.engine.conditional import layout as at
 from pkvpc.engine.conditional.algebra import divide, dot, factor
 from pkvpc.engine.conditional.frames import solve
-from pkvpc.engine.conditional.layout import Outcome, matrix, vector
+from pkvpc.engine.conditional.layout import Outcome
 from pkvpc.engine.conditional.measures import deviance, information
+from pkvpc.engine.conditional.places import matrix, vector
 from pkvpc.engine.kernel.memory import Row, clear, copy, merged
 from pkvpc.engine.solvers.calls import Pointer, inner, pointer, short_loops
 

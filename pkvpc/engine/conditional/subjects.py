@@ -12,8 +12,9 @@ from pkvpc.engine.conditional import layout as at
 from pkvpc.engine.conditional.algebra import divide, dot, factor, invert
 from pkvpc.engine.conditional.differences import differences, straddle
 from pkvpc.engine.conditional.frames import run_pass, solve
-from pkvpc.engine.conditional.layout import Approximation, Outcome, matrix, search_at, vector
+from pkvpc.engine.conditional.layout import Approximation, Outcome
 from pkvpc.engine.conditional.measures import deviance, information
+from pkvpc.engine.conditional.places import matrix, search_at, values_of, vector
 from pkvpc.engine.conditional.search import penalised, search
 from pkvpc.engine.kernel.memory import (
     Row,
@@ -27,8 +28,8 @@ from pkvpc.engine.kernel.memory import (
     tangents,
 )
 from pkvpc.engine.solvers.calls import Pointer, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH
 from pkvpc.engine.state import SUBJECT
+from pkvpc.engine.vectors import WIDTH
 
 _SUBJECT_SIZE = SUBJECT.itemsize
 
@@ -142,7 +143,7 @@ def estimate(address: int, _: int) -> int:
     short_loops()
     p = search_at(address, 0)
     s = state_at(p.state, 0)
-    for subject in range(p.first, p.n_subjects, p.stride):
+    for subject in range(p.first, p.n_subjects, max(p.stride, 1)):
         s.subjects, p.start = p.subjects + _SUBJECT_SIZE * subject, integers(p.starts)[subject]
         p.count = integers(p.starts)[subject + 1] - p.start
         for subpopulation in range(s.n_subpopulations):
@@ -150,7 +151,7 @@ def estimate(address: int, _: int) -> int:
             place = subject * s.n_subpopulations + subpopulation
             value = _objective(p, place)
             reals(p.ofv)[place] = value if value == value else math.inf
-            reals(p.penalties)[place] = at.values_of(p, at.HERE)[0] if value == value else 0.0
+            reals(p.penalties)[place] = values_of(p, at.HERE)[0] if value == value else 0.0
             integers(p.outcomes)[place], integers(p.observations)[place] = p.outcome, p.observation
         if p.carries:
             _hand_on(p, s)

@@ -13,6 +13,7 @@ from pkvpc.engine.kernel.memory import (
     infusion_at,
     integers,
     out_of_line,
+    rarely,
     reals,
     run_block,
     slots,
@@ -137,7 +138,7 @@ def total_amount(s: Row, span: float) -> float:
 @inlined
 def advance(s: Row, until: float, limit: float) -> None:
     """Solve up to `until`, past the ends of infusions."""
-    if s.is_shifted:
+    if rarely(s.is_shifted):
         shift(s, Move.ONWARD.value, 0)
     if until < s.first_end and slots(s, s.off)[s.n]:
         evolve(s, until, min(limit, s.first_end))

@@ -1,25 +1,26 @@
-"""The compiled parts of the engine, kept in pkvpc's cache from one process to the next."""
+"""The compiled parts of the engine, kept in pkvpc's cache from one process to the next.
 
+They are kept as object code, which loads without Numba: that would take a second to start.
+"""
+
+import ctypes
 import functools
 import hashlib
 import importlib
-import pickle
-import shutil
-import tempfile
 import threading
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numba
+import llvmlite
 import numpy as np
-from numba.core import event
 
 from pkvpc.engine import state
+from pkvpc.engine.compiler import machine
+from pkvpc.errors import ToolError
 from pkvpc.jobs.cache import cache_folder
-from pkvpc.jobs.interrupts import kept_interrupts
-from pkvpc.jobs.progress import announce
+from pkvpc.jobs.output import write_file
 
 _ENTRIES = {
     "run": "kernel.subjects",
@@ -29,83 +30,62 @@ _ENTRIES = {
     "follow_derivatives": "tangents.moves",
     "estimate": "conditional.subjects",
 }
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def _version(package: str) -> str:
-    patterns = {"kernel/*.py", "solvers/*.py", "state.py", f"{package}/*.py"}
+@dataclass(frozen=True)
+class Entry:
+    """``int64 f(int64 state, int64 what)``. `code` keeps it alive."""
+
+    address: int
+    code: Any
+
+    @functools.cached_property
+    def ctypes(self) -> Any:
+        return _SIGNATURE(self.address)
+
+
+def _version(name: str) -> str:
+    package = _ENTRIES[name].partition(".")[0]
+    patterns = {"kernel/*.py", "solvers/*.py", "state.py", "vectors.py", f"{package}/*.py"}
     files = sorted(path for each in patterns for path in Path(__file__).parents[1].glob(each))
     # The layouts count as they were imported: code made for others would follow wild addresses.
-    layouts = repr([state.HEADER, *(x for x in vars(state).values() if isinstance(x, np.dtype))])
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + layouts.encode()).hexdigest()[:16]
+    layouts = [state.HEADER, *(x for x in vars(state).values() if isinstance(x, np.dtype))]
+    facts = repr([layouts, llvmlite.__version__, machine.processor()]).encode()
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + facts).hexdigest()[:16]
 
 
-# Numba would notice a change in an entry's own file only, so each version has a folder. It is taken
-# with the imports: an upgrade under a running process must not file old code as the new version.
-_VERSIONS = {name: _version(module.partition(".")[0]) for name, module in _ENTRIES.items()}
-_FUNCTIONS = {
-    name: getattr(importlib.import_module(f"pkvpc.engine.{module}"), name)
-    for name, module in _ENTRIES.items()
-}
+_VERSIONS = {name: _version(name) for name in _ENTRIES}
 _LOCK = threading.Lock()
 
 
-def compiled(name: str) -> Any:
-    """One of the kernel's entries, ``int64 f(int64 state, int64 what)``, as a Numba C function."""
+def compiled(name: str) -> Entry:
+    """One of the kernel's entries."""
     with _LOCK:
         return _compiled(name)
 
 
 @functools.cache
-def _compiled(name: str) -> Any:
-    function = _FUNCTIONS[name]
-    folder = _folder(name)
-    try:
-        return _load(function, folder)
-    except (EOFError, pickle.UnpicklingError):  # a damaged cache only costs time
-        assert folder
-        shutil.rmtree(folder, ignore_errors=True)
-        return _load(function, _folder(name))
+def _compiled(name: str) -> Entry:
+    path, stored = cache_folder() / "pkvpc-engine" / _VERSIONS[name] / f"{name}.bin", b""
+    with suppress(OSError):
+        stored = path.read_bytes()
+    content = stored[_DIGEST_SIZE:]
+    if stored[:_DIGEST_SIZE] != hashlib.sha256(content).digest():  # damage only costs time
+        content = _build(name)
+        with suppress(ToolError):
+            write_file(path, hashlib.sha256(content).digest() + content)
+    if b"numba_" in content:  # it calls Numba's own library, which a first compilation links
+        importlib.import_module("numba").njit(lambda: 0)()
+    code = machine.load(content)
+    return Entry(code.get_function_address(f"pkvpc_{name}"), code)
 
 
-def _load(function: Any, folder: Path | None) -> Any:
-    config: Any = numba.config
-    usual = config.CACHE_DIR
-    options: Any = {"error_model": "numpy", "_nrt": False, "cache": folder is not None}
-    config.CACHE_DIR = str(folder)
-    part = "simulation" if ".kernel." in function.__module__ else "estimation"
-    try:
-        with (
-            kept_interrupts() as check,
-            event.install_listener("numba:compile", _Watcher(check, part)),
-        ):
-            return numba.cfunc("int64(int64, int64)", **options)(function)
-    finally:
-        config.CACHE_DIR = usual
+def _build(name: str) -> bytes:
+    from pkvpc.engine.kernel.building import translate
 
-
-def _folder(name: str) -> Path | None:
-    folder = cache_folder() / "pkvpc-engine" / _VERSIONS[name]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
-
-
-@dataclass
-class _Watcher(event.Listener):
-    check_interrupt: Callable[[], None]
-    part: str
-
-    def on_start(self, event: Any) -> None:
-        self.check_interrupt()
-        _announce_once(self.part)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-@functools.cache
-def _announce_once(part: str) -> None:
-    announce(f"Compiling the {part} engine. This happens once, and takes under a minute.")
+    function = getattr(importlib.import_module(f"pkvpc.engine.{_ENTRIES[name]}"), name)
+    if _version(name) != _VERSIONS[name]:
+        raise ToolError("pkvpc was changed while it was running.", remedy="Start it again.")
+    return machine.object_code(*translate(function), f"pkvpc_{name}")

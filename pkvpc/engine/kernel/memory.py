@@ -8,8 +8,9 @@ from numba import from_dtype, njit, types
 
 from pkvpc.engine import state as layouts
 from pkvpc.engine.solvers.calls import call, inlined, intrinsic
-from pkvpc.engine.solvers.lanes import LANES, WIDTH
+from pkvpc.engine.solvers.lanes import LANES
 from pkvpc.engine.state import FAULT, Fault
+from pkvpc.engine.vectors import WIDTH
 
 Row = Any  # a row of one of the layouts in `pkvpc.engine.state`
 
@@ -28,6 +29,20 @@ def out_of_line(_: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(), generate
+
+
+@intrinsic
+def rarely(_: Any, flag: Any) -> Any:
+    """``if rarely(flag)``: lay the code out for an integer that is 0, as in simulation."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.IntType(64)
+        expect = builder.module.declare_intrinsic(
+            "llvm.expect", [kind], ir.FunctionType(kind, [kind] * 2)
+        )
+        return builder.call(expect, [arguments[0], kind(0)])
+
+    return types.int64(types.int64), generate
 
 
 def _pointer_to(element: Any) -> Any:
@@ -87,7 +102,7 @@ def tangents(s: Row, first: int) -> Any:
 @inlined
 def follow(s: Row, move: int, argument: int) -> int:
     """Tell the solver of a `Move`, if it follows derivatives."""
-    if not s.follows:
+    if not rarely(s.follows):
         return 0
     s.argument = argument
     return ask_solver(s.solver, s.address, move)

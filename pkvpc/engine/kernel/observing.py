@@ -15,6 +15,7 @@ from pkvpc.engine.kernel.memory import (
     merged,
     out_of_line,
     point_at,
+    rarely,
     reals,
     run_block,
     slots,
@@ -40,7 +41,7 @@ def _scale_amount(s: Row, event: Row) -> None:
         amount = s.amounts + event.observed
         scale = compartment_at(s.compartments, event.observed).scale
         v[F] = v[amount] / v[scale]
-        if s.follows:
+        if rarely(s.follows):
             d = tangents(s, 0)
             d[F] = (d[amount] - v[F] * d[scale]) * (1 / v[scale])
     v[F_FLAG] = 0.0
@@ -105,7 +106,7 @@ def observe(s: Row, event: Row) -> None:
     for i in range(s.n_outputs):
         slot = integers(s.outputs)[i]
         reals(s.results)[_result(s, i, event.column)] = v[slot]
-        if s.follows:
+        if rarely(s.follows):
             lanes(s.d_results)[_result(s, i, event.column)] = tangents(s, 0)[slot]
         is_needed = s.needs_all or (slot == Y and event.is_observation and not v[F_FLAG])
         if is_needed and not abs(v[slot]) < math.inf:

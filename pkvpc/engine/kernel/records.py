@@ -14,6 +14,7 @@ from pkvpc.engine.kernel.memory import (
     merged,
     out_of_line,
     point_at,
+    rarely,
     reals,
     run_block,
     slots,
@@ -123,10 +124,10 @@ def _reach(s: Row, event: Row, time: float, calls_pk: bool) -> None:
         advance(s, until, limit)
         if is_mtime:
             s.passed = mtime
-            if s.follows:
+            if rarely(s.follows):
                 shift(s, Move.AT_MTIME.value, int(reals(s.variables)[MNOW]))
         elif is_dose:
-            if s.follows and train_at(s.trains, train).is_lagged:
+            if rarely(s.follows) and train_at(s.trains, train).is_lagged:
                 shift(s, Move.AT_DOSE.value, train_at(s.trains, train).record)
             give_next(s, train)
             if s.calls_between:

@@ -7,15 +7,13 @@ Lanes can be added, subtracted and multiplied, with each other or with a float.
 import operator
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pkvpc.engine.solvers.calls import inlined, intrinsic
+from pkvpc.engine.vectors import VECTOR, WIDTH, spread
 
-WIDTH = 8
-VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FUSED = ("contract",)
 
 
@@ -46,11 +44,6 @@ def aligned(_: Any, values: Any) -> Any:
 
 def _place(builder: Any, values: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(values, [offset]), VECTOR.as_pointer())
-
-
-def spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(VECTOR(ir.Undefined), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
 @intrinsic

@@ -9,7 +9,8 @@ matrix's exponentials have no negative element, so small amounts keep their rela
 import math
 
 from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, aligned, load, padded, store, unit, zeros
+from pkvpc.engine.solvers.lanes import aligned, load, padded, store, unit, zeros
+from pkvpc.engine.vectors import WIDTH
 
 LEVELS = 62  # doublings
 TERMS = 9  # of the series: enough for a step in which no amount changes by over 1/16

@@ -18,8 +18,9 @@ import math
 from pkvpc.engine.solvers import control, explicit, guards, rosenbrock
 from pkvpc.engine.solvers import workspace as at
 from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, padded
+from pkvpc.engine.solvers.lanes import padded
 from pkvpc.engine.solvers.workspace import evaluate, lift, vector, weight_of
+from pkvpc.engine.vectors import WIDTH
 
 OK, TOO_MANY_STEPS, STEP_UNDERFLOW, NOT_FINITE, STOPPED = range(5)
 
@@ -230,7 +231,7 @@ def _begin(work: Pointer, n: int, rhs: int, variables: Pointer, rates: Pointer) 
         size = speed = 0.0
         for i in range(n):
             slope[i] += rates[i]
-            scale = weight_of(work, i, state, state)
+            scale = weight_of(work, i, int(work[at.AMOUNTS]), state, state)
             size += abs(state[i]) * scale
             speed += abs(slope[i]) * scale
         if size + speed < math.inf:

@@ -11,8 +11,9 @@ import numpy as np
 
 from pkvpc.engine.solvers import workspace as at
 from pkvpc.engine.solvers.calls import Pointer, call, inlined, inner, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, load, padded, store, unit, zeros
+from pkvpc.engine.solvers.lanes import load, padded, store, unit, zeros
 from pkvpc.engine.solvers.workspace import clock, evaluate, vector, weight_of
+from pkvpc.engine.vectors import WIDTH
 
 
 def _table(*rows: tuple[float, ...]) -> np.ndarray:
@@ -135,7 +136,7 @@ def attempt(
         evaluate(work, rhs, variables, t + TIMES[stage + 1] * h, u, last)
     total = 0.0
     for i in range(n):
-        error = stages[7 * width + i] * weight_of(work, i, y, u)
+        error = stages[7 * width + i] * weight_of(work, i, count, y, u)
         total += error * error
         last[i] += rates[i]
         if not abs(last[i]) < math.inf:

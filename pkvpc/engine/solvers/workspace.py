@@ -5,7 +5,8 @@ Time is counted from the last restart or switch, to resolve late doses as finely
 """
 
 from pkvpc.engine.solvers.calls import Pointer, call, inlined, pointer
-from pkvpc.engine.solvers.lanes import WIDTH, aligned, padded
+from pkvpc.engine.solvers.lanes import aligned, padded
+from pkvpc.engine.vectors import WIDTH
 
 ORIGIN = 0  # the time of the last restart or switch
 ELAPSED = 1  # from then to the end of the last step
@@ -64,9 +65,9 @@ def weight(work: Pointer, before: float, after: float) -> float:
 
 
 @inlined
-def weight_of(work: Pointer, i: int, before: Pointer, after: Pointer) -> float:
-    """The `weight` of a state. A derivative needs no more decimals than its amount."""
-    size, count = abs(before[i]), int(work[AMOUNTS])
+def weight_of(work: Pointer, i: int, count: int, before: Pointer, after: Pointer) -> float:
+    """The `weight` of a state. After `count` amounts, a derivative has the decimals of its own."""
+    size = abs(before[i])
     if i >= count:
         size = max(size, abs(after[(i - count) // WIDTH]))
     return weight(work, size, after[i])

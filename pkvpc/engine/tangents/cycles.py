@@ -6,16 +6,18 @@ chosen S give F and b, and the sum of the powers of F then gives the S that a cy
 
 from pkvpc.engine.kernel.memory import Row, copy, event_at, lanes, merged, reals, slots, tangents
 from pkvpc.engine.solvers.calls import Pointer, inlined, inner, pointer, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, padded, unit, zeros
+from pkvpc.engine.solvers.lanes import padded, unit, zeros
 from pkvpc.engine.state import Method
 from pkvpc.engine.tangents.dosing import d_delivery, d_lag
 from pkvpc.engine.tangents.flows import slide
+from pkvpc.engine.vectors import WIDTH
 
 # `d_search` has these vectors of n lanes, then F and its square.
 _FIRST, _STEP, _ADDED, _MATRICES = range(4)
 _DOUBLINGS = 40
 
 
+@inlined
 def workspace_size(n: int) -> int:
     """In lanes."""
     return n * (_MATRICES + 2 * (n // WIDTH + 1))

@@ -16,6 +16,7 @@ _STEP, _KNOWN = 0, 1  # and after that, the levels known for rates
 _AMOUNTS, _RATES, _NONE, _UNIT, _TERM, _SPARE, _TABLES = range(7)
 
 
+@inlined
 def workspace_size(n: int) -> int:
     """In lanes."""
     return 1 + 2 * n * (_TABLES + 2 * n * LEVELS)

@@ -14,10 +14,11 @@ from pkvpc.engine.kernel.memory import (
     tangents,
 )
 from pkvpc.engine.solvers.calls import Pointer, call, inlined, inner, short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, load, store, zeros
+from pkvpc.engine.solvers.lanes import load, store, zeros
 from pkvpc.engine.state import Method, Task
 from pkvpc.engine.tangents.doublings import double_up, forget_doublings
 from pkvpc.engine.tangents.modes import couple_modes, decay_modes
+from pkvpc.engine.vectors import WIDTH
 
 
 @inlined

@@ -65,13 +65,14 @@ def decay_modes(s: Row, step: float) -> None:
             share = modes[TO_MODES + 4 * i + j]
             total += left * share * d_amounts[j]
             per_gap = 1 / (rate - modes[RATE + j]) if j != i else 0.0
-            passed = held[j] * ((modes[LEFT + j] - left) * per_gap if j != i else step * left)
+            k = j % 4  # which is j, and shows the compiler that no IndexError can be raised
+            passed = held[k] * ((modes[LEFT + j] - left) * per_gap if j != i else step * left)
             if s.is_infused:
                 total += added * share * lanes(s.d_rates)[j]
                 if j != i:
-                    passed += fed[j] * (modes[ADDED + j] - added) * per_gap
+                    passed += fed[k] * (modes[ADDED + j] - added) * per_gap
                 else:
-                    passed += fed[j] * _second_integral(rate, step, left, added)
+                    passed += fed[k] * _second_integral(rate, step, left, added)
             total += passed * work[4 * i + j]
         work[_MODES + i] = total
     for i in range(s.n):

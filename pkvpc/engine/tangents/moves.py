@@ -11,9 +11,10 @@ from pkvpc.engine.kernel.memory import (
     tangents,
 )
 from pkvpc.engine.solvers.calls import short_loops
-from pkvpc.engine.solvers.lanes import WIDTH, zeros
-from pkvpc.engine.state import DOSTIM, TSTATE, Move, Task
-from pkvpc.engine.tangents import cycles, dosing, flows
+from pkvpc.engine.solvers.lanes import zeros
+from pkvpc.engine.state import DOSTIM, TSTATE, Method, Move, Task
+from pkvpc.engine.tangents import cycles, dosing, doublings, flows
+from pkvpc.engine.vectors import WIDTH
 
 
 def follow_derivatives(address: int, what: int) -> int:
@@ -24,6 +25,10 @@ def follow_derivatives(address: int, what: int) -> int:
         return flows.move_on(s)
     if what == Move.PARAMETERS:
         return int(flows.take_derivatives(s))
+    if what == Task.SIZE:  # in lanes, like the next
+        return 2 * s.n if s.method == Method.ODE else doublings.workspace_size(s.n)
+    if what == Task.SEARCH_SIZE:
+        return cycles.workspace_size(s.n)
     if what == Task.PREPARE:
         flows.prepare(s)
     elif what < Move.PARAMETERS:
