@@ -18,7 +18,7 @@ from pkvpc.stats.vpc import outside
 _SUMMARY_HEIGHT = 2.8
 _KINDS = {
     "categorical": "a category",
-    "markov": "a category that depends on the one before",
+    "markov": "a category",
     "count": "a count",
     "tte": "the time to an event",
     "rtte": "the times of repeated events",
@@ -47,6 +47,7 @@ def methods(results: Sequence[OutcomeCheck]) -> list[Block]:
     alike: dict[tuple[str, str, str], list[str]] = {}
     for each in outcomes:
         family = f" ({each.family})" if isinstance(each, Discrete) and each.family else ""
+        family += " that depends on earlier ones" * (isinstance(each, Discrete) and each.markov)
         alike.setdefault((_KINDS[each.kind], family, each.method), []).append(each.measure.label)
     kinds = (
         f"{'Each of ' * (len(labels) > 1)}{'; '.join(labels)} is {kind}{family}. {method}"

@@ -115,18 +115,20 @@ def _one(given: dict[str, Any], source: OutcomeStudy) -> Vpc | OutcomeCheck:
         _refuse(given, _OUTCOME_OPTIONS, f"{measure.label} is continuous")
         return source.on_continuous(partial(continuous.one_vpc, given))
     outcome = require(source.outcomes[measure])
-    asked = {name: value for name, value in given.items() if value not in (False, "none", "ci")}
-    _refuse(asked, CONTINUOUS_OPTIONS, f"{measure.label} is of the kind {outcome.kind}")
-    _refuse(given, _unused(outcome), f"{measure.label} is of the kind {outcome.kind}")
-    if given.get("binning") == "binless":
-        _refuse(given, ["binning"], "only a continuous VPC can be binless")
+    _refuse(given, _unused(outcome, given), f"{measure.label} is of the kind {outcome.kind}")
     return require(finish(source, [draft(source, outcome, options)])[0])
 
 
-def _unused(outcome: Outcome) -> tuple[str, ...]:
+def _unused(outcome: Outcome, given: dict[str, Any]) -> list[str]:
+    """The options that would have no effect on an outcome's check."""
+    names = [name for name in CONTINUOUS_OPTIONS if given.get(name) not in (False, "none", "ci")]
+    names += [] if outcome.measure.limits else ["lloq", "uloq"]
+    names += ["events"] * (outcome.kind != "rtte")
     if not isinstance(outcome, Timed):
-        return ("events",)
-    return ("levels", "binning", "n_bins", "bin_by", *["events"] * (outcome.kind == "tte"))
+        return names + ["binning"] * (given.get("binning") == "binless")
+    names += ["x"] * (str(given.get("x")).upper() != outcome.time.upper())
+    names += ["bins"] * (":" in str(given.get("bins")))  # edges by stratum
+    return [*names, "levels", "binning", "n_bins", "bin_by"]
 
 
 def _refuse(given: dict[str, Any], names: Sequence[str], why: str) -> None:

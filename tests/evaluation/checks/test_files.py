@@ -108,6 +108,8 @@ def test_a_censored_subject_is_at_risk_until_it_leaves(tmp_path):
     np.testing.assert_allclose(table["obs"], [1, 3 / 4, 3 / 8])
     np.testing.assert_allclose(table["sim_mid"], [1, 3 / 4, 3 / 4])
     assert table["outside"].tolist() == ["", "", "below"]
+    with pytest.raises(SettingsError, match="`lloq` does not apply"):
+        vpc(**given, kind="tte", lloq=1)
 
 
 def test_only_marked_records_of_a_dense_grid_count(tmp_path):
