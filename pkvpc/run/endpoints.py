@@ -39,7 +39,7 @@ class Endpoint:
     @property
     def name(self) -> str:
         """Such as ``CMT 2``; empty for a run's only endpoint."""
-        return f"{', '.join(self.columns)} {self.code}".strip()
+        return _name(self.columns, self.code)
 
     @property
     def key(self) -> str:
@@ -94,6 +94,10 @@ def find_endpoints(
     )
 
 
+def _name(columns: tuple[str, ...], code: str) -> str:
+    return ", ".join(map(" ".join, zip(columns, code.split(", "), strict=False)))
+
+
 def _entry(rows: pd.DataFrame, columns: tuple[str, ...], settings: Settings) -> EndpointSettings:
     """The settings of one endpoint. A run's only one answers to `dv`, or to its DVID or CMT."""
     codes = (rows[name].min() for name in columns[:1] or ("DVID", "CMT") if name in rows)
@@ -134,7 +138,7 @@ def _endpoint(
     return Endpoint(
         columns=columns,
         code=code,
-        label=own.label or (f"DV, {', '.join(columns)} {code}" if columns else "DV"),
+        label=own.label or (f"DV, {_name(columns, code)}" if columns else "DV"),
         unit=own.unit,
         log_base=base,
         likelihood=found.is_likelihood,

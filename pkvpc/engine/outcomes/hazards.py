@@ -63,6 +63,8 @@ def find_events(probe: Probe, rows: np.ndarray) -> Events | None:
             last = ~records["subject"].iloc[rows].duplicated(keep="last").to_numpy()
             only_marks = (logs == logs[:, -1:]).all(axis=1) | np.isnan(logs).all(axis=1)
             is_event = ~(starts & falls) & (last | ~only_marks)
+            if not (starts & falls).any() and last.mean() < 1 / 2:
+                return None  # many records each, and none says that nothing has happened
         censored[is_left & starts & falls] = tried[is_left & starts & falls]
         if not (is_left := is_left & ~(starts & falls)).any():
             events = Events(rows, is_event, censored, repeated=bool((is_event & ~last).any()))
@@ -101,7 +103,8 @@ def _changes(probe: Probe, own: pd.DataFrame, rows: np.ndarray) -> Iterator[dict
 
 def _timeline(probe: Probe, events: Events) -> Timeline:
     records = neutral(probe.engine, probe.records, events.rows, events.censored)
-    records, moved = with_ends(records, probe.records["TIME"].max())
+    first, last = probe.records["TIME"].agg(["min", "max"])
+    records, moved = with_ends(records, last + 3 * _STEP * (last - min(first, 0)))
     return Timeline(probe.logarithm.on(records), probe.values, moved[events.rows])
 
 
@@ -137,8 +140,8 @@ def checked(probe: Probe, events: Events) -> Events:
             subject = plain(float(own.get("ID", own["subject"]).iloc[wrong.argmax()]))
             cause = (
                 f"for ID {subject}, Y is not the density of the survival function that Y gives "
-                "without events. The two may have different hazards, or the hazard may depend on "
-                "earlier events"
+                "without events. The two may have different hazards, the hazard may depend on "
+                "earlier events, or several kinds of event may compete"
             )
             raise underivable(probe.engine.run, cause, "Use one hazard in $DES and $ERROR")
         since = left if subjects is probe.subjects[0] else since
@@ -160,6 +163,9 @@ def _compare(
     time = records["TIME"].to_numpy(dtype=float)[events.rows]
     last = np.append(np.diff(subject) != 0, True)
     step = _STEP * np.maximum(time - line.start, _STEP * (line.end - line.start))
+    # On a record straight after a dose, the hazard is that of the time to come.
+    dosed = records["TIME"].where(records["EVID"].isin([1, 4])).groupby(records["subject"]).ffill()
+    step[dosed.to_numpy()[events.rows] == time] *= -1
     now, near, far = line.logs(
         np.maximum(time[:, None] - step[:, None] * np.arange(3), line.start[:, None]), subjects
     ).T

@@ -36,7 +36,7 @@ class Follower:
     endpoint: int
     form: str
     table: Mapping[float, float] | None = field(default=None, repr=False)
-    #: The endpoints on whose records it does, with 0 for the records that are no observation.
+    #: The kinds of record on which it does.
     on: tuple[int, ...] = ()
 
     @property
@@ -50,7 +50,7 @@ class Follower:
     def marks(self, records: pd.DataFrame) -> np.ndarray:
         """The records on which it follows: a subject's first ones keep the data's value."""
         known = _forms(records.assign(DV=0.0), self.endpoint)[self.form].notna()
-        return (known & records[ENDPOINT].isin(self.on)).to_numpy()
+        return (known & _kinds(records).isin(self.on)).to_numpy()
 
     @property
     def statements(self) -> Statements:
@@ -83,7 +83,9 @@ def find_followers(
     forms, endpoint = _forms(records, number), records[ENDPOINT]
     if is_discrete:
         _check_doses(engine, records, forms["last"], number)
-    found = []
+    others = records[endpoint == 0]
+    repeated = {"last": forms["last"][others.index]}
+    found = list(_matches(others["DV"], repeated, others, number, is_discrete=False))
     for name in covariates(engine):
         column = records[name]
         if follower := next(_matches(column, forms, records, number, is_discrete), None):
@@ -99,6 +101,11 @@ def find_followers(
             cause = f"{name} is worked out from the observed values of DV"
             raise underivable(engine.run, cause, f"Work out {name} in the code")
     return found
+
+
+def _kinds(records: pd.DataFrame) -> pd.Series:
+    """An observation's endpoint; for any other record, its EVID with a minus."""
+    return records[ENDPOINT].where(records[ENDPOINT] > 0, -records["EVID"])
 
 
 def _forms(records: pd.DataFrame, number: int) -> dict[str, pd.Series]:
@@ -118,7 +125,7 @@ def _matches(
     number: int,
     is_discrete: bool,
 ) -> Iterator[Follower]:
-    name, endpoint = str(column.name), records[ENDPOINT]
+    name, endpoint = str(column.name), _kinds(records)
 
     def agreeing(form: str, expected: pd.Series) -> tuple[int, ...]:
         same = pd.Series(np.isclose(column, expected, rtol=1e-4, atol=0), index=column.index)
@@ -127,8 +134,8 @@ def _matches(
 
     for form in _FORMS if is_discrete else ["last"]:
         on = agreeing(form, forms[form])
-        seen = forms[form].notna() & endpoint.isin(on) & (endpoint > 0)
-        is_named = form == "last" and seen.any() and _NAMED_PREVIOUS.fullmatch(name)
+        seen = forms[form].notna() & endpoint.isin(on)
+        is_named = form == "last" and number in on and _NAMED_PREVIOUS.fullmatch(name)
         if is_named or _is_evidence(column[seen], records):
             yield Follower(name, number, form, on=on)
     for form in ("last", "present") if is_discrete else ():

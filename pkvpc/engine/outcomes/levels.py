@@ -69,7 +69,7 @@ def _candidates(dv: np.ndarray) -> np.ndarray:
     if (seen % step).any():
         return seen if len(seen) <= min(_MOST_LEVELS, len(dv) / 3) else seen[:0]
     low = seen[0] - _BEYOND * step if seen[0] < 0 else 0.0
-    high = min(max(seen[-1], 0) + _BEYOND, low + _MOST_LEVELS * step)
+    high = min(_BEYOND * (max(seen[-1], 0) // _BEYOND + 2), low + _MOST_LEVELS * step)
     grid = np.arange(low, high + step, step)
     return np.union1d(grid, seen) if len(seen) <= _BEYOND else grid
 

@@ -14,24 +14,23 @@ _LONG = 0.9  # of the longest follow-up
 def continued_doses(records: pd.DataFrame, subjects: pd.Index) -> pd.DataFrame:
     """The last dose of each of `subjects` still on treatment, again until the study's last dose."""
     doses = records[records["EVID"].isin([1, 4]) & (item(records, "AMT") > 0)]
-    final = doses["TIME"] + item(doses, "ADDL") * item(doses, "II")
-    ends, until, added = records.groupby("subject")["TIME"].last(), final.max(), [records[:0]]
-    for subject, own in doses[doses["subject"].isin(subjects)].groupby("subject"):
-        times, last = own["TIME"].unique(), own[own["TIME"] == own["TIME"].iloc[-1]]
-        repeats = bool(item(last, "ADDL").any())
-        step = item(last, "II").max() if repeats else times[-1] - times[max(len(times) - 2, 0)]
-        given, end = final[last.index].max(), ends[subject]
-        if step <= 0 or end - given > _LATE * step:
-            continue
-        later = np.arange(given + step, until + step / 1e6, step)
-        if len(later := later[later >= end]):
-            again = last.assign(EVID=1, **dict.fromkeys(last.columns.intersection(["SS"]), 0))
-            if repeats:
-                added.append(again.assign(TIME=later[0], ADDL=len(later) - 1))
-            else:
-                copies = again.iloc[np.tile(np.arange(len(again)), len(later))]
-                added.append(copies.assign(TIME=np.repeat(later, len(again))))
-    return pd.concat(added)
+    time, subject, repeats = doses["TIME"], doses["subject"], item(doses, "ADDL") > 0
+    given = time + item(doses, "ADDL") * item(doses, "II")
+    is_last = time == time.groupby(subject).transform("last")
+    before = time.mask(is_last).groupby(subject).transform("last")
+    step = item(doses, "II").where(repeats, time - before)
+    end = subject.map(records.groupby("subject")["TIME"].last())
+    first = np.ceil((end - given) / step).clip(lower=1)
+    count = np.floor((given.max() - given) / step + 1e-6) - first + 1
+    goes_on = is_last & subject.isin(subjects) & (step > 0) & (end - given <= _LATE * step)
+    goes_on &= count > 0
+    again = doses.assign(TIME=np.fmax(given + first * step, end), EVID=1)
+    again = again.assign(**dict.fromkeys(again.columns.intersection(["SS"]), 0))
+    if repeats.any():
+        again["ADDL"] = (count - 1).where(repeats, 0)
+    copies = again.loc[again.index[goes_on].repeat(count.mask(repeats, 1)[goes_on].astype(int))]
+    later = copies.groupby(level=0).cumcount().to_numpy() * step[copies.index].to_numpy()
+    return copies.assign(TIME=copies["TIME"] + later)
 
 
 def missed_visits(records: pd.DataFrame, visits: np.ndarray, subjects: pd.Index) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
@@ -58,6 +59,7 @@ def test_an_outcome_has_its_distribution(tmp_path, name):
         ("negative_binomial", (14, 0, 4), "-2LL", stats.nbinom(0.25, 1 / (1 + 4 * np.exp(14)))),
     ],
 )
+@pytest.mark.sweep
 def test_large_counts_have_their_distribution(tmp_path, name, thetas, scale, expected):
     edits = [("Y = -2*(", "Y = EXP(")] * (scale == "LIKELIHOOD")
     run = made(tmp_path, name, *edits, thetas=thetas, omega=0, scale=scale, subjects=20)
@@ -79,12 +81,14 @@ def test_large_counts_have_their_distribution(tmp_path, name, thetas, scale, exp
     ],
     ids=["inflated", "truncated", "nearly one"],
 )
+@pytest.mark.sweep
 def test_a_count_of_no_known_family_is_summed(tmp_path, code, rows, expected):
     edit = (POISSON, f"P = EXP(DV*X - EXP(X) - GAMLN(DV + 1))\n{code}\nY = -2*LOG(P)")
     records, dv = values(made(tmp_path, "poisson", edit, rows=rows, omega=0))
     assert_frequencies(at(records, dv, 7), expected(stats.poisson.pmf(K, np.exp(0.5))))
 
 
+@pytest.mark.sweep
 def test_a_binomial_count_has_each_records_own_size(tmp_path):
     def sized(rows):
         return rows.assign(N=1 + rows["TIME"], DV=np.minimum(rows["DV"], 1 + rows["TIME"]))
@@ -102,6 +106,7 @@ def test_values_that_share_a_probability_are_one_level(tmp_path):
     np.testing.assert_array_equal(found.observed, np.minimum(run.records["DV"], 2))
 
 
+@pytest.mark.sweep
 def test_a_level_that_was_never_observed_is_drawn(tmp_path):
     run = made(tmp_path, "ordered", rows=lambda rows: rows[rows["DV"].between(1, 2)])
     assert np.unique(values(run, n=5)[1]).tolist() == [0, 1, 2, 3]
@@ -109,7 +114,25 @@ def test_a_level_that_was_never_observed_is_drawn(tmp_path):
 
 KEPT = "IF (NEWIND.NE.2) LAST = 0\nPDV = LAST\nLAST = DV\n"
 IN_PK = "$SUBROUTINES ADVAN1\n$PK\nK = 1\n" + KEPT + "$ERROR\n"
+
+
+def announced(rows, name):
+    """The previous DV is only on a record before each observation."""
+    before = rows.assign(DV=0, PDV=0, MDV=1).assign(**{name: rows["PDV"]})
+    return pd.concat([before, rows.assign(PDV=0, MDV=0)]).sort_index(kind="stable")
+
+
 MARKOV = {
+    "other records": (
+        [("*PDV", "*LAST"), ("$PRED\n", "$PRED\nIF (MDV.EQ.1) LAST = PDV\n")],
+        lambda rows: announced(rows, "PDV"),
+        ("PDV",),
+    ),
+    "other records' DV": (
+        [("*PDV", "*LAST"), ("$PRED\n", "$PRED\nIF (MDV.EQ.1) LAST = DV\n")],
+        lambda rows: announced(rows, "DV"),
+        ("DV",),
+    ),
     "column": ([], None, ("PDV",)),
     "variable": ([("$PRED\n", "$PRED\n" + KEPT)], lambda rows: rows.drop(columns="PDV"), ()),
     "in $PK": ([("$PRED\n", IN_PK)], lambda rows: rows.drop(columns="PDV"), ()),
@@ -238,6 +261,7 @@ def test_a_column_that_sums_up_the_past_is_refused(tmp_path, how):
         outcomes_for(made(tmp_path, "markov", ("*PDV", "*SOFAR"), rows=counted))
 
 
+@pytest.mark.sweep
 def test_a_subject_without_a_distribution_is_drawn_again(tmp_path):
     run = made(tmp_path, "binary", ("P = 1/(1 + EXP(-X))", "P = 0.5 + ETA(1)"), omega=0.04)
     simulator = outcomes_for(run)

@@ -50,6 +50,7 @@ def test_times_to_an_event_are_weibull(tmp_path, omega, shape):
     assert_survival(studies(run, n=400), expected, edges)
 
 
+@pytest.mark.sweep
 def test_a_hazard_of_any_form_is_followed(tmp_path):
     hazard = "0.01*(1 + SIN({}/5))*RISK"
     edits = [
@@ -64,6 +65,7 @@ def test_a_hazard_of_any_form_is_followed(tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["DV", "(1 - CENS)"])
+@pytest.mark.sweep
 def test_a_survival_function_may_be_written_in_pred(tmp_path, flag):
     code = f"""$PRED
 TOTAL = EXP(THETA(2)*DOSE + ETA(1))*(THETA(1)*TIME)**THETA(3)
@@ -147,7 +149,9 @@ def test_repeated_events_are_a_poisson_process_given_the_eta(tmp_path, edits, ro
     assert_frequencies(EDGES.searchsorted(times[:, 1::2]), -np.diff(second, prepend=1))
 
 
-def test_dosing_goes_on_after_an_observed_event(tmp_path):
+@pytest.mark.parametrize("form", ["records", "ADDL"])
+@pytest.mark.sweep
+def test_dosing_goes_on_after_an_observed_event(tmp_path, form):
     code = """$SUBROUTINES ADVAN13 TOL=9
 $MODEL COMP=(DRUG, DEFDOSE) COMP=(HAZARD)
 $PK
@@ -159,13 +163,17 @@ $ERROR
 Y = EXP(-A(2))*(0.02*A(1))**DV"""
 
     def dosed(rows):
-        last = to_the_end(rows).query("EVID == 0").assign(AMT=0)
-        doses = [last[last["TIME"] > t].assign(TIME=t, AMT=1, EVID=1, DV=0) for t in EDGES - 10]
-        return pd.concat([*doses, last]).sort_values(["ID", "TIME"]).query("TIME > 10 or EVID == 1")
+        last = to_the_end(rows).query("EVID == 0").assign(AMT=0, II=0, ADDL=0)
+        last["TIME"] = np.ceil(last["TIME"]).clip(lower=11)  # some come with a dose
+        last["TIME"] -= 0.5 * last["DV"] * (form == "ADDL")
+        if form == "ADDL":
+            doses = [last.assign(TIME=0, II=10, ADDL=np.minimum((last["TIME"] - 1) // 10, 9))]
+        else:
+            doses = [last[last["TIME"] >= time].assign(TIME=time) for time in EDGES - 10]
+        doses = [each.assign(AMT=1, EVID=1, DV=0) for each in doses]
+        return pd.concat([*doses, last]).sort_values(["ID", "TIME"])
 
-    run = made(
-        tmp_path, "tte", rows=lambda x: dosed(x.assign(TIME=x["TIME"] + 11 * x["DV"])), code=code
-    )
+    run = made(tmp_path, "tte", rows=dosed, code=code)
     since = (EDGES[:, None] - (EDGES - 10)).clip(min=0)
     assert_survival(studies(run), np.exp(-0.1 * (1 - np.exp(-0.2 * since)).sum(axis=1)))
     assert "Dosing" in outcomes_for(run).found[""].method
@@ -192,6 +200,7 @@ def test_a_dropout_thins_the_other_endpoint_of_its_own_replicate(tmp_path):
     assert np.nanmean(late) == pytest.approx(mean, abs=0.04)
 
 
+@pytest.mark.sweep
 def test_a_hazard_follows_the_last_simulated_measurement(tmp_path):
     code = f"""{HAZARD}$PK
 IF (NEWIND.NE.2) LAST = 0
@@ -244,6 +253,7 @@ def test_a_column_that_counts_the_events_is_refused(tmp_path):
     assert "SOFAR changes after" in refusal(run)
 
 
+@pytest.mark.sweep
 def test_records_before_time_0_leave_the_clock_alone(tmp_path):
     edits = [("DADT(1) = ", "DADT(1) = 0\nIF (T.GT.0) DADT(1) = ")]
 

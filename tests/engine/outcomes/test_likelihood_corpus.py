@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pkvpc.engine.outcomes.simulator import outcomes_for
+from pkvpc.evaluation.checks.api import checks
 from pkvpc.evaluation.simulate import simulate
 from pkvpc.run.run import load
 from pkvpc.stats.survival import kaplan_meier
@@ -42,6 +43,21 @@ def test_every_likelihood_endpoint_is_simulated(row):
     assert not result.outcomes.refused
     for frame in result.frames():
         assert frame.loc[frame["MDV"] == 0, "DV"].notna().all()
+
+
+@pytest.mark.sweep
+@corpus_runs(has_outcomes)
+def test_every_likelihood_endpoint_with_observations_gets_its_check(row):
+    run = loaded(row)
+    few = run.settings.model_copy(
+        update={"simulation": run.settings.simulation.model_copy(update={"replicates": 20})}
+    )
+    found = checks(run, settings=few)
+    checked = {each.outcome.measure.code for each in found.outcomes}
+    refused = {measure.code: str(error) for measure, error in found.refused}
+    assert checked | refused.keys() == {each.code for each in run.endpoints if each.likelihood}
+    assert all("one value throughout" in why for why in refused.values())
+    assert checked or "likert_pain_count" in row["run"]  # its published DV is 5 on every record
 
 
 @needs_shared
