@@ -107,8 +107,8 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _replaceable(folder: Path, names: Iterable[str]) -> _Entries:
-    """pkvpc's own files in the folder, provided that none of the user's is at stake."""
-    recorded = _read_manifest(folder)
+    """pkvpc's own files in the folder, provided that no other run or user's file is at stake."""
+    recorded, names = _read_manifest(folder), list(names)
     own = {}
     for name in sorted({name for name, _ in recorded}):
         path = folder / name
@@ -119,6 +119,12 @@ def _replaceable(folder: Path, names: Iterable[str]) -> _Entries:
                 "This file was changed after pkvpc wrote it, and the changes would be lost.",
                 remedy="Rename, move or delete it, or choose another output folder with `-o`.",
                 file=path,
+            )
+        if path.parent == folder and path.suffix == ".lst" and name not in names:
+            raise ToolError(
+                f"This folder holds other output of pkvpc, the run {path.stem}.",
+                remedy="Choose another output folder with `-o`.",
+                file=folder,
             )
         own[name] = checksum
     for name in names:

@@ -51,6 +51,16 @@ def test_publishing_again_removes_stale_files_and_keeps_the_users(out, publish):
     assert not (out / "tables").exists()
 
 
+@pytest.mark.parametrize("other", ["run2.lst", "run1.html"])
+def test_a_fitted_run_gives_way_only_to_a_run_of_its_name(out, publish, other):
+    publish({"run1.lst": "1", "sdtab": "1"})
+    with pytest.raises(ToolError, match="other output of pkvpc, the run run1"):
+        publish({other: "2"})
+    assert contents(out) == {"run1.lst": "1", "sdtab": "1"}
+    publish({"run1.lst": "2"})
+    assert contents(out) == {"run1.lst": "2"}
+
+
 @pytest.mark.parametrize("again", ["r.docx", "r.html"])
 def test_a_reviewed_file_is_neither_replaced_nor_removed(out, publish, again):
     publish({"r.docx": "1"})

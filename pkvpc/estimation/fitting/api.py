@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pkvpc.errors import InputError
+from pkvpc.errors import InputError, ToolError
 from pkvpc.estimation.fitting.external import find_nonmem, run_nonmem
 from pkvpc.estimation.fitting.names import contained, own_names
 from pkvpc.estimation.fitting.plan import as_asked
@@ -59,6 +59,9 @@ def fit(
     names = [*own_names(stem), *own.inputs, *own.outputs]
     names += [stem + suffix for suffix in _FROM_NONMEM if program]
     check_folder(output, names)
+    if (copy := output / f"{stem}.mod").exists() and files.control and copy.samefile(files.control):
+        cause = "The output would replace this file, which is the one to fit."
+        raise ToolError(cause, remedy="Choose another output folder with `-o`.", file=copy)
     if method and any(problem.first("PRIOR") for problem in control.problems):
         announce("Warning: with --method, the model is fitted without its prior.")
 

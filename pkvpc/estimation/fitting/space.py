@@ -160,7 +160,8 @@ class Space:
     def at_boundary(self, free: np.ndarray, scores: np.ndarray) -> dict[str, str]:
         """The parameters that are at a bound, or tied to one that is; and how, in words.
 
-        One that the subjects' `scores` set apart from its bound only had a poor initial value.
+        Infinity is a bound too. One that the subjects' `scores` set apart from its bound only had
+        a poor initial value.
         """
         found, information = dict[int, str](), np.linalg.norm(scores, axis=0) / 2
         distance = np.minimum(free - self._lower, self._upper - free)
@@ -171,6 +172,9 @@ class Space:
             found |= dict.fromkeys(
                 np.flatnonzero((shares < _NEAR) & ~is_apart), f"IS AT ITS {side} BOUND"
             )
+        has_grown = abs(free) * _NEAR > np.maximum(abs(self.initial), 1)
+        is_lost = has_grown & (abs(free) * information <= _APART)
+        found |= dict.fromkeys(np.flatnonzero(is_lost), "HAS GROWN UNTIL IT HAS NO EFFECT")
         for block in self._blocks:
             matrix = block.matrix(free)
             varies = (np.diag(matrix) >= _NEAR) | is_apart[

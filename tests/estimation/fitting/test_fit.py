@@ -112,6 +112,13 @@ def test_an_estimate_at_its_bound_is_named_and_stops_the_covariance_step(fitted)
     assert (run.fit.minimization, run.fit.covariance) == ("successful", "failed")
 
 
+def test_an_estimate_that_belongs_at_infinity_is_named(fitted):
+    # LEVEL stays under 8, and the data's mean is 10.
+    run = fitted({"THETA(1) +": "8*THETA(1)/(1 + THETA(1)) +", "$THETA 5": "$THETA (0, 5)"})
+    assert "THETA1 HAS GROWN UNTIL IT HAS NO EFFECT" in run.fit.message
+    assert run.fit.covariance == "failed"
+
+
 def test_parameters_that_cannot_be_told_apart_give_no_standard_errors(fitted):
     run = fitted({"THETA(1) +": "THETA(1)*THETA(2) +", "$THETA 5": "$THETA 5 1"})
     assert (run.fit.minimization, run.fit.covariance) == ("successful", "failed")
@@ -202,6 +209,12 @@ def test_the_models_own_folder_is_not_written_over(model):
     with pytest.raises(ToolError, match="would replace"):
         pkvpc.fit(path, path.parent)
     assert [each.name for each in path.parent.iterdir()] == ["one.mod"]
+
+
+def test_a_run_is_not_fitted_again_in_place(fitted):
+    folder = fitted().files.folder
+    with pytest.raises(ToolError, match="the one to fit"):
+        pkvpc.fit(folder, folder, method="fo")
 
 
 def test_a_fit_in_memory_starts_from_given_values(model):
