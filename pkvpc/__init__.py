@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pkvpc.batch import report_all
     from pkvpc.estimation.fitting.api import fit
     from pkvpc.evaluation.checks import OutcomeCheck, vpc
+    from pkvpc.evaluation.dosing.exposures import exposures
+    from pkvpc.evaluation.dosing.forest import forest
     from pkvpc.evaluation.nca import nca
     from pkvpc.evaluation.predict import predict
     from pkvpc.evaluation.resampling.bootstrap import bootstrap
@@ -53,7 +55,9 @@ __all__ = [
     "dataset",
     "demo",
     "doctor",
+    "exposures",
     "fit",
+    "forest",
     "init",
     "load",
     "nca",
@@ -78,6 +82,8 @@ _HOMES = {
     "estimation.fitting.api": ("fit",),
     "evaluation.resampling.bootstrap": ("bootstrap",),
     "evaluation.resampling.search": ("covariates",),
+    "evaluation.dosing.exposures": ("exposures",),
+    "evaluation.dosing.forest": ("forest",),
     "evaluation.nca": ("nca",),
     "evaluation.predict": ("predict",),
     "evaluation.simulate": ("Simulation", "simulate"),

@@ -3,6 +3,7 @@
 from pkvpc.plots import trials
 from pkvpc.plots.diagram import diagram
 from pkvpc.plots.distributions import boxes, histograms, quantiles
+from pkvpc.plots.dosing import exposures, forest
 from pkvpc.plots.estimation import correlations, trace
 from pkvpc.plots.over_time import individuals, profiles
 from pkvpc.plots.resampling import resampled
@@ -16,6 +17,8 @@ __all__ = [
     "correlations",
     "diagram",
     "effects",
+    "exposures",
+    "forest",
     "fraction_alq",
     "fraction_blq",
     "histograms",

@@ -3,6 +3,7 @@
 from pkvpc.sections import comparison, scenarios, trials
 from pkvpc.sections.checks import calibration, npc, npde, vpc_figures, vpc_methods, vpc_tables
 from pkvpc.sections.data import covariates, disposition, profiles
+from pkvpc.sections.dosing import covariate_effects, individual_exposures
 from pkvpc.sections.engine import engine_check
 from pkvpc.sections.estimates import main_parameters, parameters, raw_estimates
 from pkvpc.sections.estimation import convergence, correlations, flags, status
@@ -30,6 +31,7 @@ __all__ = [
     "control_stream",
     "convergence",
     "correlations",
+    "covariate_effects",
     "covariate_screen",
     "covariate_search",
     "covariates",
@@ -43,6 +45,7 @@ __all__ = [
     "evaluation_methods",
     "flags",
     "individual_examples",
+    "individual_exposures",
     "individual_fits",
     "influential_subjects",
     "main_parameters",

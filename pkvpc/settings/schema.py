@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pkvpc.settings.document import DocumentSettings
+from pkvpc.settings.dosing import DosingOptions
 from pkvpc.settings.fields import Group, Limit, Names, Numbers
 from pkvpc.settings.vpc import VpcOptions
 
@@ -101,6 +102,7 @@ class Settings(DocumentSettings):
     vpc: VpcOptions = Field(default_factory=VpcOptions)
     simulation: SimulationSettings = Field(default_factory=SimulationSettings)
     bootstrap: BootstrapSettings = Field(default_factory=BootstrapSettings)
+    dosing: DosingOptions = Field(default_factory=DosingOptions)
     covariate_search: str | None = None
     thresholds: Thresholds = Field(default_factory=Thresholds)
 

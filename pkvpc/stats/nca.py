@@ -76,10 +76,12 @@ def analyse(
 
 def geometric(values: ArrayLike) -> tuple[float, float]:
     """The geometric mean and CV% of the known values; NaN if any of them is not positive."""
-    known = pd.Series(np.asarray(values, dtype=float)).dropna()
-    if not (known > 0).all():
+    known = np.asarray(values, dtype=float)
+    known = known[~np.isnan(known)]
+    if not (known.size and (known > 0).all()):
         return np.nan, np.nan
-    return float(np.exp(np.log(known).mean())), float(100 * np.sqrt(np.expm1(np.log(known).var())))
+    variance = np.log(known).var(ddof=1) if known.size > 1 else np.nan
+    return float(np.exp(np.log(known).mean())), float(100 * np.sqrt(np.expm1(variance)))
 
 
 def _usable(time: Floats, y: Floats) -> tuple[Floats, Floats, np.ndarray]:

@@ -1,0 +1,1 @@
+"""What a model means for dosing: covariate effects with their uncertainty, and exposures."""

@@ -1,0 +1,153 @@
+"""What the forest plots and the exposures both start from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pkvpc.engine.engine import Engine, engine_for
+from pkvpc.engine.values import Values, final_values
+from pkvpc.errors import DataError, PkvpcError, SettingsError, UnsupportedError, attempt, require
+from pkvpc.evaluation.dosing import regimen
+from pkvpc.evaluation.dosing.courses import STEADY, Courses
+from pkvpc.evaluation.dosing.items import Items, sort_items
+from pkvpc.evaluation.dosing.profiles import Profiles
+from pkvpc.evaluation.dosing.regimen import Dosed
+from pkvpc.evaluation.verify import engine_mark
+from pkvpc.formatting import listed
+from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.run import Run
+from pkvpc.settings.dosing import DosingOptions
+from pkvpc.settings.load import validate
+
+_PROBE = 30  # times in a profile that only shows its shape
+_TRACE, _NEARLY_NONE = 1e-4, 0.02  # a share of the dose, and what it may give of the peak
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A run that the engine check lets pkvpc compute with; `mark` follows "computed by pkvpc"."""
+
+    run: Run
+    options: DosingOptions
+    engine: Engine
+    values: Values
+    items: Items
+    mark: str
+
+    @property
+    def dosed(self) -> Dosed:
+        """The doses of the endpoint that the options name, or else of the first concentration."""
+        return require(self._dosed)
+
+    @property
+    def regimen(self) -> str:
+        """The common regimen in words."""
+        run, common, per = self.run, self.dosed.common, self.options.per
+        plan = common.plans.iloc[0]
+        amount = regimen.amount_in_words(run, plan["amount"])
+        each = f" per {run.settings.column(per).unit or 'unit'} of {per.upper()}" if per else ""
+        schedule = regimen.schedule_in_words(run, plan["interval"], int(plan["n_doses"]))
+        return f"a dose of {amount}{each} {regimen.route_in_words(run, common.doses)} {schedule}"
+
+    @property
+    def no_steady_state(self) -> str:
+        """A sentence on why repeated doses stand in for a steady state, if they do."""
+        why, n_doses = self.dosed.why_not_steady, self.dosed.common.plans["n_doses"].iloc[0]
+        stands_in = why and n_doses > 1 and self.options.doses is None
+        return f"No steady state is computed, because {why}." if stands_in else ""
+
+    def typical(self, endpoint: Endpoint, courses: Courses) -> Profiles:
+        """The profiles of subjects whose ETAs are 0."""
+        etas = np.zeros((len(courses), self.engine.n_etas))
+        mixture = np.full(len(courses), self.options.subpopulation)
+        return Profiles(self.engine, endpoint, courses, etas, mixture)
+
+    @cached_property
+    def _dosed(self) -> Dosed | PkvpcError:
+        return attempt(self._find_dosed)
+
+    def _find_dosed(self) -> Dosed:
+        if not self.run.model.structure.compartments:
+            raise UnsupportedError(
+                "The model is written in $PRED, which takes no doses.",
+                remedy="Exposures need a model with compartments.",
+            )
+        why = regimen.why_not_steady(self.engine)
+        for endpoint in self._candidates():
+            dosed = Dosed(self.engine, endpoint, self.items, self.options, why)
+            if self.options.endpoint or self._is_concentration(dosed):
+                return self._checked(dosed)
+        raise DataError(
+            "No endpoint behaves like a drug's concentration, which is 0 without a dose.",
+            remedy="If one is, name it as `dosing.endpoint`.",
+        )
+
+    def _candidates(self) -> list[Endpoint]:
+        every, wanted = self.run.continuous_endpoints, self.options.endpoint
+        if wanted is None:
+            return list(every)
+        key = wanted.upper().replace("=", " ").removesuffix(".0")
+        named = [e for e in every if key in map(str.upper, (e.code, e.name, e.label))]
+        if not named:
+            raise SettingsError(
+                f"`dosing.endpoint` is {wanted}, which is no continuous endpoint of the run.",
+                remedy=f"Choose from: {', '.join(e.name or e.label for e in every) or 'none'}.",
+            )
+        return named
+
+    def _is_concentration(self, dosed: Dosed) -> bool:
+        if isinstance(attempt(lambda: dosed.usual), PkvpcError):
+            return False
+        both = dosed.common.once().take(np.zeros(2, dtype=int))
+        both = both.scaled(np.array([1, _TRACE]), self.items.of_dose)
+        profiles = self.typical(dosed.endpoint, both)
+        full, trace = np.nan_to_num(profiles.at(profiles.grid(_PROBE), [self.values])[0, :, 1:])
+        return bool(np.abs(trace).max() < _NEARLY_NONE * full.max())
+
+    def _checked(self, dosed: Dosed) -> Dosed:
+        """With a steady state only if one is found, and if no item of the data is its clock."""
+        profiles = self.typical(dosed.endpoint, dosed.common)
+        times = profiles.grid(_PROBE)
+        is_lost = np.isnan(profiles.at(times, [self.values])).all()
+        if is_lost and dosed.common.plans["n_doses"].iloc[0] == STEADY:
+            return self._checked(replace(dosed, why_not_steady=regimen.NO_STEADY_STATE))
+        profiles.at(times, [self.values], strict=True)
+        for name in self.items.clocks:
+            ends = self.run.dataset.records.loc[dosed.endpoint.rows, name].quantile([0, 0.5, 1])
+            courses = dosed.common.take(np.zeros(3, dtype=int)).with_items(ends.to_frame())
+            y = self.typical(dosed.endpoint, courses).at(times.repeat(3, axis=0), [self.values])[0]
+            if not np.allclose(y, y[0], rtol=1e-5, atol=0, equal_nan=True):
+                raise UnsupportedError(
+                    f"The prediction follows the data item {name}, which keeps time, and pkvpc "
+                    "does not know its values under another regimen.",
+                    remedy=f"To hold it at one value, give {name} under `dosing.reference`.",
+                )
+        return dosed
+
+
+def set_up(run: Run, given: dict[str, Any]) -> Setup:
+    """The options `given` override the run's ``dosing`` settings."""
+    if not given:
+        return _as_set(run)
+    settings = run.settings.dosing.model_dump(exclude_unset=True)
+    return _with_options(run, validate(DosingOptions, settings | given))
+
+
+@lru_cache(maxsize=1)
+def _as_set(run: Run) -> Setup:
+    return _with_options(run, run.settings.dosing)
+
+
+def _with_options(run: Run, options: DosingOptions) -> Setup:
+    run.require_estimates()
+    engine, mark = engine_for(run), engine_mark(run)
+    if options.subpopulation > engine.n_subpopulations:
+        numbers = listed(map(str, range(1, engine.n_subpopulations + 1)), "or")
+        cause = f"The model has no subpopulation {options.subpopulation}."
+        raise SettingsError(cause, remedy=f"Set `dosing.subpopulation` to {numbers}.")
+    items = sort_items(run, given=options.reference)
+    items.require(options.reference, setting="reference")
+    items.require(options.values, setting="values")
+    return Setup(run, options, engine, final_values(run), items, mark)

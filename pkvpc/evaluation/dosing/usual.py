@@ -1,0 +1,80 @@
+"""How each subject was dosed most of the time."""
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import DataError
+from pkvpc.formatting import rounded
+from pkvpc.nonmem.dataset.events import item
+from pkvpc.run.doses import is_dose, periods
+
+_FEWEST_REPEATS = 3  # two doses may be those of a crossover
+_SAME_AMOUNT, _SAME_INTERVAL, _WHOLE = 0.25, 0.1, 0.03  # relative
+
+
+def given_doses(records: pd.DataFrame) -> pd.DataFrame:
+    """The records that give an amount, with the `occasion` that those of one moment share.
+
+    An occasion goes by the index of its first record.
+    """
+    doses = records[is_dose(records) & (item(records, "AMT") > 0)]
+    if doses.empty:
+        raise DataError("The data set holds no doses.", remedy="An exposure needs one.")
+    doses = doses.assign(**item(doses, ["CMT", "RATE", "II", "ADDL", "SS"]))
+    moment = [periods(records)[doses.index], doses["TIME"]]
+    return doses.assign(occasion=doses.index.to_series().groupby(moment).transform("first"))
+
+
+def usual_doses(records: pd.DataFrame) -> pd.DataFrame:
+    """By `subject`, the first `occasion` of their most frequent `amount` and `route`.
+
+    The `interval` is NaN unless much the same dose was repeated, and `n_doses` counts those.
+    `is_steady` is the data's own word, and `start` the time of the first dose.
+    """
+    doses = given_doses(records)
+    way = doses.groupby([doses["CMT"], doses["RATE"].clip(upper=1e-99)]).ngroup()
+    first = doses.loc[doses["occasion"].unique()]
+    is_alike = doses["CMT"] == doses["occasion"].map(first["CMT"])
+    repeats = (first["ADDL"] > 0) | (first["SS"] > 0)
+    period = periods(records)[first.index]
+    each = first[["subject", "occasion", "CMT", "TIME"]].assign(
+        amount=(doses["AMT"] * is_alike).groupby(doses["occasion"]).sum(),
+        route=(2.0**way).groupby(doses["occasion"]).sum(),
+        duration=(first["AMT"] / first["RATE"]).where(first["RATE"] > 0, 0),
+        gap=first["II"].where(repeats, -first["TIME"].groupby(period).diff(-1)),
+        weight=1 + first["ADDL"] + _FEWEST_REPEATS * (first["SS"] > 0),
+    )
+    often = each.groupby(["subject", "route", "amount"])["weight"].transform("sum")
+    # Among equals the later counts, since the first may be a loading dose.
+    best = each.loc[often[::-1].groupby(each["subject"]).idxmax(), ["subject", "route", "amount"]]
+    usual = each.merge(best).groupby("subject").first()
+    own = usual.loc[each["subject"]].set_axis(each.index)
+    is_near = (each["amount"] / own["amount"] - 1).abs() < _SAME_AMOUNT
+    like = each[is_near & (each["route"] == own["route"])]
+    n_doses = like["weight"].groupby(period).transform("sum").groupby(like["subject"]).max()
+    gaps = _median_gaps(like).clip(lower=usual["duration"])
+    return usual[["occasion", "CMT", "amount", "route", "duration"]].assign(
+        interval=_nominal(gaps, pd.concat([like["gap"], gaps])).where(n_doses >= _FEWEST_REPEATS),
+        n_doses=n_doses,
+        is_steady=(first["SS"] > 0).groupby(first["subject"]).any(),
+        start=each.groupby("subject")["TIME"].first(),
+    )
+
+
+def _median_gaps(occasions: pd.DataFrame) -> pd.Series:
+    known = occasions[occasions["gap"] > 0].sort_values("gap")
+    weights = known.groupby("subject")["weight"]
+    reached = known[weights.cumsum() >= weights.transform("sum") / 2]
+    return reached.groupby("subject")["gap"].first()
+
+
+def _nominal(intervals: pd.Series, gaps: pd.Series) -> pd.Series:
+    """Each interval as the study's commonest one near it, since actual times scatter."""
+    counts = gaps[gaps > 0].round(6).value_counts()
+    common = counts.groupby(_round_gap).sum()
+    common = common.sort_values(ascending=False, kind="stable").index.to_numpy()
+    return intervals.map(lambda own: common[np.argmax(np.abs(common / own - 1) < _SAME_INTERVAL)])
+
+
+def _round_gap(gap: float) -> float:
+    return float(round(gap)) if abs(round(gap) - gap) < _WHOLE * gap else rounded(gap)

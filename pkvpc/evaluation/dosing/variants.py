@@ -1,0 +1,81 @@
+"""The reference subject of a forest plot, and those who differ from it in one covariate."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pkvpc.evaluation.covariates import given_values
+from pkvpc.evaluation.dosing.items import baseline, is_categorical
+from pkvpc.evaluation.dosing.setup import Setup
+from pkvpc.formatting import ordinal, plain, rounded
+from pkvpc.run.run import Run
+
+MAX_CATEGORIES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Variants:
+    """`subjects` has every covariate's value: first for the reference, then for each of `rows`.
+
+    A row has the `item` that differs, its `value`, their `label`, and whether the data hold no such
+    subject (`unseen`). `left_out` names the items with more categories than are shown.
+    """
+
+    subjects: pd.DataFrame
+    rows: pd.DataFrame
+    left_out: tuple[str, ...]
+
+
+def variants(setup: Setup, among: pd.Index) -> Variants:
+    """The categories are those of the subjects `among`, and the percentiles those of all."""
+    run, options = setup.run, setup.options
+    records = run.records[run.records["subject"].isin(among)]
+    reference, rows, left_out = {}, [], []
+    categorical = [name for name in setup.items.covariates if is_categorical(run, name)]
+    for name in setup.items.covariates:
+        first = baseline(run, name).dropna()
+        if first.empty:
+            usual, values = records[name].iloc[0], {}
+        elif name in categorical:
+            known = given_values(run, name)[records.index]
+            counts = known.groupby(records["subject"]).unique().explode().value_counts()
+            usual = next(iter(first[first.index.isin(among)].mode()), first.mode()[0])
+            values = dict.fromkeys(sorted(counts.index[:MAX_CATEGORIES]), "")
+            left_out += [name] * (len(counts) > MAX_CATEGORIES and name not in options.values)
+        else:
+            usual = _percentile(first, 50)
+            values = {_percentile(first, p): ordinal(p) for p in options.percentiles}
+        reference[name] = usual = float(options.reference.get(name, usual))
+        values = dict.fromkeys(options.values[name], "") if name in options.values else values
+        rows += [
+            (name, float(value), in_words(run, name, value) + (f" ({rank})" if rank else ""))
+            for value, rank in values.items()
+            if value != usual
+        ]
+    table = pd.DataFrame(rows, columns=["item", "value", "label"])
+    subjects = pd.DataFrame([reference, *(reference | {n: value} for n, value, _ in rows)])
+    table["unseen"] = [
+        name in categorical and _is_unseen(records[categorical], subjects.iloc[number], name)
+        for number, name in enumerate(table["item"], start=1)
+    ]
+    return Variants(subjects, table, tuple(left_out))
+
+
+def in_words(run: Run, name: str, value: float) -> str:
+    """A covariate at a value, such as ``Weight 70 kg`` or ``Sex: female``."""
+    column = run.settings.column(name)
+    if value in column.categories:
+        return f"{column.label or name}: {column.categories[value]}"
+    return f"{column.label or name} {plain(float(value))} {column.unit or ''}".strip()
+
+
+def _percentile(values: pd.Series, percent: float) -> float:
+    """Rounded, so that the value shown is the value used; whole if all values are."""
+    found = values.quantile(percent / 100)
+    return round(found) if (values % 1 == 0).all() else rounded(found)
+
+
+def _is_unseen(records: pd.DataFrame, subject: pd.Series, name: str) -> bool:
+    """Whether the subject's category never goes with one of its others, as with dummy codes."""
+    alike = records[records[name] == subject[name]]
+    return not (alike == subject[records.columns]).any().all()

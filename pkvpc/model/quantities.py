@@ -1,0 +1,38 @@
+"""The variables that stand for a subject's parameters, such as CL, and not for steps to them."""
+
+import re
+
+from pkvpc.model.graph import Term
+from pkvpc.model.model import Model
+
+_DERIVED = re.compile(r"S\d+|SC|MU_\d+|.*\(.*")
+
+
+def individual_parameters(model: Model) -> list[str]:
+    """Those with an ETA, then for any other THETA the last variable that is its own, by name."""
+    usable = {
+        name: term
+        for name, term in model.graph.variables.items()
+        if term.is_live and term.kinds.isdisjoint(("state", "EPS")) and name != "Y"
+    }
+    between = [each for each in model.parameters if each.panel == "between-subject"]
+    names = [each.variable for each in between if each.variable in usable]
+    thetas = [p for p in model.parameters if p.kind == "THETA" and p.panel != "residual"]
+    structural = {each.index[0] for each in thetas if each.panel == "structural"}
+    for each in sorted(thetas, key=lambda each: each.panel != "structural"):
+        number, first = each.index[0], usable.get(each.variable or "")
+        if first is None or any(number in _thetas(usable[name]) for name in names):
+            continue
+        own = _thetas(first) & structural
+        later = [
+            name
+            for name, term in usable.items()
+            if number in _thetas(term) and _thetas(term) & structural == own
+            if term.record == first.record and not _DERIVED.fullmatch(name)
+        ]
+        names.append(max(later, key=lambda name: usable[name].order, default=each.variable))
+    return sorted({name for name in names if name}, key=lambda name: usable[name].order)
+
+
+def _thetas(term: Term) -> set[int]:
+    return {leaf.detail for leaf in term.leaves("THETA")}

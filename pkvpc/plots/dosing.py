@@ -1,0 +1,163 @@
+"""Forest plots of covariate effects, and the spread of individual exposures in subgroups."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from plotnine import (
+    aes,
+    annotate,
+    coord_cartesian,
+    element_blank,
+    element_text,
+    facet_wrap,
+    geom_point,
+    geom_rect,
+    geom_segment,
+    geom_text,
+    geom_vline,
+    ggplot,
+    labs,
+    scale_x_continuous,
+    scale_y_reverse,
+    theme,
+)
+
+from pkvpc.evaluation.dosing.exposures import ALL, Exposures
+from pkvpc.evaluation.dosing.forest import Forest
+from pkvpc.formatting import plain, significant
+from pkvpc.plots.scales import log_axis
+from pkvpc.plots.theme import BLUE, GREY, report_theme
+from pkvpc.settings.schema import with_unit
+
+_ROW = 0.165  # inches
+_LONGEST_LABEL = 38
+_FOR_NUMBERS = 0.4  # of the width that the ratios take
+_BAND, _HEAD = "#e3e9e0", "#eef1f5"
+_SPAN = aes("start", xend="end", yend="y")
+_STEPS = ([0.8, 0.9, 1.1, 1.25], [0.5, 0.67, 0.8, 1.25, 1.5, 2], 2.0 ** np.arange(-4, 5))
+
+
+def forest(
+    result: Forest,
+    kind: Literal["parameter", "exposure"] = "exposure",
+    *,
+    rows: pd.Index | None = None,
+) -> ggplot:
+    """Ratios on a log axis, under a heading per quantity, with their numbers on the right.
+
+    `rows` picks some of `result.table`, on the axis that suits all of the `kind`.
+    """
+    every, limits = result.table[result.table["kind"] == kind], result.options.limits
+    ends = [*every[["estimate", "lower", "upper"]].stack().dropna(), *(limits or (0.9, 1.1))]
+    low, high = np.log([min(ends), max(ends)])
+    low, high = low - 0.05 * (high - low), high + 0.05 * (high - low)
+    right = high + _FOR_NUMBERS * (high - low)
+    shown, heads = _placed(every if rows is None else every.loc[rows], has_draws=result.has_draws)
+    top, bottom, margin = -0.5, shown["y"].max() + 0.7, 0.01 * (right - low)
+    breaks, spans = _ratio_breaks(low, high), shown.dropna(subset="start")
+    bar = aes(xmin=low, xmax=right, ymin="y - 0.5", ymax="y + 0.5")
+    what = f"Median ({result.options.ci:g}% CI)" if result.has_draws else "Estimate"
+
+    def column(start: float, end: float, fill: str) -> annotate:
+        return annotate("rect", xmin=start, xmax=end, ymin=top, ymax=bottom, fill=fill)
+
+    # One list, since each + copies the plot.
+    parts: list[Any] = [
+        column(*np.log(limits), fill=_BAND) if limits else None,
+        column(high, right, "white"),
+        geom_vline(xintercept=0, color=GREY, size=0.5),
+        geom_rect(bar, heads, fill=_HEAD, color="#b5b5b5", size=0.3, inherit_aes=False),
+        geom_text(aes(label="text"), heads, x=low + margin, ha="left", size=8, fontweight="bold"),
+        geom_text(data=heads[:1], label=what, x=right - margin, ha="right", size=7.5),
+        geom_segment(_SPAN, spans, color=BLUE, size=0.9) if len(spans) else None,
+        geom_point(aes(x="x"), color=BLUE, size=1.8),
+        geom_text(aes(label="text"), x=right - margin, ha="right", size=7.5),
+        scale_x_continuous(breaks=np.log(breaks).tolist(), labels=list(map(plain, breaks))),
+        scale_y_reverse(breaks=shown["y"].tolist(), labels=shown["label"].tolist()),
+        coord_cartesian(xlim=(low, right), ylim=(bottom, top), expand=False),
+        labs(x="Ratio to the reference subject (log scale)", y=""),
+        report_theme(0.6 + _ROW * (bottom - top)),
+        theme(axis_ticks_major_y=element_blank()),
+    ]
+    return ggplot(shown, aes(y="y")) + [part for part in parts if part is not None]
+
+
+def _placed(rows: pd.DataFrame, *, has_draws: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows and their headings, each with its place and its `text`."""
+    shown = pd.DataFrame(
+        {
+            "y": np.arange(len(rows)) + rows["quantity"].factorize()[0] + 1,
+            "x": np.log(rows["median"].fillna(rows["estimate"])),
+            "start": np.log(rows["lower"]),
+            "end": np.log(rows["upper"]),
+            "text": _numbers(rows, has_draws=has_draws),
+            "label": rows["label"].map(_short) + np.where(rows["unseen"], " †", ""),
+        }
+    )
+    firsts = rows.drop_duplicates("quantity")
+    titles = [
+        f"{name} (reference {significant(value)} {unit}".strip() + ")"
+        for name, value, unit in firsts[["quantity", "reference", "unit"]].to_numpy()
+    ]
+    return shown, pd.DataFrame({"y": shown.loc[firsts.index, "y"] - 1, "text": titles})
+
+
+def exposures(result: Exposures) -> ggplot:
+    """A row per subgroup: the median, the quartiles, and the 5th and 95th percentile."""
+    rows = result.by_subgroup
+    rows = rows[rows["measure"].isin(["auc", "cmax", "ctrough"])]
+    rows = rows[rows.groupby("measure")["p5"].transform("min") > 0]
+    places = rows.drop_duplicates(["group", "level"])[["group", "level", "n"]]
+    places["y"] = np.arange(len(places)) + 0.5 * places["group"].factorize()[0]
+    labels = [
+        f"{level if group == ALL else f'{_short(group, 22)}: {_short(level, 18)}'} (n={n})"
+        for group, level, n in places[["group", "level", "n"]].to_numpy()
+    ]
+    titles = [with_unit(*result.measures[name]) for name in rows["measure"]]
+    rows = rows.assign(panel=pd.Categorical(titles, pd.unique(np.array(titles))))
+    rows = rows.merge(places.drop(columns="n"))
+    parts: list[Any] = [
+        geom_vline(aes(xintercept="median"), rows[rows["group"] == ALL], color=GREY, size=0.4),
+        geom_segment(aes("p5", xend="p95"), color=BLUE, size=0.5),
+        geom_segment(aes("p25", xend="p75"), color="#7fb0d9", size=3),
+        geom_point(aes(x="median"), size=1.3),
+        facet_wrap("panel", nrow=1, scales="free_x"),
+        log_axis("x"),
+        scale_y_reverse(breaks=places["y"].tolist(), labels=labels, expand=(0, 0.8)),
+        labs(x="Exposure (log scale)", y=""),
+        report_theme(min(7.5, 0.95 + _ROW * (places["y"].max() + 1.6))),
+        theme(axis_text=element_text(size=7.5), axis_ticks_major_y=element_blank()),
+        theme(panel_spacing_x=0.03),
+    ]
+    return ggplot(rows, aes(y="y", yend="y")) + parts
+
+
+def _numbers(rows: pd.DataFrame, *, has_draws: bool) -> list[str]:
+    """Each row of a forest plot's table as its median and interval, as far as it has them."""
+
+    def text(row: pd.Series) -> str:
+        if pd.isna(row["median"]):
+            return _ratio(row["estimate"]) + " (no CI)" * has_draws
+        ends = "fixed" if row["fixed"] else f"{_ratio(row['lower'])}–{_ratio(row['upper'])}"
+        return f"{_ratio(row['median'])} ({ends})"
+
+    return [text(row) for _, row in rows.iterrows()]
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}" if 0.1 <= value < 10 else significant(value, 2)
+
+
+def _ratio_breaks(low: float, high: float) -> list[float]:
+    """Round ratios between two logarithms, as many as fit."""
+    decades = 10.0 ** np.arange(-12, 13, max(1, np.ceil((high - low) / 14)))
+    for ratios_, widest in zip([*_STEPS, decades], (0.8, 2, 4.2, np.inf), strict=True):
+        if high - low < widest:
+            return sorted({1.0, *(float(r) for r in ratios_ if low <= np.log(r) <= high)})
+    return [1.0]
+
+
+def _short(text: str, width: int = _LONGEST_LABEL) -> str:
+    """With the middle left out, since a row's label ends with what tells it from the next."""
+    return text if len(text) <= width else f"{text[: width // 2 - 2]}…{text[-(width // 2) :]}"

@@ -1,0 +1,176 @@
+"""What the model means for dosing: covariate effects, and the subjects' exposures."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import pandas as pd
+
+from pkvpc.blocks import Block, Figure, Notice, Paragraph, Ref, Table
+from pkvpc.errors import PkvpcError
+from pkvpc.evaluation.dosing.exposures import ALL, Exposures, exposures
+from pkvpc.evaluation.dosing.forest import MOST_LOST, Forest, forest
+from pkvpc.evaluation.dosing.profiles import FLOOR
+from pkvpc.formatting import counted, first_few, plain
+from pkvpc.plots import dosing as plots
+from pkvpc.run.run import Run
+from pkvpc.sections.parts import introduced, section, sentences
+from pkvpc.tables import dosing as cells
+
+_ROWS_ON_A_PAGE = 36
+_MEASURES = "AUC and Cmax are over that span of time, and the last concentration at its end."
+
+
+@section("covariate effects")
+def covariate_effects(run: Run) -> Iterator[Block]:
+    """Forest plots of each covariate's effect on the parameters and on exposure."""
+    result = forest(run)
+    yield Paragraph(
+        sentences(
+            f"The reference subject has {result.subject}, and no random effects. One covariate "
+            "at a time takes another value, though covariates may go together in real subjects. "
+            "Unless the settings under dosing say otherwise, the reference has the median or the "
+            "commonest value at baseline, and the rows are percentiles and categories of the data.",
+            *result.notes,
+        )
+    )
+    if isinstance(result.draws, PkvpcError):
+        yield Notice("Not shown: the uncertainty of the effects", result.draws.brief)
+    yield from introduced("the effects on the parameters", _figures(run, result, "parameter"))
+    if isinstance(result.exposure, PkvpcError):
+        yield Notice("Not shown: covariate effects on exposure", result.exposure.brief)
+    elif figures := list(_figures(run, result, "exposure")):
+        yield from introduced("the effects on exposure", figures)
+        yield from [Paragraph(_outside(result))] if result.options.limits else []
+    else:
+        yield Paragraph(f"No covariate changes the exposure to {result.exposure}.")
+
+
+@section("individual exposures")
+def individual_exposures(run: Run) -> Iterator[Block]:
+    """The subjects' exposures at their own doses, and in subgroups at one regimen."""
+    result, named = exposures(run), run.settings.individuals != "none"
+    what = f"{result.endpoint.title}, {run.title}" if len(run.endpoints) > 1 else run.title
+    has_subgroups = (result.by_subgroup["group"] != ALL).any()
+    yield Paragraph(
+        [
+            "Each subject's profile is predicted at their own estimates, without residual error, "
+            "and with their covariates on the first record of their usual dose. ",
+            Ref("tbl-exposures-by-dose"),
+            " gives each subject that dose, the one they had most often. ",
+            Ref("tbl-exposures-by-subgroup"),
+            f" gives all of them {result.regimen}. Subgroups also differ in their other "
+            "covariates, and shrinkage narrows the spread of individual estimates.",
+        ]
+    )
+    origin = f"Computed by pkvpc{result.mark}; the ETAs were {result.origin}."
+    notes = [_key(result), sentences(origin, *result.notes)]
+    n_left = len(result.own) - result.by_dose.query("measure == 'auc'")["n"].sum()
+    left = f"Left out, for a rare schedule or no prediction: {counted(n_left, 'subject')}."
+    each = "The CSV file has each subject's values." * named
+    yield _table(
+        "exposures-by-dose",
+        cells.exposures(result.by_dose, result.measures).rename(columns={"level": "Dose"}),
+        f"Individual exposures by usual dose, {what}.",
+        [*notes, sentences(left * bool(n_left), each)],
+        result.own.reset_index() if named else result.by_dose,
+    )
+    regimen = f"Every subject who was dosed by this route gets {result.regimen}."
+    yield _table(
+        "exposures-by-subgroup",
+        cells.exposures(result.by_subgroup, result.measures).rename(columns={"level": "Subgroup"}),
+        f"Individual exposures at one regimen, by baseline subgroup, {what}.",
+        [regimen, *notes],
+        result.by_subgroup,
+    )
+    if has_subgroups:
+        figure = Figure(
+            "exposures",
+            plots.exposures(result),
+            f"Spread of the individual exposures in each subgroup, {what}.",
+            "Points: medians; bars: quartiles; lines: 5th to 95th percentile of the subjects. "
+            f"Vertical line: median of all. {regimen} {origin}",
+            data=result.common.reset_index() if named else result.by_subgroup,
+        )
+        yield from introduced("how the subjects spread", [figure])
+
+
+def _figures(run: Run, result: Forest, kind: Literal["parameter", "exposure"]) -> Iterator[Figure]:
+    pages = _pages(result.table[result.table["kind"] == kind])
+    for number, rows in enumerate(pages, start=1):
+        part = f" ({number} of {len(pages)})" * (len(pages) > 1)
+        yield Figure(
+            f"forest-{kind}s" + f"-{number}" * (len(pages) > 1),
+            plots.forest(result, kind, rows=rows.index),
+            f"Covariate effects on {'exposure' if kind == 'exposure' else 'the parameters'}{part}, "
+            f"{run.title}.",
+            _note(result, rows, kind),
+            data=rows.drop(columns="kind"),
+        )
+
+
+def _pages(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """A quantity is parted only if it fills a page by itself."""
+    pages: list[pd.DataFrame] = []
+    for _, own in rows.groupby("quantity", sort=False):
+        for first in range(0, len(own), _ROWS_ON_A_PAGE):
+            part = own[first : first + _ROWS_ON_A_PAGE]
+            both = pd.concat([*pages[-1:], part])
+            if pages and len(both) + both["quantity"].nunique() <= _ROWS_ON_A_PAGE:
+                pages[-1] = both
+            else:
+                pages.append(part)
+    return pages
+
+
+def _note(result: Forest, rows: pd.DataFrame, kind: str) -> str:
+    draws, limits = result.draws, result.options.limits
+    spread = "Points: ratios at the estimates, with no measure of their uncertainty."
+    if not isinstance(draws, PkvpcError):
+        spread = sentences(
+            f"Points and lines: median and {result.options.ci:g}% confidence interval (CI) from "
+            f"{draws.origin}, which is the uncertainty of the parameters and not the spread "
+            "between subjects.",
+            draws.changes,
+            "Fixed: the ratio does not depend on an estimate." * bool(rows["fixed"].any()),
+            f"Up to {counted(rows['lost'].max(), 'draw')} gave no positive ratio; beyond "
+            f"{MOST_LOST:.0%} there is no CI." * bool(rows["lost"].any()),
+        )
+    return sentences(
+        f"Reference: {result.subject}.",
+        f"Exposure to {result.exposure}. {_MEASURES}" if kind == "exposure" else "",
+        spread,
+        f"Shaded: {limits[0]:.2f} to {limits[1]:.2f}." if limits else "",
+        "†: no subject has this with all of the reference's other categories."
+        * bool(rows["unseen"].any()),
+        f"Computed by pkvpc{result.mark}.",
+    )
+
+
+def _outside(result: Forest) -> str:
+    rows, (low, high) = result.table.query("kind == 'exposure'"), result.options.limits
+    ratio = rows["median"].fillna(rows["estimate"])
+    outside = (
+        rows[~ratio.between(low, high)].groupby("label", sort=False)["quantity"].agg(", ".join)
+    )
+    band = f"{plain(low)} to {plain(high)}"
+    found = f"No ratio of exposure lies outside {band}."
+    if len(outside):
+        named = (f"{label} [{quantities}]" for label, quantities in outside.items())
+        found = f"The ratio of exposure lies outside {band} for {first_few(named, 8)}."
+    return f"{found} That range (dosing.limits) does not by itself show which changes matter."
+
+
+def _key(result: Exposures) -> str:
+    end = result.measures["ctrough"][0]
+    return (
+        "Geometric mean (geometric CV%), or median [range]. AUC, Cmax and Tmax are over the stated "
+        f"span of time after the dose, and {end} at its end. The half-life is the terminal one, "
+        f"where the profile after the last dose reaches {100 * FLOOR:g}% of Cmax."
+    )
+
+
+def _table(
+    name: str, table: pd.DataFrame, caption: str, notes: list[str], data: pd.DataFrame
+) -> Table:
+    groups = table.pop("group").replace(ALL, "").tolist()
+    return Table(name, table, caption, list(filter(None, notes)), groups=groups, data=data)
