@@ -1,6 +1,7 @@
 """Records of one's own making, solved at one set of parameter values after another."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def solve_each(
     Unless `strict`, a subject that cannot be solved gets NaN. Differential equations are solved
     to the tolerance of a simulation.
     """
-    coarse = engine._tolerances(TOLERANCE)
+    coarse: dict[str, Any] = engine._tolerances(TOLERANCE)
     names = [name if name == "Y" else engine._known(name) for name in outputs]
     job = engine._job(sets[0], names, rows, continuous=False, strict=strict, **coarse)
     call = engine._solve(job, etas, mixture)

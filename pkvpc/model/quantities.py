@@ -30,7 +30,7 @@ def individual_parameters(model: Model) -> list[str]:
             if number in _thetas(term) and _thetas(term) & structural == own
             if term.record == first.record and not _DERIVED.fullmatch(name)
         ]
-        names.append(max(later, key=lambda name: usable[name].order, default=each.variable))
+        names.append(max(later, key=lambda name: usable[name].order, default=each.variable or ""))
     return sorted({name for name in names if name}, key=lambda name: usable[name].order)
 
 

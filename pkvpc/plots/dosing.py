@@ -35,7 +35,12 @@ _LONGEST_LABEL = 38
 _FOR_NUMBERS = 0.4  # of the width that the ratios take
 _BAND, _HEAD = "#e3e9e0", "#eef1f5"
 _SPAN = aes("start", xend="end", yend="y")
-_STEPS = ([0.8, 0.9, 1.1, 1.25], [0.5, 0.67, 0.8, 1.25, 1.5, 2], 2.0 ** np.arange(-4, 5))
+# The ticks of an axis up to so wide, in natural logarithms.
+_STEPS = {
+    0.8: np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1.1, 1.25, 1.5, 1.75]),
+    2.0: np.array([0.2, 0.33, 0.5, 0.67, 0.8, 1.25, 1.5, 2, 3, 5]),
+    4.2: 2.0 ** np.arange(-6, 7),
+}
 
 
 def forest(
@@ -64,7 +69,7 @@ def forest(
 
     # One list, since each + copies the plot.
     parts: list[Any] = [
-        column(*np.log(limits), fill=_BAND) if limits else None,
+        column(np.log(limits[0]), np.log(limits[1]), _BAND) if limits else None,
         column(high, right, "white"),
         geom_vline(xintercept=0, color=GREY, size=0.5),
         geom_rect(bar, heads, fill=_HEAD, color="#b5b5b5", size=0.3, inherit_aes=False),
@@ -152,10 +157,8 @@ def _ratio(value: float) -> str:
 def _ratio_breaks(low: float, high: float) -> list[float]:
     """Round ratios between two logarithms, as many as fit."""
     decades = 10.0 ** np.arange(-12, 13, max(1, np.ceil((high - low) / 14)))
-    for ratios_, widest in zip([*_STEPS, decades], (0.8, 2, 4.2, np.inf), strict=True):
-        if high - low < widest:
-            return sorted({1.0, *(float(r) for r in ratios_ if low <= np.log(r) <= high)})
-    return [1.0]
+    ratios = next((steps for widest, steps in _STEPS.items() if high - low < widest), decades)
+    return sorted({1.0, *(float(r) for r in ratios if low <= np.log(r) <= high)})
 
 
 def _short(text: str, width: int = _LONGEST_LABEL) -> str:
