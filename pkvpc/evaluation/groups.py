@@ -1,18 +1,16 @@
 """The study and dose groups by which tables and figures are split."""
 
-import re
-
 import pandas as pd
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.formatting import plain
+from pkvpc.nonmem.inputs import study_item
 from pkvpc.run.doses import is_dose
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import Column
 
 MAX_GROUPS = 12
 MISSING = "Missing"
-_STUDY = re.compile(r"(STUDY|STUD|STDY|STU)(ID|N|NO)?")
 _MIN_MEAN_SIZE = 3
 
 
@@ -30,7 +28,7 @@ def groups(run: Run) -> pd.DataFrame:
             index=subjects.size().index,
         )
     found = {}
-    study = next(filter(_STUDY.fullmatch, records.columns), None)
+    study = study_item(records.columns)
     if study and _splits(subjects[study].first()):
         column = settings.column(study)
         found[column.label or "Study"] = levels(subjects[study].first(), column)

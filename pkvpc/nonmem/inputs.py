@@ -1,5 +1,7 @@
 """``$INPUT``: the data items, by position."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pkvpc.nonmem.control import Problem
@@ -9,6 +11,7 @@ RESERVED = frozenset(
     {"ID", "L1", "L2", "DV", "MDV", "TIME", "EVID", "AMT", "RATE", "SS", "II", "ADDL", "CMT"}
     | {"PCMT", "CALL", "CONT", "RAW_", "MRG_", "RPT_", "REPL_", *DATE_ORDERS}
 )
+_STUDY = re.compile(r"(STUDY|STUD|STDY|STU)(ID|N|NO)?")
 _DROP = {"DROP", "SKIP"}
 
 
@@ -48,3 +51,8 @@ def _item(*labels: str | None) -> Item:
         names = ["ID", "L1"]
     name, synonym, *_ = [*names, "", ""]
     return Item("ID" if name == "L1" else name, synonym or None, dropped=bool(_DROP & {*written}))
+
+
+def study_item(names: Iterable[str]) -> str | None:
+    """The one of `names` that customarily tells pooled studies apart."""
+    return next(filter(_STUDY.fullmatch, names), None)

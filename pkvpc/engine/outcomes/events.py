@@ -1,19 +1,20 @@
 """An endpoint of events made ready to simulate: its subjects, follow-up and visits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from pkvpc.engine.outcomes.follow_up import FollowUp, Visits, visits
+from pkvpc.engine.outcomes.follow_up import FollowUp, Visits, follow_up, visits
 from pkvpc.engine.outcomes.hazards import Events
 from pkvpc.engine.outcomes.kinds import TimeToEvent
 from pkvpc.stats.survival import Histories
 
 _INVERTED = "Event times are drawn by inverting the model's survival function."
 _EXTENDED = (
-    " Follow-up after an observed event is drawn from the reverse Kaplan–Meier curve, with "
+    " Follow-up after an observed event is drawn from the reverse Kaplan–Meier curve{}, with "
     "covariates at their last values."
 )
 _DOSED = " Dosing that the event cut short goes on as it last was."
@@ -26,13 +27,14 @@ class AtRisk:
     """The subjects with `events` among `records`, in order.
 
     `others` marks the records of categories, counts and measurements. A design is `like` the study
-    that was observed in what an event means for those.
+    that was observed in what an event means for those. Follow-up may differ with the `columns`.
     """
 
     records: pd.DataFrame = field(repr=False)
     events: Events
     others: np.ndarray = field(repr=False)
     like: "AtRisk | None" = None
+    columns: Sequence[str] = ()
 
     @property
     def origin(self) -> np.ndarray:
@@ -60,7 +62,9 @@ class AtRisk:
 
     @cached_property
     def follow_up(self) -> FollowUp:
-        return FollowUp(self.observed.end, self.events.is_event[self.last])
+        own = self.records.groupby("subject")[list(self.columns)]
+        fixed = own.first().loc[self.subjects, own.nunique().le(1).all()]
+        return follow_up(self.observed.end, self.events.is_event[self.last], fixed)
 
     @cached_property
     def _after_event(self) -> np.ndarray:
@@ -106,7 +110,12 @@ class AtRisk:
         """The outcome, with its subjects as positions among `records`."""
         is_cut, interval = bool(self.follow_up.cut.any()), self.events.since is not None
         firsts = records["subject"].searchsorted(self.subjects)
-        method = _INVERTED + _EXTENDED * is_cut + _DOSED * dosed + (_VISITED + _FILLED) * interval
+        by = self.follow_up.by
+        method = (
+            _INVERTED
+            + _EXTENDED.format("" if by is None else f" for the subject's {by.name}") * is_cut
+        )
+        method += _DOSED * dosed + (_VISITED + _FILLED) * interval
         return TimeToEvent(
             repeated=self.events.repeated,
             interval=interval,

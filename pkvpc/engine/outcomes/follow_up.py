@@ -4,36 +4,89 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
 
+from pkvpc.nonmem.inputs import study_item
 from pkvpc.stats.survival import kaplan_meier
+
+_MOST_GROUPS = 40
+_BY_CHANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """Each subject's `last` time in the data, and whether an event `cut` the follow-up there."""
+    """Each subject's `last` time in the data, and whether an event `cut` the follow-up there.
+
+    Subjects with one value of `by` were followed alike.
+    """
 
     last: np.ndarray = field(repr=False)
     cut: np.ndarray = field(repr=False)
-
-    @property
-    def longest(self) -> np.ndarray:
-        return np.where(self.cut, self.last.max(), self.last)
+    by: pd.Series | None = field(default=None, repr=False)
 
     @cached_property
-    def _curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The reverse Kaplan-Meier curve, with its value just before each event."""
-        curve = kaplan_meier(self.last, ~self.cut)
-        before = np.append(1, curve.values)[curve.times.searchsorted(self.last[self.cut])]
-        return np.append(curve.times, self.last.max()), -curve.values, before
+    def groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Marks of each group, and of those who show its follow-up: all, if it has only events."""
+        everyone = np.ones_like(self.cut)
+        members = [everyone] if self.by is None else _members(self.by)
+        return [(own, everyone if self.cut[own].all() else own) for own in members]
+
+    @cached_property
+    def longest(self) -> np.ndarray:
+        end = self.last.copy()
+        for own, like in self.groups:
+            end[own & self.cut] = self.last[like].max()
+        return end
+
+    @cached_property
+    def _curves(self) -> list[tuple[np.ndarray, ...]]:
+        """The reverse Kaplan-Meier curves, with their values just before each event."""
+        found: list[tuple[np.ndarray, ...]] = []
+        for own, like in self.groups:
+            curve, cut = kaplan_meier(self.last[like], ~self.cut[like]), own & self.cut
+            before = np.append(1, curve.values)[curve.times.searchsorted(self.last[cut])]
+            times = np.append(curve.times, curve.ends[-1])
+            found.append((np.flatnonzero(cut), times, -curve.values, before))
+        return found
 
     def draw(self, random: np.random.Generator) -> np.ndarray:
         """The ends. After an event, one from that curve given the event's time, or the longest."""
-        times, falling, before = self._curve
         end = self.last.copy()
-        end[self.cut] = times[
-            falling.searchsorted(-before * (1 - random.random(len(before))), "right")
-        ]
+        for cut, times, falling, before in self._curves:
+            end[cut] = times[falling.searchsorted(-before * (1 - random.random(len(cut))), "right")]
         return end
+
+
+def follow_up(last: np.ndarray, cut: np.ndarray, columns: pd.DataFrame) -> FollowUp:
+    """By study, or else by the one of the subjects' `columns` with which it clearly differs.
+
+    One curve for all would keep those of a short study at risk for as long as those of a long one.
+    """
+    few = [name for name in columns if 1 < columns[name].nunique() <= _MOST_GROUPS]
+    # A column that only says who had the event tells nothing of the design.
+    few = [x for x in few if any(0 < cut[own].mean() < 1 for own in _members(columns[x]))]
+    if not few:
+        return FollowUp(last, cut)
+    if not (name := study_item(few)):
+        chance, name = min((_chance(last, cut, columns[each]), each) for each in few)
+        if chance > _BY_CHANCE:
+            return FollowUp(last, cut)
+    return FollowUp(last, cut, columns[name])
+
+
+def _members(values: pd.Series) -> list[np.ndarray]:
+    codes, levels = pd.factorize(values, use_na_sentinel=False)
+    return [codes == code for code in range(len(levels))]
+
+
+def _chance(last: np.ndarray, cut: np.ndarray, values: pd.Series) -> float:
+    """The log-rank test of one follow-up for all `values`, in Peto's cautious form."""
+    members, whole = _members(values), kaplan_meier(last, ~cut)
+    at_risk = [kaplan_meier(last[own], ~cut[own]).at_risk(whole.times) for own in members]
+    expected = (at_risk / whole.at_risk(whole.times)).sum(axis=1)
+    excess = np.array([(own & ~cut).sum() for own in members]) - expected
+    return float(chdtrc(len(members) - 1, np.sum(excess**2 / np.maximum(expected, 1))))
 
 
 @dataclass(frozen=True, eq=False)

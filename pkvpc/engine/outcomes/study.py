@@ -8,6 +8,7 @@ import pandas as pd
 
 from pkvpc.engine.outcomes.events import AtRisk
 from pkvpc.engine.outcomes.hazards import find_events
+from pkvpc.engine.outcomes.history import covariates
 from pkvpc.engine.outcomes.kinds import underivable
 from pkvpc.engine.outcomes.planned import continued_doses, missed_visits
 from pkvpc.engine.outcomes.recognition import Recognised, measured, numbered
@@ -15,6 +16,7 @@ from pkvpc.engine.outcomes.timeline import inserted, neutral, with_ends
 from pkvpc.engine.outcomes.variant import ENDPOINT, Variant
 from pkvpc.errors import DataError
 from pkvpc.formatting import listed
+from pkvpc.nonmem.inputs import study_item
 from pkvpc.run.doses import time_after_dose
 from pkvpc.run.run import Run
 
@@ -38,9 +40,23 @@ class Study:
             cut = cut.union(own[last[own] <= (risk.origin + risk.observed.end)[had] + 1e-9])
             gone = gone.union(own) if risk.ends_study else gone
         added = [continued_doses(records, cut)] if len(cut) else []
-        added += [missed_visits(records, self.known.valued(records), gone)] if len(gone) else []
+        added += self._missed(gone) if len(gone) else []
         in_order = pd.concat(added).sort_values("TIME", kind="stable") if added else records[:0]
         return inserted(records, in_order)
+
+    def _missed(self, gone: pd.Index) -> list[pd.DataFrame]:
+        """The visits of those who are `gone`, from subjects who were followed alike."""
+        risk, records = next(x for x in self.risks.values() if x.ends_study), self.given
+        valued, found = self.known.valued(records), []
+        for own, like in risk.follow_up.groups:
+            others = records["subject"].isin(risk.subjects[~like]).to_numpy()
+            wanted, gone = (
+                gone.difference(risk.subjects[~own]),
+                gone.intersection(risk.subjects[~own]),
+            )
+            if len(wanted) and valued[~others].any():
+                found.append(missed_visits(records[~others], valued[~others], wanted))
+        return found
 
     @cached_property
     def records(self) -> pd.DataFrame:
@@ -78,7 +94,11 @@ class Study:
 def observed_study(known: Recognised) -> Study:
     """The run's own."""
     records = known.probe.records
-    risks = {n: AtRisk(records, each, known.valued(records)) for n, each in known.events.items()}
+    columns = [*{*covariates(known.probe.engine), *filter(None, [study_item(records)])}]
+    risks = {
+        number: AtRisk(records, each, known.valued(records), columns=columns)
+        for number, each in known.events.items()
+    }
     return Study(known, known.probe.engine.run.records, records, risks)
 
 

@@ -99,6 +99,27 @@ def test_follow_up_after_an_event_has_the_reverse_kaplan_meier_curve():
     assert_frequencies(ends[:, 3], [0, 0, 0, 0, 0, 1 / 2, 1 / 2])
 
 
+@pytest.mark.parametrize("column", ["DOSE", "STUDY"])
+def test_a_short_study_is_not_followed_for_as_long_as_a_long_one(tmp_path, column):
+    def pooled(rows):
+        rows = to_the_end(rows).assign(**{column: rows["DOSE"]})
+        late = (rows["DOSE"] == 0) & (rows["TIME"] > 50)
+        return rows.assign(TIME=rows["TIME"].mask(late, 50), DV=rows["DV"].mask(late, 0))
+
+    run = made(tmp_path, "tte", rows=pooled)
+    ends = np.array([each.end for each in studies(run, n=50)])
+    assert (ends[:, ::2].max(), ends[:, 1::2].max()) == (50, END)
+    assert f"the subject's {column}" in outcomes_for(run).found[""].method
+
+
+def test_a_dropout_misses_the_visits_of_its_own_study(tmp_path):
+    def pooled(rows):
+        return rows.assign(STUDY=rows["DOSE"], TIME=rows["TIME"] * (1 + rows["DOSE"]))
+
+    records = values(made(tmp_path, "dropout", rows=pooled, subjects=40), "1", n=2)[0]
+    assert records["TIME"].tolist() == [*range(0, 101, 20), *range(0, 201, 40)] * 20
+
+
 def test_an_event_between_visits_has_the_time_of_the_next(tmp_path):
     run = made(tmp_path, "interval_tte")
     assert outcomes_for(run).found[""].interval
