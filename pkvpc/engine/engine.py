@@ -179,8 +179,9 @@ class Engine:
         model = self.program.model
         if model.is_likelihood:
             raise refusal("the simulation of a Y that is a likelihood", model.code.file, None)
-        wanted, order = np.unique(rows := self._positions(rows), return_inverse=True)
-        columns = slice(None) if np.array_equal(wanted, rows) else order
+        rows = self._positions(rows)
+        is_sorted = (np.diff(rows) > 0).all()
+        wanted, columns = (rows, slice(None)) if is_sorted else np.unique(rows, return_inverse=True)
         names = [name for name in dict.fromkeys(outputs) if name not in ("ETA", "PRED")]
         job = self._job(
             values,
@@ -196,7 +197,6 @@ class Engine:
         drawn = self.drawn_items if "PRED" in outputs else []
         is_fixed = "PRED" in outputs and not drawn
         typical = self._typical(values, wanted)[:, columns] if is_fixed else None
-        subject = np.searchsorted(self.schedule.subjects["end"], rows, side="right")
         threads = max(jobs or available_cores(), 1)
         size = _BATCH // (10 if self.program.method == Method.ODE else 1) // len(self.records)
         size = max(min(size, n // (4 * threads)), 1)
@@ -205,6 +205,7 @@ class Engine:
             self._check(call)
             found = dict(zip(names, call.results[:, :, columns], strict=True))
             if typical is not None:
+                subject = np.searchsorted(self.schedule.subjects["end"], rows, side="right")
                 found["PRED"] = typical[call.subpopulations[:, subject] - 1, np.arange(len(rows))]
             elif drawn:
                 found["PRED"] = self._typical_as_drawn(values, wanted, call)[:, columns]
