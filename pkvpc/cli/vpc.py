@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
+from pkvpc.cli.starting import quick_imports
 
 if TYPE_CHECKING:
     from pkvpc.evaluation.checks import OutcomeCheck
@@ -152,11 +153,12 @@ def vpc(
     if output and csv and output.resolve() == csv.resolve():
         raise typer.BadParameter("-o and --csv name the same file.")
 
-    from pkvpc.evaluation.checks import vpc as make_vpc
-    from pkvpc.jobs.named import check_file, named_output
-    from pkvpc.jobs.spreadsheet import csv_bytes
-    from pkvpc.settings.load import load_settings
-    from pkvpc.settings.vpc import VpcOptions
+    with quick_imports():
+        from pkvpc.evaluation.checks import vpc as make_vpc
+        from pkvpc.jobs.named import check_file, named_output
+        from pkvpc.jobs.spreadsheet import csv_bytes
+        from pkvpc.settings.load import load_settings
+        from pkvpc.settings.vpc import VpcOptions
 
     for path in filter(None, [csv, output]):
         check_file(path, obs, sim, data)

@@ -7,15 +7,19 @@ its absolute changes of slope (Koenker et al., Biometrika 1994;81:673).
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 from pkvpc.errors import DataError
+from pkvpc.jobs.native import Entry, kept, version_of
 from pkvpc.jobs.workers import available_cores
 from pkvpc.stats.bins import Floats, Indices
 
 MOST_KNOTS = 100  # where lambda is not given
+ROOM = 15  # numbers that the solver works in, for each value and knot
 _CLOSEST = 1e-4  # of the range of x: nearer knots would spoil the normal equations
 _LAMBDAS = np.geomspace(3e-4, 1, 15)  # times the range of x
 _FEW = 4  # values that any curve may pass through
@@ -37,6 +41,7 @@ class BinlessPlan:
         A NaN is left out, and no curve goes beyond the values that remain. An infinite value is
         censored: it keeps its rank, and a curve is NaN where it lies among such values.
         """
+        _solver()  # once, and on the thread that can be interrupted
         threads = min(available_cores(), len(values))
         with ThreadPoolExecutor(threads) as pool:
             parts = pool.map(self._of_rows, np.array_split(values[:, self._order], threads))
@@ -52,11 +57,11 @@ class BinlessPlan:
         return found.transpose(0, 2, 1)
 
     def _fit_incomplete(self, y: Floats, low: float, high: float, curves: Floats) -> None:
-        kept = np.flatnonzero(~np.isnan(y))
-        starts = np.searchsorted(kept, self._starts)
+        known = np.flatnonzero(~np.isnan(y))
+        starts = np.searchsorted(known, self._starts)
         margin = 1e-3 * (high - low or 1)
-        self._fit(y[kept].clip(low - margin, high + margin), starts, self._parts[kept], curves)
-        first, last = self.x[self._order[kept[[0, -1]]]]
+        self._fit(y[known].clip(low - margin, high + margin), starts, self._parts[known], curves)
+        first, last = self.x[self._order[known[[0, -1]]]]
         curves[:, (self.knots < first) | (self.knots > last)] = np.nan
         if (y == -np.inf).any():
             curves[curves < low - margin / 2] = np.nan
@@ -64,12 +69,13 @@ class BinlessPlan:
             curves[curves > high + margin / 2] = np.nan
 
     def _fit(self, y: Floats, starts: Indices, parts: Floats, curves: Floats) -> None:
-        from pkvpc.stats.binless_solver import fit_curve
-
-        centre, y = y.mean(), np.ascontiguousarray(y)
+        y, starts = np.ascontiguousarray(y, np.float64), starts.astype(np.int64, copy=False)
+        curves[:], room = y.mean(), np.empty(ROOM * (len(y) + len(starts) + 2))
+        places = np.array([x.ctypes.data for x in (starts, parts, y, y, y, room)], np.int64)
         for percentile, bends, curve in zip(self.percentiles, self._bends, curves, strict=True):
-            curve[:] = centre
-            if not fit_curve(starts, parts, bends, y, percentile / 100, curve) < _SOLVED:
+            room[0], places[2], places[4] = percentile / 100, bends.ctypes.data, curve.ctypes.data
+            _solver().ctypes(places.ctypes.data, len(starts))
+            if not room[0] < _SOLVED:
                 raise DataError(
                     "The quantile regression of a binless VPC does not converge.",
                     remedy="Give another `log_lambda`, or use bins.",
@@ -92,7 +98,13 @@ class BinlessPlan:
     def _bends(self) -> list[Floats]:
         inverse = 1 / np.diff(self.knots)
         bends = np.column_stack([inverse[:-1], -inverse[:-1] - inverse[1:], inverse[1:]])
-        return [np.exp(each) * bends for each in self.log_lambda]
+        return [np.ascontiguousarray(np.exp(each) * bends) for each in self.log_lambda]
+
+
+@cache
+def _solver() -> Entry:
+    version = version_of([Path(__file__).with_name("binless_solver.py")], ROOM)
+    return kept("binless", version, lambda: import_module("pkvpc.stats.binless_solver").fit_curve)
 
 
 def plan_binless(

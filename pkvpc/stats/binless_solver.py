@@ -8,17 +8,21 @@ step costs time in proportion to the number of rows.
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
+from pkvpc.stats.binless import ROOM
 from pkvpc.stats.bins import Floats, Indices
 
 _OPTIONS: dict[str, Any] = {
-    "nogil": True,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_inner: Any = njit(**_INNER)
+_inner: Any = njit(**_OPTIONS)
 _MAX_STEPS = 100
 _GAP = 1e-8  # of the objective
 _SHORT_OF_BOUND = 0.9995
@@ -27,7 +31,7 @@ _SHORT_OF_BOUND = 0.9995
 @_inner
 def _rows(starts: Indices, t: Floats, bends: Floats, curve: Floats, out: Floats) -> None:
     """The curve at each value's place, and then its weighted changes of slope."""
-    for j in range(len(curve) - 1):
+    for j in range(len(starts) - 1):
         level, rise = curve[j], curve[j + 1] - curve[j]
         for i in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
             out[i] = level + rise * t[i]
@@ -91,9 +95,49 @@ def _solve(
         out[j] = out[j] * band[j, 0] - band[j, 1] * out[j + 1] - band[j, 2] * out[j + 2]
 
 
-@njit(**_OPTIONS, cache=True)
-def fit_curve(
-    starts: Indices, t: Floats, bends: Floats, y: Floats, level: float, curve: Floats
+def fit_curve(places: int, m: int) -> int:
+    """`_fit` for `m` knots. `places` is the address of its arrays' addresses, in their order.
+
+    The `level` is in ``room[0]``, and the gap is left there.
+    """
+    at = _integers(places, (6,))
+    starts = _integers(at[0], (m,))
+    n = starts[m - 1]
+    t, y = _reals(at[1], (n,)), _reals(at[3], (n,))
+    bends = _reals(at[2], (m - 2, 3))
+    curve = _reals(at[4], (m,))
+    room = _reals(at[5], (ROOM, n + m + 2))
+    room[0, 0] = _fit(starts, t, bends, y, curve, room, room[0, 0])
+    return 0
+
+
+def _array_of(element: Any) -> Any:
+    """``array(address, shape)``: as `numba.carray`, which needs Numba's memory manager."""
+
+    def array(_: Any, address: Any, shape: Any) -> Any:
+        kind = types.Array(element, len(shape), "C")
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            made, size = context.make_array(kind)(context, builder), arguments[0].type(8)
+            lengths = cgutils.unpack_tuple(builder, arguments[1])
+            strides = [*(builder.mul(size, each) for each in lengths[1:]), size]
+            data = builder.inttoptr(arguments[0], made.data.type)
+            context.populate_array(
+                made, data=data, shape=lengths, strides=strides, itemsize=size, meminfo=None
+            )
+            return made._getvalue()
+
+        return kind(types.int64, types.UniTuple(types.int64, len(shape))), generate
+
+    return intrinsic(array)
+
+
+_reals, _integers = _array_of(types.float64), _array_of(types.int64)
+
+
+@_inner
+def _fit(
+    starts: Indices, t: Floats, bends: Floats, y: Floats, curve: Floats, room: Floats, level: float
 ) -> float:
     """Improve `curve`, the values at the knots, to the optimum; give the share of the gap left.
 
@@ -103,11 +147,11 @@ def fit_curve(
     n, m = len(y), len(curve)
     size = n + len(bends)
     # `above` is each row's dual variable, from 0 to 1; its residual is `over` less `under`.
-    above, over, under = np.empty(size), np.empty(size), np.empty(size)
-    weight, target, moved = np.empty(size), np.empty(size), np.empty(size)
-    d_above, d_over, d_under = np.empty(size), np.empty(size), np.empty(size)
-    to_0, to_1 = np.empty(size), np.empty(size)
-    band, step = np.empty((m + 2, 3)), np.empty(m + 2)
+    above, over, under = room[0], room[1], room[2]
+    weight, target, moved = room[3], room[4], room[5]
+    d_above, d_over, d_under = room[6], room[7], room[8]
+    to_0, to_1, step = room[9], room[10], room[11]
+    band = _reals(room[12].ctypes.data, (m + 2, 3))
 
     _rows(starts, t, bends, curve, moved)
     scale = 0.0
@@ -147,7 +191,7 @@ def fit_curve(
             for i in range(size):
                 target[i] = weight[i] * (over[i] - under[i] + d_under[i] - d_over[i])
             _solve(starts, t, bends, band, target, step)
-            _rows(starts, t, bends, step[:m], moved)
+            _rows(starts, t, bends, step, moved)
             for i in range(size):
                 d_above[i] = target[i] - weight[i] * moved[i]
                 d_under[i] -= under[i] * (1 + d_above[i] * to_0[i])
@@ -155,7 +199,7 @@ def fit_curve(
             for i in range(size):
                 target[i] = max(-d_above[i] * to_0[i], d_above[i] * to_1[i])
                 moved[i] = max(-d_under[i] / under[i], -d_over[i] / over[i])
-            primal, dual = _reach(target), _reach(moved)
+            primal, dual = _reach(target, size), _reach(moved, size)
         for i in range(size):
             above[i] += primal * d_above[i]
             under[i] += dual * d_under[i]
@@ -166,10 +210,11 @@ def fit_curve(
 
 
 @_inner
-def _reach(shares: Floats) -> float:
+def _reach(shares: Floats, size: int) -> float:
     """The longest step, up to 1, if a whole one goes these `shares` of the way to each bound."""
     # Positive doubles are in the order of their bits, and a maximum of integers is vectorised.
-    bits, most = shares.view(np.int64), np.float64(_SHORT_OF_BOUND).view(np.int64)
-    for i in range(len(bits)):
+    bits = _integers(shares.ctypes.data, (size,))
+    most = np.float64(_SHORT_OF_BOUND).view(np.int64)
+    for i in range(size):
         most = max(most, bits[i])
     return _SHORT_OF_BOUND / np.int64(most).view(np.float64)

@@ -1,0 +1,60 @@
+"""Compiled functions, kept in pkvpc's cache from one process to the next.
+
+They are kept as object code, which loads without Numba: that would take a second to start.
+"""
+
+import ctypes
+import functools
+import hashlib
+import importlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+
+from pkvpc.errors import ToolError
+from pkvpc.jobs import machine
+from pkvpc.jobs.cache import cache_folder
+from pkvpc.jobs.output import write_file
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class Entry:
+    """``int64 f(int64 state, int64 what)``. `code` keeps it alive."""
+
+    address: int
+    code: Any
+
+    @functools.cached_property
+    def ctypes(self) -> Any:
+        return _SIGNATURE(self.address)
+
+
+def version_of(files: Iterable[Path], *facts: object) -> str:
+    """A key that changes with the source `files`, the `facts`, LLVM and the processor."""
+    described = repr([*facts, llvmlite.__version__, machine.processor()]).encode()
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + described).hexdigest()[:16]
+
+
+def kept(name: str, version: str, source: Callable[[], Callable[[int, int], int]]) -> Entry:
+    """The function that `source` gives, which is asked only if this `version` is not at hand."""
+    path, stored = cache_folder() / "pkvpc-engine" / version / f"{name}.bin", b""
+    with suppress(OSError):
+        stored = path.read_bytes()
+    content = stored[_DIGEST_SIZE:]
+    if stored[:_DIGEST_SIZE] != hashlib.sha256(content).digest():  # damage only costs time
+        from pkvpc.jobs.building import translate
+
+        content = machine.object_code(*translate(source()), f"pkvpc_{name}")
+        with suppress(ToolError):
+            write_file(path, hashlib.sha256(content).digest() + content)
+    if b"numba_" in content:  # it calls Numba's own library, which a first compilation links
+        importlib.import_module("numba").njit(lambda: 0)()
+    code = machine.load(content)
+    return Entry(code.get_function_address(f"pkvpc_{name}"), code)
