@@ -21,6 +21,7 @@ from pkvpc.estimation.method import Method
 from pkvpc.jobs.workers import available_cores
 
 _DEEPER = 1e-4  # than this, another minimum is not just the same one found again
+_ROUNDING = 5e-5  # of an ETA in a table
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +141,18 @@ class Objective:
         That tests the model alone: searches may end apart, at a corner or in another mode.
         """
         return self._evaluate(Approximation[self.method.name], values, etas, (), True, False)
+
+    def around(self, values: Values, etas: np.ndarray) -> np.ndarray:
+        """Each subject's OFV, in a row for each of some points within the rounding of `etas`.
+
+        They differ where a minimum lies in a corner: the OFV jumps there, and the ETAs' digits do
+        not show on which side another program stopped. It is infinite where there is none.
+        """
+        kind, steps = Approximation[self.method.name], _ROUNDING * np.eye(etas.shape[1])
+        points = [etas, *(etas + step for step in (*steps, *-steps))]
+        return np.array(
+            [self._evaluate(kind, values, each, (), False, False).subject_ofv for each in points]
+        )
 
     def posthoc(self, evaluation: Evaluation) -> Evaluation:
         """After FO, the same with each subject's conditional ETAs."""
