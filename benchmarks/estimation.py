@@ -14,6 +14,7 @@ from benchmarks.measure import SCRIPTS, Command, measure, verdict
 COMPILED = 10  # times as fast as nlmixr2est
 WHOLE_PROCESS = 2.5
 SAME_OFV = 0.1
+STOPS_SHORT = 0.5  # how far above the optimum nlmixr2est may end, with its default precision
 #: The large model's place in the corpus, and NONMEM's objective function value for it.
 LARGE = "expo1/model/pk/106/106.ctl"
 LARGE_OFV = 30904.409
@@ -51,12 +52,12 @@ def _small(folder: Path, rscript: Path, repeats: int) -> bool:
         ofv, _, seconds = fits[tool]
         print(f"{tool:12}{ofv:10.3f}{seconds:12.3f}", end="")
         print(f"{cost.wall:8.2f}{cost.cpu:8.2f}{cost.megabytes:9.0f}")
-    above, has_errors = fits["pkvpc"][0] - fits["nlmixr2est"][0], bool(fits["pkvpc"][1])
+    has_errors = bool(fits["pkvpc"][1])
     compiled = fits["nlmixr2est"][2] / fits["pkvpc"][2]
     whole = costs["nlmixr2est"].wall / costs["pkvpc"].wall
     return verdict(
         {
-            f"pkvpc's OFV is {above:+.3f} from nlmixr2est's": above <= SAME_OFV,
+            **_same_optimum(fits["pkvpc"][0], fits["nlmixr2est"][0]),
             "pkvpc's covariance step succeeds": has_errors,
             f"compiled, pkvpc is {compiled:.1f}x as fast (target {COMPILED}x)": compiled
             >= COMPILED,
@@ -84,11 +85,15 @@ def _large(model: Path, folder: Path, rscript: Path) -> bool:
     else:
         ofv, _, seconds = _result(folder, "nlmixr2est")
         print(f"nlmixr2est  OFV {ofv:.3f} in {seconds:.1f} CPU s")
-        above = fitted.fit.ofv - ofv
-        checks[f"pkvpc's OFV is {above:+.3f} from nlmixr2est's"] = above <= SAME_OFV
+        checks |= _same_optimum(fitted.fit.ofv, ofv)
         ratio, words = seconds / ours.cpu, ""
     checks[f"pkvpc is {words}{ratio:.0f}x as fast (target {COMPILED}x)"] = ratio >= COMPILED
     return verdict(checks)
+
+
+def _same_optimum(ours: float, theirs: float) -> dict[str, bool]:
+    above = ours - theirs
+    return {f"pkvpc's OFV is {above:+.3f} from nlmixr2est's": -STOPS_SHORT <= above <= SAME_OFV}
 
 
 def _command(model: Path, output: Path) -> Command:

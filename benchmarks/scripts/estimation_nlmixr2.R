@@ -30,8 +30,8 @@ model <- switch(arguments$name,
   },
   phenobarbital = function() {
     ini({
-      t1 <- -4.83; t2 <- -0.51; additive <- 0.1
-      e1 + e2 ~ c(1, 0.01, 1)
+      t1 <- -4.83; t2 <- -0.51; additive <- 3
+      e1 + e2 ~ c(0.1, 0.01, 0.1)
     })
     model({
       cl <- exp(t1 + e1); v <- exp(t2 + e2)

@@ -88,22 +88,28 @@ def cpu_limit(seconds):
         signal.signal(signal.SIGPROF, usual)
 
 
+def refit(row, folder):
+    """pkvpc's OFV less NONMEM's, `errors_agree` at the same optimum, and how the fit ended."""
+    try:
+        with cpu_limit(CPU_SECONDS):
+            ours, theirs = both_fits(row, folder)
+    except TimeoutError:
+        return np.inf, [], f"stopped after {CPU_SECONDS} s"
+    except pkvpc.PkvpcError as error:
+        return np.inf, [], error.cause
+    above = ours.fit.step.ofv - theirs.fit.step.ofv
+    return above, errors_agree(ours, theirs) if abs(above) <= 0.1 else [], ours.fit.minimization
+
+
 @pytest.mark.sweep
 @pytest.mark.skipif(not hasattr(signal, "SIGPROF"), reason="there is no timer of CPU time")
 def test_nine_in_ten_runs_reach_nonmems_optimum_and_standard_errors(tmp_path):
     reached, agreeing = [], []
     for number, row in enumerate(successful_runs()):
         started = time.process_time()
-        try:
-            with cpu_limit(CPU_SECONDS):
-                ours, theirs = both_fits(row, tmp_path / str(number))
-        except (TimeoutError, pkvpc.PkvpcError) as error:
-            above, outcome = np.inf, repr(error)
-        else:
-            above = ours.fit.step.ofv - theirs.fit.step.ofv
-            errors = errors_agree(ours, theirs) if abs(above) <= 0.1 else []
-            outcome = f"{ours.fit.minimization}, errors {sum(errors)}/{len(errors)}"
-            agreeing += errors
+        above, errors, ending = refit(row, tmp_path / str(number))
+        outcome = f"{ending}, errors {sum(errors)}/{len(errors)}"
+        agreeing += errors
         reached.append(above <= 0.1)
         seconds = time.process_time() - started
         print(f"{above:+10.3f} {seconds:6.1f} s  {outcome}  {row['run']}", flush=True)
