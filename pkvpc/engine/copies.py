@@ -1,12 +1,31 @@
 """Many subjects who share a few subjects' records, without working those records out again."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pkvpc.engine.engine import Engine
+from pkvpc.engine.job import Job
+from pkvpc.engine.values import Values
+
+
+@dataclass(frozen=True, eq=False)
+class _Copies(Engine):
+    """Its events are those of `original` at the places `origin`. Only a job writes them out."""
+
+    original: Engine
+    origin: np.ndarray
+
+    def _job(self, values: Values, outputs: Sequence[str], rows: np.ndarray, **how: Any) -> Job:
+        wanted = np.flatnonzero(np.bincount(self.origin[rows]))
+        job = self.original._job(values, outputs, wanted, **how)
+        job.schedule.events["column"] = -1
+        events = job.schedule.events.take(self.origin)
+        events["number"], events["column"][rows] = np.arange(len(events)), np.arange(len(rows))
+        return replace(job, schedule=replace(self.schedule, events=events))
 
 
 def copied(
@@ -25,18 +44,16 @@ def copied(
     for name in ("start", "end", "first_observation"):
         subjects[name] += shift
     subjects["stream"] = numbers
-    events, items = schedule.events.take(rows), schedule.items.take(rows, axis=0)
-    events["number"] = np.arange(len(rows))
+    items = schedule.items.take(rows, axis=0)
     own = {"subject": numbers, "ID": numbers, **covariates}
     own = {name: values.repeat(lengths) for name, values in own.items()}
     for place, name in enumerate(names):
         if (item := name.upper().removeprefix("DOSREC(").removesuffix(")")) in covariates:
             items[:, place] = own[item]
     shared = {name: engine.records[name].to_numpy().take(rows) for name in ("TIME", "MDV")}
-    copy = replace(
-        schedule, events=events, items=items, subjects=subjects, owners=schedule.owners[which]
-    )
-    return replace(engine, records=pd.DataFrame(shared | own, copy=False), schedule=copy)
+    copy = replace(schedule, items=items, subjects=subjects, owners=schedule.owners[which])
+    records = pd.DataFrame(shared | own, copy=False)
+    return _Copies(engine.run, records, engine.program, copy, engine, rows)
 
 
 def can_copy(engine: Engine) -> bool:
