@@ -1,5 +1,6 @@
 """``pkvpc doctor``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,9 +10,28 @@ def doctor(
     install: Annotated[
         bool, typer.Option("--install", help="Install Quarto now, if there is none to use.")
     ] = False,
+    self_test: Annotated[
+        bool,
+        typer.Option(
+            "--self-test",
+            help="Hold the installation against analytic cases, and write a dated record here.",
+        ),
+    ] = False,
 ) -> None:
     """Show what pkvpc found: Python, its libraries, Quarto, the templates and the cache."""
     from pkvpc.rendering.doctor import doctor as examine
+    from pkvpc.rendering.doctor import listed
 
-    for name, value in examine(install=install).items():
-        typer.echo(f"{name:<10} {value}")
+    if not self_test:
+        typer.echo(listed(examine(install=install)))
+        return
+    from pkvpc import selftest
+    from pkvpc.jobs.named import named_output
+
+    result = selftest.self_test()
+    typer.echo(result.record)
+    path = Path(f"pkvpc-self-test-{result.time:%Y%m%d-%H%M%S}.txt")
+    with named_output(path) as draft:
+        draft.write_text(result.record, encoding="utf-8")
+    typer.echo(path)
+    raise typer.Exit(0 if result.passed else 1)

@@ -25,6 +25,11 @@ def doctor(*, install: bool = False) -> dict[str, str]:
     }
 
 
+def listed(found: dict[str, str]) -> str:
+    """What `doctor` found, a line for each item."""
+    return "\n".join(f"{name:<10} {value}" for name, value in found.items())
+
+
 def _describe_quarto(*, install: bool) -> str:
     if quarto := ensure_quarto() if install else find_quarto():
         return f"{quarto.version}, {quarto.origin} ({quarto.program})"

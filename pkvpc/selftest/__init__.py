@@ -1,0 +1,54 @@
+"""An installation held against analytic cases, and the dated record of that."""
+
+import tempfile
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from pkvpc.errors import PkvpcError
+from pkvpc.jobs.progress import announce
+from pkvpc.rendering.doctor import doctor, listed
+from pkvpc.selftest.cases import CASES, Case
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    """Whether every case passed, and the record to file."""
+
+    passed: bool
+    time: datetime
+    record: str
+
+
+def self_test() -> SelfTest:
+    """Hold this installation's engine, estimation, statistics and documents against formulas."""
+    time = datetime.now().astimezone()
+    results = [_tried(case) for case in CASES]
+    n_passed = sum(passed for passed, _ in results)
+    parts = [
+        f"pkvpc self-test, {time:%Y-%m-%d %H:%M:%S %z}\n{n_passed} of {len(CASES)} cases passed.",
+        listed(doctor()),
+        *(
+            f"{'passed' if passed else 'FAILED':<7} {case.title}\n{detail}"
+            for case, (passed, detail) in zip(CASES, results, strict=True)
+        ),
+    ]
+    return SelfTest(n_passed == len(CASES), time, "\n\n".join(parts) + "\n")
+
+
+def _tried(case: Case) -> tuple[bool, str]:
+    announce(case.title)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            found, expected = np.array(case.compute(Path(folder)), dtype=float)
+    except PkvpcError as error:
+        return False, f"{'':8}{error}"
+    difference = np.abs(found / expected - 1).max()
+    lines = [
+        f"found     {' '.join(f'{value:.8g}' for value in found)}",
+        f"expected  {' '.join(f'{value:.8g}' for value in expected)}",
+        f"largest relative difference {difference:.1e}, allowed {case.tolerance:g}",
+    ]
+    return bool(difference <= case.tolerance), "\n".join(f"{'':8}{line}" for line in lines)
