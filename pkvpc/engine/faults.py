@@ -70,7 +70,10 @@ def _explain(call: Call, fault: Fault) -> tuple[str, int]:
         Fault.SUBSCRIPT: (f"the subscript {detail} is outside its array", int(v[LINE])),
         Fault.PARAMETER: (f"{name} is {value:.4g}, which PREDPP does not allow", origin),
         Fault.NOT_FINITE: (f"{name} is {size}, which begins on this line", origin),
-        Fault.SOLVER: ("the amounts cannot be solved for, or do not stay finite", solver),
+        Fault.SOLVER: (
+            "the amounts cannot be solved for within the limit on steps, or do not stay finite",
+            solver,
+        ),
         Fault.STEADY_STATE: ("the amounts reach no steady state", solver),
         Fault.OVERLAPS: (f"more than {MAX_OVERLAPS:,} infusions run at once", 0),
         Fault.MIXTURE: ("the probabilities of $MIX are negative or do not add up to 1", origin),

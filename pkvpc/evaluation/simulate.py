@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pkvpc.engine.outcomes.kinds import TimeToEvent
     from pkvpc.engine.outcomes.simulator import Simulator
 
+MAX_REPLICATES = 1_000_000
 MAX_VALUES = 1_000_000_000  # of one output held in memory: 8 GB
 _LEVELS = ("PRED", "IPRED", "DV")
 
@@ -180,8 +181,9 @@ def simulate(
 
     own = run.settings.simulation
     n, seed = own.replicates if n is None else n, own.seed if seed is None else seed
-    if n < 1:
-        raise SettingsError(f"`n` cannot be {n}.", remedy="Ask for at least one replicate.")
+    if not 1 <= n <= MAX_REPLICATES:
+        remedy = f"Ask for 1 to {MAX_REPLICATES:,} replicates."
+        raise SettingsError(f"`n` cannot be {n}.", remedy=remedy)
     checked = require_engine(run)
     path = Path(design) if design else None
     records = read_design(run, path) if path else None
