@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint sweep site
+.PHONY: demo test lint sweep site reference validation
 
 demo: $(READY)
 	$(BIN)/pkvpc demo
@@ -22,6 +22,9 @@ sweep: $(READY)
 
 site: $(READY)
 	$(BIN)/pkvpc quarto render
+
+reference validation: $(READY)
+	$(BIN)/python -m manual.$@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

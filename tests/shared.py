@@ -12,10 +12,14 @@ VPC_REFERENCE = SHARED / "vpc-reference"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
 
+def corpus_index():
+    with (CORPUS / "index.csv").open(encoding="utf-8", newline="") as index:
+        return list(csv.DictReader(index))
+
+
 def corpus_runs(keep=lambda row: True):
     """Parametrize a test's `row` over the rows of the corpus index that `keep` accepts."""
     if not SHARED.is_dir():
         return pytest.mark.parametrize("row", [pytest.param(None, marks=needs_shared)])
-    with (CORPUS / "index.csv").open(encoding="utf-8", newline="") as index:
-        rows = [row for row in csv.DictReader(index) if keep(row)]
+    rows = [row for row in corpus_index() if keep(row)]
     return pytest.mark.parametrize("row", rows, ids=[row["run"] for row in rows])

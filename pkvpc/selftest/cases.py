@@ -115,7 +115,7 @@ def _estimates(folder: Path) -> Pair:
     model = _groups(folder, values, "$ESTIMATION METHOD=1\n$COVARIANCE MATRIX=R\n")
     result = fit(model, folder / "run").fit
     table = pd.DataFrame(result.estimates).loc[["THETA1", "SIGMA(1,1)", "OMEGA(1,1)"]]
-    found = [*table["estimate"], result.ofv, *table["se"][:2]]
+    found = np.array([*table["estimate"], result.ofv, *table["se"][:2]])
     return found, [values.mean(), within, (between - within) / k, ofv, *errors]
 
 

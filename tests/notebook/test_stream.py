@@ -40,4 +40,4 @@ def test_cells_hand_their_streams_to_python(data):
     shell.run_cell_magic("nonmem", "two --extends one --drop EST", "$THETA 7 ; {braces} $HOME")
     assert pkvpc.predict(shell.user_ns["two"].load())["PRED"].eq(7).all()
     with pytest.raises(pkvpc.PkvpcError, match="Did you mean `one`"):
-        shell.run_cell_magic("nonmem", "three --extends on", "")
+        shell.run_cell_magic("nonmem", "three --extends on", "$THETA 2")
