@@ -116,7 +116,8 @@ EVENT = layout(
 #: The slots of a compartment's parameters.
 COMPARTMENT = layout(integers="scale fraction rate duration lag starts_off is_excluded")
 #: A subject's records, the one that ``$MIX`` sees, and the number that its random streams have.
-SUBJECT = layout(integers="start end first_observation stream")
+#: One that `is_apart` inherits no variable's value from the subject before.
+SUBJECT = layout(integers="start end first_observation stream is_apart")
 #: The doses of one record that are still to come: numbers `given` to `last`, from `origin` on.
 TRAIN = layout(integers="record given last is_lagged", reals="origin")
 INFUSION = layout(integers="compartment is_modelled", reals="rate end")

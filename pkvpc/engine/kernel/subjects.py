@@ -119,6 +119,8 @@ def run(address: int, _: int) -> int:
         for number in range(s.n_subjects):
             s.subject, s.tries, s.atol = number, 0, atol
             subject, point = subject_at(s.subjects, number), s.point
+            if subject.is_apart:
+                _begin_replicate(s)
             while True:
                 s.point = point
                 _solve_subject(s, subject)
