@@ -9,13 +9,13 @@ import numpy as np
 from llvmlite import ir
 
 from pkvpc.engine.compiler.emitter import Emitter
-from pkvpc.engine.compiler.machine import assemble
 from pkvpc.engine.compiler.meaning import initialization
 from pkvpc.engine.compiler.refusals import compartment_arrays
 from pkvpc.engine.compiler.slots import Slots, allot
 from pkvpc.engine.compiler.source import Source
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas, inputs, mentioned
 from pkvpc.engine.state import COMPARTMENT, ONE, ZERO, Method
+from pkvpc.jobs.machine import assemble
 from pkvpc.model.derivatives import TANGENT
 from pkvpc.model.equations import Equations, prepare_equations
 from pkvpc.model.expressions import ZERO as NOUGHT
