@@ -14,7 +14,7 @@ from pkvpc.errors import DataError
 from pkvpc.stats.describe import box, histogram, normal_curve, normal_quantiles, smooth
 
 T = TypeVar("T")
-_STRIP = 84  # characters in the titles of a row of panels
+_STRIP = 76  # characters in the titles of a row of panels
 Panel = str | tuple[str, str]  # a title, or the titles of a row and a column
 
 

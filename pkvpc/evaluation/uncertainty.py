@@ -24,13 +24,18 @@ _KEPT = (*0.9 ** np.arange(1, 40), 0.0)
 class Draws:
     """A row of `frame` per draw, with every parameter, named and scaled as in a ``.ext`` file.
 
-    `origin` completes the words "the uncertainty is from", and `changes` says in sentences what was
-    done to keep the draws valid.
+    `origin` completes the words "the uncertainty is from". `redrawn` and `mended` say in a sentence
+    what was done to keep the THETAs and the variances valid, if anything was.
     """
 
     frame: pd.DataFrame
     origin: str
-    changes: str
+    redrawn: str
+    mended: str
+
+    @property
+    def changes(self) -> str:
+        return f"{self.redrawn} {self.mended}".strip()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -76,7 +81,7 @@ def parameter_draws(run: Run, *, n: int = 1000, seed: int = 1, source: Source = 
         f"In {counted(int(moved.sum()), 'draw')}, a block of OMEGA or SIGMA was no covariance "
         "matrix, and was moved toward its estimate until it was."
     )
-    return Draws(frame, origin, f"{redrawn} {mended * bool(moved.any())}".strip())
+    return Draws(frame, origin, redrawn, mended * bool(moved.any()))
 
 
 def _no_source(run: Run, source: Source) -> DataError:

@@ -5,11 +5,12 @@ import re
 from pkvpc.model.graph import Term
 from pkvpc.model.model import Model
 
+_USUAL = re.compile(r"CL|V\d*|VSS|Q\d*|KA|VM|KM|(F|D|R|ALAG)\d+")
 _DERIVED = re.compile(r"S\d+|SC|MU_\d+|.*\(.*")
 
 
 def individual_parameters(model: Model) -> list[str]:
-    """Those with an ETA, then for any other THETA the last variable that is its own, by name."""
+    """Those with an ETA or a name of PREDPP's, and for any other THETA its own last variable."""
     usable = {
         name: term
         for name, term in model.graph.variables.items()
@@ -17,6 +18,9 @@ def individual_parameters(model: Model) -> list[str]:
     }
     between = [each for each in model.parameters if each.panel == "between-subject"]
     names = [each.variable for each in between if each.variable in usable]
+    for name, term in usable.items():
+        is_new = all(term.bare is not usable[other].bare for other in names if other)
+        names += [name] * bool(_USUAL.fullmatch(name) and term.record == "PK" and is_new)
     thetas = [p for p in model.parameters if p.kind == "THETA" and p.panel != "residual"]
     structural = {each.index[0] for each in thetas if each.panel == "structural"}
     for each in sorted(thetas, key=lambda each: each.panel != "structural"):

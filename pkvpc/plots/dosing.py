@@ -31,7 +31,7 @@ from pkvpc.plots.theme import BLUE, GREY, report_theme
 from pkvpc.settings.schema import with_unit
 
 _ROW = 0.165  # inches
-_LONGEST_LABEL = 38
+_LONGEST_LABEL = 48
 _FOR_NUMBERS = 0.4  # of the width that the ratios take
 _BAND, _HEAD = "#e3e9e0", "#eef1f5"
 _SPAN = aes("start", xend="end", yend="y")
@@ -116,7 +116,7 @@ def exposures(result: Exposures) -> ggplot:
     places = rows.drop_duplicates(["group", "level"])[["group", "level", "n"]]
     places["y"] = np.arange(len(places)) + 0.5 * places["group"].factorize()[0]
     labels = [
-        f"{level if group == ALL else f'{_short(group, 22)}: {_short(level, 18)}'} (n={n})"
+        f"{result.short.get(group, group)}: " * (group != ALL) + f"{_short(level, 18)} (n={n})"
         for group, level, n in places[["group", "level", "n"]].to_numpy()
     ]
     titles = [with_unit(*result.measures[name]) for name in rows["measure"]]
@@ -128,7 +128,7 @@ def exposures(result: Exposures) -> ggplot:
         geom_segment(aes("p25", xend="p75"), color="#7fb0d9", size=3),
         geom_point(aes(x="median"), size=1.3),
         facet_wrap("panel", nrow=1, scales="free_x"),
-        log_axis("x"),
+        log_axis("x", sparse=True),
         scale_y_reverse(breaks=places["y"].tolist(), labels=labels, expand=(0, 0.8)),
         labs(x="Exposure (log scale)", y=""),
         report_theme(min(7.5, 0.95 + _ROW * (places["y"].max() + 1.6))),

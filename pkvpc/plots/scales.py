@@ -15,10 +15,12 @@ from plotnine import (
 )
 
 
-def log_axis(axis: Literal["x", "y"], **options: Any) -> scale_x_log10 | scale_y_log10:
-    """A log axis labelled 0.1, 1, 10 rather than in powers."""
+def log_axis(
+    axis: Literal["x", "y"], *, sparse: bool = False, **options: Any
+) -> scale_x_log10 | scale_y_log10:
+    """A log axis labelled 0.1, 1, 10 rather than in powers; a `sparse` one suits a small panel."""
     scale = scale_x_log10 if axis == "x" else scale_y_log10
-    options |= {"breaks": _log_breaks, "labels": _labels}
+    options |= {"breaks": _sparse_log_breaks if sparse else _log_breaks, "labels": _labels}
     return scale(minor_breaks=[], **options)
 
 
@@ -58,6 +60,11 @@ def _sparse_breaks(limits: tuple[float, float]) -> list[float]:
 
 def _breaks(limits: tuple[float, float], most: int = 8) -> list[float]:
     return list(MaxNLocator(most, steps=[1, 2, 4, 5, 10]).tick_values(*limits))
+
+
+def _sparse_log_breaks(limits: tuple[float, float]) -> list[float]:
+    inside = [value for value in _log_breaks(limits) if limits[0] <= value <= limits[1]]
+    return inside[:: 1 + (len(inside) > 2) + (len(inside) > 5)]
 
 
 def _log_breaks(limits: tuple[float, float]) -> list[float]:

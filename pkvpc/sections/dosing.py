@@ -10,14 +10,14 @@ from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.dosing.exposures import ALL, Exposures, exposures
 from pkvpc.evaluation.dosing.forest import MOST_LOST, Forest, forest
 from pkvpc.evaluation.dosing.profiles import FLOOR
-from pkvpc.formatting import counted, first_few, plain
+from pkvpc.formatting import counted, first_few, listed
 from pkvpc.plots import dosing as plots
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import introduced, section, sentences
 from pkvpc.tables import dosing as cells
 
 _ROWS_ON_A_PAGE = 36
-_MEASURES = "AUC and Cmax are over that span of time, and the last concentration at its end."
+_MEASURES = "AUC and Cmax are over one such span of time, and {} is at its end."
 
 
 @section("covariate effects")
@@ -27,9 +27,8 @@ def covariate_effects(run: Run) -> Iterator[Block]:
     yield Paragraph(
         sentences(
             f"The reference subject has {result.subject}, and no random effects. One covariate "
-            "at a time takes another value, though covariates may go together in real subjects. "
-            "Unless the settings under dosing say otherwise, the reference has the median or the "
-            "commonest value at baseline, and the rows are percentiles and categories of the data.",
+            "at a time takes another value, though covariates may go together in real subjects.",
+            _origin_of_reference(result),
             *result.notes,
         )
     )
@@ -94,6 +93,14 @@ def individual_exposures(run: Run) -> Iterator[Block]:
         yield from introduced("how the subjects spread", [figure])
 
 
+def _origin_of_reference(result: Forest) -> str:
+    chosen = result.options.reference
+    if not result.reference.keys() - chosen:
+        return ""
+    others = f", other than of {listed(chosen)}," * bool(chosen)
+    return f"The reference values{others} are the medians or commonest categories at baseline."
+
+
 def _figures(run: Run, result: Forest, kind: Literal["parameter", "exposure"]) -> Iterator[Figure]:
     pages = _pages(result.table[result.table["kind"] == kind])
     for number, rows in enumerate(pages, start=1):
@@ -124,20 +131,23 @@ def _pages(rows: pd.DataFrame) -> list[pd.DataFrame]:
 
 def _note(result: Forest, rows: pd.DataFrame, kind: str) -> str:
     draws, limits = result.draws, result.options.limits
+    end = "Cend" if "Cend" in set(result.table["quantity"]) else "Ctrough"
     spread = "Points: ratios at the estimates, with no measure of their uncertainty."
     if not isinstance(draws, PkvpcError):
         spread = sentences(
             f"Points and lines: median and {result.options.ci:g}% confidence interval (CI) from "
             f"{draws.origin}, which is the uncertainty of the parameters and not the spread "
             "between subjects.",
-            draws.changes,
+            draws.redrawn,
             "Fixed: the ratio does not depend on an estimate." * bool(rows["fixed"].any()),
             f"Up to {counted(rows['lost'].max(), 'draw')} gave no positive ratio; beyond "
             f"{MOST_LOST:.0%} there is no CI." * bool(rows["lost"].any()),
         )
     return sentences(
         f"Reference: {result.subject}.",
-        f"Exposure to {result.exposure}. {_MEASURES}" if kind == "exposure" else "",
+        f"Exposure to {result.exposure}. {_MEASURES.format(end)}" if kind == "exposure" else "",
+        "Beside a value is its percentile at baseline."
+        * bool(rows["label"].str.contains(r"\d\w\w\)$").any()),
         spread,
         f"Shaded: {limits[0]:.2f} to {limits[1]:.2f}." if limits else "",
         "†: no subject has this with all of the reference's other categories."
@@ -152,12 +162,12 @@ def _outside(result: Forest) -> str:
     outside = (
         rows[~ratio.between(low, high)].groupby("label", sort=False)["quantity"].agg(", ".join)
     )
-    band = f"{plain(low)} to {plain(high)}"
+    band = f"{low:.2f} to {high:.2f}"
     found = f"No ratio of exposure lies outside {band}."
     if len(outside):
         named = (f"{label} [{quantities}]" for label, quantities in outside.items())
         found = f"The ratio of exposure lies outside {band} for {first_few(named, 8)}."
-    return f"{found} That range (dosing.limits) does not by itself show which changes matter."
+    return f"{found} That range is a convention, and does not show which changes matter."
 
 
 def _key(result: Exposures) -> str:
@@ -165,7 +175,9 @@ def _key(result: Exposures) -> str:
     return (
         "Geometric mean (geometric CV%), or median [range]. AUC, Cmax and Tmax are over the stated "
         f"span of time after the dose, and {end} at its end. The half-life is the terminal one, "
-        f"where the profile after the last dose reaches {100 * FLOOR:g}% of Cmax."
+        f"where the profile after the last dose has {100 * FLOOR:g}% of Cmax left to fall."
+        + f" A {end} of 0 is less than that share."
+        * bool(result.own["ctrough"].eq(0).any())
     )
 
 

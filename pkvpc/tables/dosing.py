@@ -8,12 +8,14 @@ from pkvpc.formatting import significant
 from pkvpc.settings.schema import with_unit
 from pkvpc.tables.cells import without_blank_columns
 
+_WIDEST = 500  # CV%: beyond it, the range says more
+
 
 def exposures(summary: pd.DataFrame, measures: dict[str, tuple[str, str]]) -> pd.DataFrame:
     """A row per `group` and `level` of a summary. A measure that some lack gets its own count."""
 
     def text(row: dict[Any, Any], n: int) -> str:
-        if row["measure"] == "tmax" or pd.isna(row["geometric_mean"]):
+        if row["measure"] == "tmax" or pd.isna(row["geometric_mean"]) or row["cv"] > _WIDEST:
             low, high = (significant(row[end]) for end in ("min", "max"))
             value = significant(row["median"]) + f" [{low}–{high}]" * (low != high)
         else:

@@ -10,11 +10,13 @@ from pkvpc.blocks import Figure, Notice, Table
 from pkvpc.errors import PkvpcError, SettingsError
 from pkvpc.evaluation.dosing.exposures import exposures
 from pkvpc.evaluation.dosing.forest import forest
+from pkvpc.evaluation.dosing.items import sort_items
 from pkvpc.sections.dosing import covariate_effects, individual_exposures
 from tests.evaluation.resampling.test_precision import write_psn
 from tests.made_run import ETAS, data, edit, kept, make_run, true_ofv
 from tests.nonmem.made_output import MadeStep, write_run
 from tests.sections.everything import check_references
+from tests.shared import CORPUS, needs_shared
 
 N = 20
 OWN = np.random.default_rng(4).normal(0, 0.3, (N, 2)).round(4)
@@ -277,3 +279,45 @@ def test_nothing_is_computed_when_the_engine_check_fails(tmp_path):
 def test_a_wrong_setting_is_refused_by_name(tmp_path, options, named):
     with pytest.raises(SettingsError, match=named):
         forest(study(tmp_path), draws=40, **options)
+
+
+def test_a_number_added_before_a_logarithm_leaves_the_half_life_alone(tmp_path):
+    run = study(tmp_path, y="LOG(A(2)/V + 0.0001) + EPS(1)")
+    np.testing.assert_allclose(exposures(run).own["half_life"], np.log(2) * V / CL, rtol=1e-4)
+
+
+def test_a_concentration_that_stands_in_during_the_lag_is_no_baseline(tmp_path):
+    y = "LOG(0.1)\nIF (A(2).GT.0) Y = LOG(A(2)/V)\nY = Y + EPS(1)"
+    run = study(tmp_path, pk="ALAG1 = 1", y=y, **{"dv.scale": "log"})
+    found = exposures(run).common
+    np.testing.assert_allclose(found[["auc", "half_life"]], oral(100, CL, V)[:, [0, 4]], rtol=1e-3)
+
+
+def test_an_unbroken_infusion_has_no_tmax(tmp_path):
+    more = {"CMT": 2, "RATE": lambda rows: rows["AMT"] / 12}
+    found = exposures(study(tmp_path, more=more)).common
+    np.testing.assert_allclose(found["cmax"], 100 / 12 / CL, rtol=1e-6)
+    assert found["tmax"].isna().all()
+
+
+def test_a_covariate_without_a_theta_is_shown_and_one_without_an_effect_is_named(tmp_path):
+    more = {"FED": lambda rows: rows["ID"] % 2, "LAB": lambda rows: rows["ID"] // 11}
+    run = study(tmp_path, pk="F1 = 1 + FED/2", y="A(2)/V + (1 + LAB)*EPS(1)", more=more)
+    result = forest(run, draws=40)
+    assert ratios(result)["F1", "FED", 1] == 1.5
+    assert "no effect on what is shown: LAB." in " ".join(result.notes)
+
+
+@needs_shared
+def test_the_kinds_of_record_of_a_frem_model_are_no_covariate():
+    run = pkvpc.load(CORPUS / "PMXFrem/inst/extdata/SimNeb/run31_new.mod")
+    assert sort_items(run).covariates == ("FOOD",)
+
+
+@needs_shared
+def test_a_real_runs_auc_is_the_dose_over_nonmems_own_clearance():
+    folder = CORPUS / "expo1/model/pk/106"
+    run, tabled = pkvpc.load(folder), pd.read_csv(folder / "106.tab", sep=r"\s+", skiprows=1)
+    clearance = tabled["CL"].groupby(run.records["subject"].to_numpy()).first()
+    found = exposures(run, amount=10).common
+    np.testing.assert_allclose(found["auc"], 10 * 1000 / clearance, rtol=5e-4)

@@ -26,6 +26,12 @@ class Courses:
     def __len__(self) -> int:
         return len(self.plans)
 
+    def __add__(self, other: "Courses") -> "Courses":
+        doses = pd.concat([self.doses, other.doses.set_axis(other.doses.index + len(self))])
+        plans = pd.concat([self.plans, other.plans], ignore_index=True)
+        items = pd.concat([self.items, other.items], ignore_index=True)
+        return replace(self, doses=doses, plans=plans, items=items)
+
     def take(self, numbers: np.ndarray) -> "Courses":
         """Some of the courses, numbered anew. One may be taken more than once."""
         doses = pd.DataFrame({"old": numbers}).join(self.doses, on="old", how="inner")

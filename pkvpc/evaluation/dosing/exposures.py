@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError
-from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.dosing import regimen
 from pkvpc.evaluation.dosing.courses import Courses
-from pkvpc.evaluation.dosing.items import baseline, is_categorical
+from pkvpc.evaluation.dosing.items import baseline, is_categorical, short_name
 from pkvpc.evaluation.dosing.measures import measures
 from pkvpc.evaluation.dosing.profiles import Profiles
 from pkvpc.evaluation.dosing.setup import Setup, set_up
@@ -21,14 +20,16 @@ from pkvpc.evaluation.individual import best_etas
 from pkvpc.formatting import plain, rounded
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
+from pkvpc.settings.schema import with_unit
 from pkvpc.stats.nca import geometric
 
 MAX_REGIMENS = 24
 MAX_SUBGROUPS = 6
-PERCENTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 ALL = "All subjects"
+_SPREAD = {"min": 0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1}
 _TIMES = 100
-_FEWEST_IN_PART = 10
+_FEWEST_IN_PART, _FEWEST_AT_DOSE = 10, 3
+_RARE = 0.05  # of the subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class Exposures:
     regimen: str
     #: Each column's name and unit.
     measures: dict[str, tuple[str, str]]
+    #: For the label of each covariate, a short one.
+    short: dict[str, str]
     #: Completes "the ETAs were".
     origin: str
     notes: tuple[str, ...]
@@ -80,17 +83,17 @@ def exposures(run: Run, **options: Any) -> Exposures:
     held = {name: setup.options.reference[name] for name in setup.items.held}
     courses = replace(dosed.own, items=dosed.own.items.assign(**held))
     plans = courses.plans.set_index("subject")[["amount", "interval", "n_doses"]]
-    own = plans.join(measure(courses, plans.index))
     is_peer = plans.index.isin(dosed.peers.index)
     items = courses.items.loc[is_peer].drop(columns=list(setup.items.of_dose))
-    common = measure(dosed.common_for(items), plans.index[is_peer])
+    both = measure(courses + dosed.common_for(items), plans.index.append(plans.index[is_peer]))
+    own, common = plans.join(both.iloc[: len(plans)]), both.iloc[len(plans) :]
     if own["auc"].isna().all() or common["auc"].isna().all():
         raise DataError(
             f"No subject's profile of {dosed.endpoint.title} is a positive number throughout.",
             remedy="Check `dosing.endpoint`.",
         )
     names = measures(run, dosed.endpoint, pd.concat([plans, dosed.common.plans])["n_doses"])
-    notes = [setup.no_steady_state, "Between-occasion effects are 0." * bool(of_occasions)]
+    notes = [*setup.notes, "Between-occasion effects are 0." * bool(of_occasions)]
     notes += [f"{name} is held at {plain(value)}." for name, value in held.items()]
     return Exposures(
         own,
@@ -100,21 +103,26 @@ def exposures(run: Run, **options: Any) -> Exposures:
         dosed.endpoint,
         setup.regimen,
         names,
+        {run.settings.column_label(n): _short_label(run, n) for n in run.data_items},
         individual.origin,
         tuple(filter(None, notes)),
         setup.mark,
     )
 
 
+def _short_label(run: Run, name: str) -> str:
+    return with_unit(short_name(run, name), run.settings.column(name).unit)
+
+
 def _summarise(values: pd.DataFrame, groups: Iterator[tuple[str, str, pd.Index]]) -> pd.DataFrame:
-    members = [pd.DataFrame({"group": g, "level": level}, index) for g, level, index in groups]
-    long = pd.concat(members).join(values).melt(["group", "level"], var_name="measure").dropna()
-    each = long.groupby(["group", "level", "measure"], sort=False)["value"]
-    spread = each.quantile(np.array([0, *PERCENTILES.values(), 1])).to_numpy()
-    table = each.size().to_frame("n")
-    table[["geometric_mean", "cv"]] = [geometric(part) for _, part in each]
-    table[["min", *PERCENTILES, "max"]] = spread.reshape(len(table), -1)
-    return table.reset_index()
+    rows, numbers = [], values.to_numpy()
+    for group, level, subjects in groups:
+        for name, own in zip(values, numbers[values.index.isin(subjects)].T, strict=True):
+            if len(known := own[~np.isnan(own)]):
+                spread = np.quantile(known, list(_SPREAD.values()))
+                rows.append([group, level, name, len(known), *geometric(known), *spread])
+    columns = ["group", "level", "measure", "n", "geometric_mean", "cv", *_SPREAD]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _dose_groups(setup: Setup, courses: Courses) -> Iterator[tuple[str, str, pd.Index]]:
@@ -122,19 +130,19 @@ def _dose_groups(setup: Setup, courses: Courses) -> Iterator[tuple[str, str, pd.
     run, plans = setup.run, courses.plans
     keys = ["route", "n_doses", "interval"]
     schedules = sorted(plans.groupby(keys), key=lambda pair: -len(pair[1]))[:MAX_GROUPS]
-    is_exact = len(plans.drop_duplicates([*keys, "amount"])) <= MAX_REGIMENS
+    fewest = min(_FEWEST_AT_DOSE, _RARE * len(plans), len(schedules[0][1]))
+    schedules = [pair for pair in schedules if len(pair[1]) >= fewest]
+    is_few = sum(rows["amount"].nunique() for _, rows in schedules) <= MAX_REGIMENS
     for _, rows in sorted(schedules, key=lambda pair: (pair[0][1] != 1, pair[0])):
         first = rows.iloc[0]
         schedule = regimen.schedule_in_words(run, first["interval"], int(first["n_doses"]))
         route = regimen.route_in_words(run, courses.doses.loc[[rows.index[0]]], duration=False)
         title = f"Dosed {route} {schedule}" if plans["route"].nunique() > 1 else f"Dosed {schedule}"
-        exact = is_exact or rows["amount"].nunique() <= 3
-        parts = (
-            rows["amount"]
-            if exact
-            else np.searchsorted(_cuts(rows["amount"]), rows["amount"], "right")
-        )
-        for _, part in rows.groupby(parts):
+        amounts = rows["amount"]
+        is_shared = is_few and len(rows) >= _FEWEST_AT_DOSE * amounts.nunique()
+        if not (is_shared or amounts.nunique() <= 3):
+            amounts = pd.Series(np.searchsorted(_cuts(amounts), amounts, "right"), rows.index)
+        for _, part in rows.groupby(amounts):
             low, high = part["amount"].agg(["min", "max"])
             start = f"{plain(rounded(low, 4))} to " if high > low else ""
             yield title, start + regimen.amount_in_words(run, high), pd.Index(part["subject"])
@@ -143,9 +151,7 @@ def _dose_groups(setup: Setup, courses: Courses) -> Iterator[tuple[str, str, pd.
 def _subgroups(setup: Setup, subjects: pd.Index) -> Iterator[tuple[str, str, pd.Index]]:
     run, options = setup.run, setup.options
     known_columns(run, tuple(options.cuts), setting="dosing.cuts")
-    described = covariates(run).in_model
-    own = [name for name in setup.items.covariates if run.settings.column_label(name) in described]
-    differing = [name for name in own if baseline(run, name)[subjects].nunique() > 1]
+    differing = [n for n in setup.items.covariates if baseline(run, n)[subjects].nunique() > 1]
     names = (
         [*differing[:MAX_SUBGROUPS], *options.cuts]
         if options.subgroups is None

@@ -12,6 +12,7 @@ from pkvpc.engine.state import Method
 from pkvpc.engine.values import Values
 from pkvpc.errors import DataError, PkvpcError, attempt
 from pkvpc.evaluation.dosing.measures import measures
+from pkvpc.evaluation.dosing.regimen import why_not_steady
 from pkvpc.evaluation.dosing.setup import Setup, set_up
 from pkvpc.evaluation.dosing.usual import given_doses
 from pkvpc.evaluation.dosing.variants import Variants, in_words, variants
@@ -28,7 +29,9 @@ _DRAWS, _DRAWS_OF_EQUATIONS = 1000, 300
 _TIMES = 50
 # Ratios this near are equal: of parameters, and of exposures, which a solver and a grid blur.
 _SAME = {"parameter": 1e-9, "exposure": 1e-4}
-_COLUMNS = ["kind", "quantity", "unit", "reference", "item", "value", "label", "unseen", "estimate"]
+_NAME_THEM = "Name the variables of the code to plot as `dosing.parameters`."
+# By kind, name and unit: values as sets of parameters by subjects.
+_Quantities = dict[tuple[str, str, str], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,36 +73,43 @@ def forest(run: Run, **options: Any) -> Forest:
     everyone = pd.Index(run.records["subject"].unique())
     found = variants(setup, everyone if isinstance(dosed, PkvpcError) else dosed.peers.index)
     if found.rows.empty:
-        raise _no_effects()
-    usual = _DRAWS_OF_EQUATIONS if setup.engine.program.method == Method.ODE else _DRAWS
-    n, seed, source = (
-        setup.options.draws or usual,
-        run.settings.simulation.seed,
-        setup.options.uncertainty,
-    )
-    draws = attempt(lambda: parameter_draws(run, n=n, seed=seed, source=source))
+        raise DataError(
+            "The model reads no covariate that differs between subjects.",
+            remedy="A forest plot needs one.",
+        )
+    draws = attempt(lambda: _draws(setup))
     sets = [setup.values, *([] if isinstance(draws, PkvpcError) else draws.sets)]
     quantities = _parameters(setup, found, sets)
     if not isinstance(dosed, PkvpcError):
         quantities |= _exposures(setup, found, sets)
-    parts = [_ratios(key, values, found, setup.options.ci) for key, values in quantities.items()]
-    table = pd.concat(parts or [pd.DataFrame(columns=_COLUMNS)], ignore_index=True)
-    table = _with_effects(table)
-    no_ratio = table.loc[table["estimate"].isna(), "quantity"].unique()
-    if not table["estimate"].notna().any():
-        raise _no_effects()
-    reference = {name: float(found.subjects.at[0, name]) for name in table["item"].unique()}
+    table = _ratios(quantities, found, setup.options.ci)
+    undefined = table[table["estimate"].isna()]
+    table = _with_effects(table.dropna(subset="estimate"))
+    varied = list(found.rows["item"].unique())
+    idle = [name for name in varied if name not in {*table["item"], *undefined["item"]}]
+    if table.empty:
+        raise DataError(
+            f"The model reads {listed(varied)}, but none of what pkvpc takes for its "
+            f"parameters ({', '.join(name for _, name, _ in quantities) or 'none'}) changes by "
+            "a positive ratio.",
+            remedy=_NAME_THEM,
+        )
+    reference = {name: float(found.subjects.at[0, name]) for name in varied}
+    is_timed = why_not_steady(setup.engine) or setup.items.clocks
     notes = [
-        f"A ratio of {listed(no_ratio)} is left out where it is not a positive number."
-        * bool(len(no_ratio)),
+        f"Left out, as no positive number: ratios of {listed(undefined['quantity'].unique())} "
+        f"for {listed(undefined['item'].unique())}." * bool(len(undefined)),
         f"Only the commonest categories of {listed(found.left_out)} are shown."
         * bool(reference.keys() & found.left_out),
-        "" if isinstance(dosed, PkvpcError) else setup.no_steady_state,
+        f"Read by the code, but with no effect on what is shown: {listed(idle)}." * bool(idle),
+        "The parameters are those at the start of treatment, and may change with time."
+        * bool(is_timed),
+        *([] if isinstance(dosed, PkvpcError) else setup.notes),
         f"The subjects are of subpopulation {setup.options.subpopulation}."
         * (setup.engine.n_subpopulations > 1),
     ]
     return Forest(
-        table.dropna(subset="estimate").reset_index(drop=True),
+        table.reset_index(drop=True),
         reference,
         listed(in_words(run, name, value) for name, value in reference.items()),
         draws,
@@ -110,16 +120,15 @@ def forest(run: Run, **options: Any) -> Forest:
     )
 
 
-def _no_effects() -> DataError:
-    return DataError(
-        "No covariate that differs between subjects acts on a parameter of the model.",
-        remedy="A forest plot needs one.",
+def _draws(setup: Setup) -> Draws:
+    run, options = setup.run, setup.options
+    n = options.draws or (
+        _DRAWS_OF_EQUATIONS if setup.engine.program.method == Method.ODE else _DRAWS
     )
+    return parameter_draws(run, n=n, seed=run.settings.simulation.seed, source=options.uncertainty)
 
 
-def _parameters(
-    setup: Setup, found: Variants, sets: Sequence[Values]
-) -> dict[tuple[str, str, str], Floats]:
+def _parameters(setup: Setup, found: Variants, sets: Sequence[Values]) -> _Quantities:
     """As sets by subjects: those of ``$PK`` on a dose record, and others on an observation."""
     run, engine, n = setup.run, setup.engine, len(found.subjects)
     names = [name for name in individual_parameters(run.model) if name in engine.variables]
@@ -159,9 +168,7 @@ def _moment(setup: Setup) -> pd.DataFrame:
     return pd.concat([dose, sample.assign(TIME=dose["TIME"].iloc[0])], ignore_index=True).fillna(0)
 
 
-def _exposures(
-    setup: Setup, found: Variants, sets: Sequence[Values]
-) -> dict[tuple[str, str, str], Floats]:
+def _exposures(setup: Setup, found: Variants, sets: Sequence[Values]) -> _Quantities:
     dosed = setup.dosed
     profiles = setup.typical(dosed.endpoint, dosed.common_for(found.subjects))
     values = profiles.exposures(sets, n=_TIMES)
@@ -172,27 +179,34 @@ def _exposures(
     }
 
 
-def _ratios(key: tuple[str, str, str], values: Floats, found: Variants, ci: float) -> pd.DataFrame:
+def _ratios(quantities: _Quantities, found: Variants, ci: float) -> pd.DataFrame:
     """Each subject over the reference in the same set. The first set has the estimates."""
+    if not quantities:
+        raise DataError("pkvpc finds no parameters in the code.", remedy=_NAME_THEM)
+    values = np.stack(list(quantities.values()), axis=1)
+    names = pd.DataFrame(list(quantities), columns=["kind", "quantity", "unit"])
+    table = names.assign(reference=values[0, :, 0]).merge(found.rows, how="cross")
+    reference, others = values[..., :1], values[..., 1:]
+    is_same = (others == reference) & (names[["kind"]].to_numpy() == "parameter")  # 0 among them
     with np.errstate(all="ignore"):
-        is_same = (values == values[:, :1]) & (key[0] == "parameter")  # 0 among them
-        ratios = pd.DataFrame(np.where(is_same, 1, values / values[:, :1])[:, 1:])
-    ratios = ratios.where((ratios > 0) & np.isfinite(ratios))
-    drawn = ratios[1:]
-    spread = drawn.quantile([0.5, 0.5 - ci / 200, 0.5 + ci / 200]).T.set_axis(
-        ["median", "lower", "upper"], axis="columns"
+        ratios = np.where(is_same, 1, others / reference).reshape(len(values), -1)
+    ratios[~((ratios > 0) & np.isfinite(ratios))] = np.nan
+    drawn, spread = ratios[1:], np.full((3, len(table)), np.nan)
+    lost = np.isnan(drawn).sum(axis=0)
+    if len(drawn) and (is_known := lost <= MOST_LOST * len(drawn)).any():
+        spread[:, is_known] = np.nanpercentile(
+            drawn[:, is_known], [50, 50 - ci / 2, 50 + ci / 2], 0
+        )
+    median, lower, upper = spread
+    fixed = upper / lower < 1 + table["kind"].map(_SAME)
+    return table.assign(
+        estimate=ratios[0], median=median, lower=lower, upper=upper, fixed=fixed, lost=lost
     )
-    spread = spread.where(drawn.isna().mean() <= MOST_LOST, axis="index")
-    named = dict(zip(_COLUMNS, key, strict=False))
-    table = found.rows.assign(**named, reference=values[0, 0], estimate=ratios.iloc[0])[_COLUMNS]
-    is_fixed = spread["upper"] / spread["lower"] < 1 + _SAME[key[0]]
-    return table.join(spread).assign(fixed=is_fixed, lost=drawn.isna().sum())
 
 
 def _with_effects(table: pd.DataFrame) -> pd.DataFrame:
     """A covariate's rows for each parameter that it moves, and for all exposures if for one."""
-    ends = table.reindex(columns=["estimate", "lower", "upper"]).astype(float)
+    ends = table[["estimate", "lower", "upper"]]
     moves = (ends - 1).abs().max(axis="columns") > table["kind"].map(_SAME)
-    moves |= table["estimate"].isna()
     scope = table["quantity"].where(table["kind"] == "parameter", "")
     return table[moves.groupby([table["item"], scope]).transform("any")]

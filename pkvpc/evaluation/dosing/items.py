@@ -3,18 +3,21 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.evaluation.covariates import MAX_LEVELS, given_values, is_coded
+from pkvpc.run import frem
 from pkvpc.run.doses import is_dose, periods
 from pkvpc.run.run import Run
 
 _CLOCK = re.compile(r"\w*TIME\w*|TA[FL]?D\w*|TS[FL]?D\w*|DAYS?|WEEKS?")
 _OF_DOSE = re.compile(r"[LN]?DOSE?\d?|AMT\w+")
 _MOST = 0.5
+_LONGEST_LABEL = 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Items:
 def sort_items(run: Run, *, given: Collection[str] = ()) -> Items:
     """The model's items. A clock among those that are `given` a value is held there."""
     records, flag = run.dataset.records, run.model.graph.variables.get("F_FLAG")
-    selectors = {name for each in run.endpoints for name in each.columns}
+    selectors = {name for each in run.endpoints for name in each.columns} | {frem.ITEM}
     selectors |= flag.data_items if flag else set()
     doses, samples = records[is_dose(records)], records[records["MDV"] == 0]
     found: dict[str, list[str]] = {"covariates": [], "of_dose": [], "clocks": [], "held": []}
@@ -75,16 +78,23 @@ def values_at(run: Run, names: Collection[str], rows: pd.Index) -> pd.DataFrame:
     return found
 
 
+@lru_cache(maxsize=64)
 def baseline(run: Run, name: str) -> pd.Series:
     """Each subject's first known value of an item."""
     return given_values(run, name).groupby(run.records["subject"]).first()
+
+
+def short_name(run: Run, name: str) -> str:
+    """An item's label if that fits beside a row of a figure, and else its name."""
+    label = run.settings.column(name).label
+    return label if label and len(label) <= _LONGEST_LABEL else name
 
 
 def is_categorical(run: Run, name: str) -> bool:
     """By the settings, by the code only testing it for equality, or by its few whole values."""
     leaf = run.model.graph.leaves("data").get(name)
     is_tested = leaf and all(user.operation in ("==", "/=") for user in leaf.users)
-    is_few = given_values(run, name).nunique() <= MAX_LEVELS and is_coded(baseline(run, name))
+    is_few = is_coded(baseline(run, name)) and given_values(run, name).nunique() <= MAX_LEVELS
     return bool(run.settings.column(name).categories or is_tested or is_few)
 
 

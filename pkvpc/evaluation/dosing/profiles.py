@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,11 @@ from pkvpc.stats.nca import analyse
 
 FLOOR = 1e-5  # of Cmax: how far a washout is followed
 _NEAR_PEAK = np.linspace(0, 1, 16)[1:-1]
-_SETS_AT_ONCE = 250
-_WASHOUTS = (30, 500, 10_000)  # in intervals; each is tried for those who need more than the last
+_SETS_AT_ONCE = 500
+# In intervals. Each is tried for those who need more than the last.
+_WASHOUTS = (30, 500, 10_000, 200_000)
+_TAIL = np.linspace(0.75, 1, 5)  # of the time that a washout takes
+_FLAT = 1e-4  # of Cmax: a profile that moves less has no Tmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,41 +68,57 @@ class Profiles:
         There are `n` times, and more around the peak that the first set gives.
         """
         times, course = self.grid(n), np.arange(len(self.courses))
+        y = self.at(times, sets[:1])[0]
         for _ in range(2):
-            peak = np.nan_to_num(self.at(times, sets[:1])[0]).argmax(axis=1)
-            low, high = (
-                times[course, (peak + step).clip(0, times.shape[1] - 1)] for step in (-1, 1)
-            )
-            times = np.sort(np.hstack([times, low[:, None] + np.outer(high - low, _NEAR_PEAK)]))
-        parts = (
-            sets[first : first + _SETS_AT_ONCE] for first in range(0, len(sets), _SETS_AT_ONCE)
-        )
-        found = pd.concat([_measure(times, self.at(times, p)) for p in parts], ignore_index=True)
+            around = np.nan_to_num(y).argmax(axis=1) + np.array([[-1], [1]])
+            low, high = times[course, around.clip(0, times.shape[1] - 1)]
+            more = low[:, None] + np.outer(high - low, _NEAR_PEAK)
+            times, y = np.hstack([times, more]), np.hstack([y, self.at(more, sets[:1])[0]])
+            order = course[:, None], times.argsort(axis=1)
+            times, y = times[order], y[order]
+        parts = [sets[k : k + _SETS_AT_ONCE] for k in range(1, len(sets), _SETS_AT_ONCE)]
+        profiles = chain([y[None]], (self.at(times, part) for part in parts))
+        found = pd.concat([_measure(times, each) for each in profiles], ignore_index=True)
         if self.engine.program.method == Method.ODE:  # lower values are the solver's noise
             found["ctrough"] *= found["ctrough"] > FLOOR * found["cmax"]
         return found
 
     def half_lives(self, values: Values, cmax: Floats) -> Floats:
-        """After the last dose, where the profile reaches `FLOOR`; NaN if it does not."""
+        """After the last dose, where the profile is within `FLOOR` of its end; NaN if it never is.
+
+        The slope is that of its falls over equal steps, from which a constant cancels: a baseline,
+        or the small number that code adds before a logarithm.
+        """
+        found, ends = np.full(len(cmax), np.nan), self._washouts(values, cmax)
+        if len(known := np.flatnonzero(ends > 0)):
+            times = np.outer(ends[known], _TAIL)
+            falls = -np.diff(self.take(known).at(times, [values])[0])
+            found[known] = analyse(times[:, 1:], falls)["half_life"]
+        return found
+
+    def _washouts(self, values: Values, cmax: Floats) -> Floats:
+        """The last time at which each profile is still above its lowest level by `FLOOR`."""
         found, left = np.full(len(cmax), np.nan), np.flatnonzero(cmax > 0)
         interval = self.courses.plans["interval"].to_numpy(float)
         for span in _WASHOUTS:
             if not len(left):
                 break
-            times = np.outer(interval[left], np.geomspace(span / 2000, span, 60))
+            times = np.outer(interval[left], np.geomspace(span / 2000, span, 50))
             y = self.take(left).at(times, [values])[0]
-            is_above = y > FLOOR * cmax[left, None]
-            last = times.shape[1] - 1 - is_above[:, ::-1].argmax(axis=1)
-            is_done = is_above.any(axis=1) & ~is_above[:, -1] & (last >= 3)
-            tail = np.flatnonzero(is_done)[:, None], last[is_done, None] + np.arange(-3, 1)
-            found[left[is_done]] = analyse(times[tail], y[tail])["half_life"]
-            left = left[is_above[:, -1]]
+            y[np.arange(times.shape[1]) < np.nan_to_num(y).argmax(axis=1)[:, None]] = np.nan
+            above = y - np.fmin.reduce(y, axis=1, keepdims=True)
+            first = (above <= FLOOR * cmax[left, None]).argmax(axis=1)
+            is_falling = first >= times.shape[1] - 3
+            is_done = ~is_falling & (above > FLOOR * cmax[left, None]).any(axis=1)
+            found[left[is_done]] = times[is_done, first[is_done] - 1]
+            left = left[is_falling]
         return found
 
 
 def _measure(times: Floats, y: Floats) -> pd.DataFrame:
     times, y = np.tile(times, (len(y), 1)), y.reshape(-1, times.shape[1])
-    found = analyse(times, y, terminal=False)
+    found = analyse(times, y)
     found = found[["auc_last", "cmax", "tmax"]].rename(columns={"auc_last": "auc"})
+    found["tmax"] = found["tmax"].where(np.ptp(y, axis=1) > _FLAT * found["cmax"])
     is_whole = np.isfinite(y).all(axis=1) & (found["cmax"] > 0)
     return found.assign(ctrough=y[:, -1].clip(0)).where(is_whole, axis="index")

@@ -52,11 +52,17 @@ class Setup:
         return f"a dose of {amount}{each} {regimen.route_in_words(run, common.doses)} {schedule}"
 
     @property
-    def no_steady_state(self) -> str:
-        """A sentence on why repeated doses stand in for a steady state, if they do."""
+    def notes(self) -> list[str]:
+        """Sentences on what was chosen for the exposures, beyond the regimen."""
         why, n_doses = self.dosed.why_not_steady, self.dosed.common.plans["n_doses"].iloc[0]
         stands_in = why and n_doses > 1 and self.options.doses is None
-        return f"No steady state is computed, because {why}." if stands_in else ""
+        has_others = len(self.run.continuous_endpoints) > 1 and not self.options.endpoint
+        notes = [
+            f"No steady state is computed, because {why}." * bool(stands_in),
+            *(f"{name} changes in proportion to the dose." for name in self.items.of_dose),
+            "The exposure to another endpoint needs the setting dosing.endpoint." * has_others,
+        ]
+        return list(filter(None, notes))
 
     def typical(self, endpoint: Endpoint, courses: Courses) -> Profiles:
         """The profiles of subjects whose ETAs are 0."""
@@ -104,7 +110,8 @@ class Setup:
         both = both.scaled(np.array([1, _TRACE]), self.items.of_dose)
         profiles = self.typical(dosed.endpoint, both)
         full, trace = np.nan_to_num(profiles.at(profiles.grid(_PROBE), [self.values])[0, :, 1:])
-        return bool(np.abs(trace).max() < _NEARLY_NONE * full.max())
+        # Not throughout: in a lag, code may guard a logarithm by a value of its own choosing.
+        return bool(abs(trace[full.argmax()]) < _NEARLY_NONE * full.max())
 
     def _checked(self, dosed: Dosed) -> Dosed:
         """With a steady state only if one is found, and if no item of the data is its clock."""

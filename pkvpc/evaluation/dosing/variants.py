@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pkvpc.evaluation.covariates import given_values
-from pkvpc.evaluation.dosing.items import baseline, is_categorical
+from pkvpc.evaluation.dosing.items import baseline, is_categorical, short_name
 from pkvpc.evaluation.dosing.setup import Setup
 from pkvpc.formatting import ordinal, plain, rounded
 from pkvpc.run.run import Run
@@ -48,7 +48,7 @@ def variants(setup: Setup, among: pd.Index) -> Variants:
         reference[name] = usual = float(options.reference.get(name, usual))
         values = dict.fromkeys(options.values[name], "") if name in options.values else values
         rows += [
-            (name, float(value), in_words(run, name, value) + (f" ({rank})" if rank else ""))
+            (name, float(value), in_words(run, name, value, short=True) + f" ({rank})" * bool(rank))
             for value, rank in values.items()
             if value != usual
         ]
@@ -61,12 +61,14 @@ def variants(setup: Setup, among: pd.Index) -> Variants:
     return Variants(subjects, table, tuple(left_out))
 
 
-def in_words(run: Run, name: str, value: float) -> str:
+def in_words(run: Run, name: str, value: float, *, short: bool = False) -> str:
     """A covariate at a value, such as ``Weight 70 kg`` or ``Sex: female``."""
-    column = run.settings.column(name)
+    column, label = run.settings.column(name), short_name(run, name)
+    if not short and column.label not in (None, label):
+        label = f"{column.label} ({name})"
     if value in column.categories:
-        return f"{column.label or name}: {column.categories[value]}"
-    return f"{column.label or name} {plain(float(value))} {column.unit or ''}".strip()
+        return f"{label}: {column.categories[value]}"
+    return f"{label} {plain(float(value))} {column.unit or ''}".strip()
 
 
 def _percentile(values: pd.Series, percent: float) -> float:
