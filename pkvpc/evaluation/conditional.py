@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 class Conditional:
     """An `objective` and its `evaluation` at the final estimates. Nothing here is checked yet.
 
-    The search `is_guided` if it began at the run's own ETAs, and had all of them.
+    `own_etas` are the run's, where the search began, if its files have all of them.
     """
 
     objective: Objective
     evaluation: Evaluation
-    is_guided: bool
+    own_etas: np.ndarray | None
 
     @cached_property
     def modes(self) -> Evaluation:
@@ -88,9 +88,10 @@ def _evaluate(run: Run) -> Conditional:
     values = final_values(run)
     varies = values.omega.diagonal()[: engine.n_etas] > 0
     is_guided = start is not None and np.isfinite(start[:, varies]).any(axis=0).all()
-    if is_guided and start is not None and not stand_in and step.ofv is not None:
+    own_etas = np.nan_to_num(start) if is_guided and start is not None else None
+    if own_etas is not None and not stand_in and step.ofv is not None:
         # Where a minimum lies in a corner, two searches end apart even from one start.
-        theirs = attempt(lambda: objective.at(values, np.nan_to_num(start)))
+        theirs = attempt(lambda: objective.at(values, own_etas))
         if not isinstance(theirs, PkvpcError) and abs(theirs.ofv - step.ofv) <= allowed(step.ofv):
-            return Conditional(objective, theirs, is_guided=True)
-    return Conditional(objective, objective.evaluate(values, start=start), bool(is_guided))
+            return Conditional(objective, theirs, own_etas)
+    return Conditional(objective, objective.evaluate(values, start=start), own_etas)

@@ -12,6 +12,7 @@ from pkvpc.errors import PkvpcError, attempt
 from pkvpc.estimation.method import has_prior
 from pkvpc.evaluation.comparison import N_WORST
 from pkvpc.evaluation.conditional import Conditional, allowed, conditional
+from pkvpc.formatting import significant
 from pkvpc.nonmem.tables.fields import Precision
 from pkvpc.run.run import Run
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pkvpc.engine.engine import Engine
 
 _STARTS = 12
+_VAGUE = 3.84  # a tolerance that would hide a significant change in one parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +74,18 @@ def compare_ofv(run: Run, engine: Engine) -> OfvCheck | None:
     tolerance = allowed(step.ofv)
     if abs(own - step.ofv) <= tolerance:
         return OfvCheck(step.ofv, own, tolerance)
-    tolerance += _from_rounding(run, found)
-    if abs(own - step.ofv) > tolerance and not found.is_guided:
-        low, high = _range_over_modes(found)
-        if low - tolerance <= step.ofv <= high + tolerance:
-            reason = (
-                "The run's files lack its ETAs, and some subjects' ETAs have several modes. "
-                f"These give values from {low:.3f} to {high:.3f}, and the run has {step.ofv:.3f}."
-            )
-            return OfvCheck(step.ofv, reason=reason)
-    return OfvCheck(step.ofv, own, tolerance, worst=_worst(run, found))
+    rounding = _from_rounding(run, found)
+    tolerance += rounding
+    if abs(own - step.ofv) > tolerance:
+        check = OfvCheck(step.ofv, own, tolerance, worst=_worst(run, found))
+        return _at_other_etas(run, found, step.ofv, tolerance) or check
+    if rounding > _VAGUE:
+        reason = (
+            f"The rounding of the estimates leaves it open by {significant(rounding, 2)}. "
+            f"pkvpc has {own:.3f}, and the run {step.ofv:.3f}."
+        )
+        return OfvCheck(step.ofv, reason=reason)
+    return OfvCheck(step.ofv, own, tolerance)
 
 
 def why_not_comparable(run: Run) -> str:
@@ -107,18 +111,47 @@ def _from_rounding(run: Run, found: Conditional) -> float:
     return float(np.abs(slopes) @ Precision(run.fit.digits).rounding([values[n] for n in names]))
 
 
-def _range_over_modes(found: Conditional) -> tuple[float, float]:
-    """The lowest and highest sum of the values at which searches from other starts end."""
+def _at_other_etas(
+    run: Run, found: Conditional, reported: float, tolerance: float
+) -> OfvCheck | None:
+    """The check, if what the files leave open of the ETAs explains a difference."""
+    evaluation, individuals = found.evaluation, run.fit.individuals
+    if found.own_etas is None:
+        ends = _at_other_modes(found)
+        cause = "The run's files lack its ETAs, and some subjects' ETAs have several modes."
+    else:
+        ends = found.objective.around(evaluation.values, found.own_etas)
+        cause = "Some subjects' values jump within the rounding of the run's ETAs."
+    ends = np.vstack([ends, evaluation.subject_ofv])
+    ends = np.where(np.isfinite(ends), ends, evaluation.subject_ofv)
+    if found.own_etas is None or individuals is None:
+        low, high = ends.min(axis=0).sum(), ends.max(axis=0).sum()
+        reason = (
+            f"{cause} These give values from {low:.3f} to {high:.3f}, "
+            f"and the run has {reported:.3f}."
+        )
+        is_between = low - tolerance <= reported <= high + tolerance
+        return OfvCheck(reported, reason=reason) if is_between else None
+    theirs = individuals["OBJ"].to_numpy()
+    own = float(ends[np.abs(ends - theirs).argmin(axis=0), np.arange(len(theirs))].sum())
+    if abs(own - reported) <= tolerance:
+        return OfvCheck(reported, own, tolerance)
+    reason = (
+        f"The run's own values disagree: it reports {reported:.3f}, but the subjects in its .phi "
+        f"file add up to {theirs.sum():.3f}. At their ETAs pkvpc has {own:.3f}."
+    )
+    return OfvCheck(reported, reason=reason) if abs(own - theirs.sum()) <= tolerance else None
+
+
+def _at_other_modes(found: Conditional) -> np.ndarray:
+    """Each subject's value where a search from another start ends, in a row for each start."""
     from pkvpc.engine.values import lower_root
 
-    objective, values = found.objective, found.evaluation.values
-    n, ends = objective.engine.n_etas, [found.evaluation.subject_ofv]
-    root = lower_root(values.omega[:n, :n], "OMEGA")
-    for point in np.random.default_rng(0).standard_normal((_STARTS, n)):
-        other = objective.evaluate(values, start=(root @ point)[None], strict=False)
-        is_mode = other.converged & np.isfinite(other.subject_ofv)
-        ends.append(np.where(is_mode, other.subject_ofv, ends[0]))
-    return float(np.min(ends, axis=0).sum()), float(np.max(ends, axis=0).sum())
+    objective, values, n = found.objective, found.evaluation.values, found.objective.engine.n_etas
+    starts = np.random.default_rng(0).standard_normal((_STARTS, n))
+    starts = starts @ lower_root(values.omega[:n, :n], "OMEGA").T
+    ends = (objective.evaluate(values, start=start[None], strict=False) for start in starts)
+    return np.array([np.where(end.converged, end.subject_ofv, np.inf) for end in ends])
 
 
 def _worst(run: Run, found: Conditional) -> pd.DataFrame:
