@@ -38,11 +38,9 @@ def crossover(y: Floats, treated: Floats, *, level: float) -> Contrast:
     """
     y = np.where(np.isnan(treated), np.nan, y)
     design = np.concatenate([np.nan_to_num(treated)[..., None], _periods(y)], axis=-1)
-    estimates, inverse, variance, df, rank = _within_subjects(y, design)
-    is_known = rank > _within_subjects(y, design[..., 1:])[-1]
-    estimate = np.where(is_known, estimates[:, 0], np.nan)
+    estimates, inverse, variance, df = _within_subjects(y, design)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return _by_t(estimate, np.sqrt(variance * inverse[:, 0, 0]), df, level)
+        return _by_t(estimates[:, 0], np.sqrt(variance * inverse[:, 0, 0]), df, level)
 
 
 def widened_limit(log_y: Floats, treated: Floats) -> Floats:
@@ -90,18 +88,18 @@ def _periods(y: Floats) -> Floats:
     return np.broadcast_to(np.eye(n)[:, 1:], (*y.shape, n - 1))
 
 
-def _within_subjects(y: Floats, design: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """Estimates, (XᵀX)⁻¹, the residual variance, its degrees of freedom, and the rank of X."""
+def _within_subjects(y: Floats, design: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Estimates (NaN if confounded), (XᵀX)⁻¹, the residual variance and its degrees of freedom."""
     used = np.isfinite(y)[..., None]
     both = np.where(used, np.concatenate([design, y[..., None]], axis=-1), 0)
-    counts = used.sum(axis=2, keepdims=True)
-    both = (both - both.sum(axis=2, keepdims=True) / counts.clip(1)) * used
+    counts, totals = (np.einsum("tspk->tsk", each)[:, :, None] for each in (1.0 * used, both))
+    both = (both - totals / counts.clip(1)) * used
     both = both.reshape(len(y), -1, both.shape[-1])
     sums = both.swapaxes(1, 2) @ both
     inverse = np.linalg.pinv(sums[:, :-1, :-1], rtol=1e-10, hermitian=True)
-    rank = np.einsum("tij,tji->t", inverse, sums[:, :-1, :-1]).round()
+    identified = np.einsum("tij,tji->ti", inverse, sums[:, :-1, :-1])
     estimates = np.einsum("tij,tj->ti", inverse, sums[:, :-1, -1])
     squares = sums[:, -1, -1] - np.einsum("ti,ti->t", estimates, sums[:, :-1, -1])
-    df = (counts - 1).clip(0).sum(axis=(1, 2, 3)) - rank
+    df = (counts - 1).clip(0).sum(axis=(1, 2, 3)) - identified.sum(axis=1).round()
     df = np.where(df > 0, df, np.nan)
-    return estimates, inverse, squares.clip(0) / df, df, rank
+    return np.where(identified > 1 - 1e-6, estimates, np.nan), inverse, squares.clip(0) / df, df
