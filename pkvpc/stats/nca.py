@@ -18,7 +18,6 @@ def analyse(
     tau: ArrayLike = np.nan,
     duration: ArrayLike = 0.0,
     intravenous: bool = False,
-    terminal: bool = True,
 ) -> pd.DataFrame:
     """A row of metrics per profile, NaN where a profile cannot give one.
 
@@ -30,8 +29,6 @@ def analyse(
         counts as 0 before the first measurable one, and is left out after it.
     dose, tau, duration : scalars or shape (profiles,)
         `tau` is the interval of a profile at steady state, and `duration` that of an infusion.
-    terminal
-        If False, the terminal slope is not fitted, and what needs it is NaN.
     """
     time, y = np.broadcast_arrays(np.atleast_2d(time), np.atleast_2d(concentration))
     dose, tau, duration = (
@@ -39,15 +36,14 @@ def analyse(
     )
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         t, c, n = _usable(time, y)
-        rows, peak = np.arange(len(c)), np.nan_to_num(c).argmax(axis=1)
-        cmax, tlast, clast = c[rows, peak], t[rows, n - 1], c[rows, n - 1]
-        tmax, tlast, clast = np.where(cmax > 0, [t[rows, peak], tlast, clast], np.nan)
-        slope = _terminal(t - tlast[:, None], np.log(c / clast[:, None]), peak, is_wanted=terminal)
+        rows, (peak, cmax, tmax) = np.arange(len(c)), _peak(t, c)
+        tlast, clast = np.where(cmax > 0, [t[rows, n - 1], c[rows, n - 1]], np.nan)
+        slope = _terminal(t - tlast[:, None], np.log(c / clast[:, None]), peak)
         rate = slope["lambda_z"]
 
         start = _at_dose(t, c, tau, is_bolus=intravenous & (duration == 0))
         t, c = np.column_stack([0 * start, t]), np.column_stack([start, c])
-        auc, aumc = np.where(n > 1, _areas(t, c), np.nan)
+        auc, aumc = np.where(n > 1, [_auc(t, c), _aumc(t, c)], np.nan)
         auc_inf = auc + clast / rate
         aumc_inf = aumc + clast / rate * (tlast + 1 / rate)
         interval = _interval(t, c, tau, (tlast, clast, rate))
@@ -74,6 +70,15 @@ def analyse(
     return pd.DataFrame(metrics)
 
 
+def exposure(time: Floats, concentration: Floats) -> dict[str, Floats]:
+    """Only the `cmax`, `tmax` and `auc_last` of `analyse`, in a small part of its time."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t, c, n = _usable(time, concentration)
+        _, cmax, tmax = _peak(t, c)
+        auc = t[:, 0] * c[:, 0] / 2 + _auc(t, c)
+    return {"cmax": cmax, "tmax": tmax, "auc_last": np.where(n > 1, auc, np.nan)}
+
+
 def geometric(values: ArrayLike) -> tuple[float, float]:
     """The geometric mean and CV% of the known values; NaN if any of them is not positive."""
     known = np.asarray(values, dtype=float)
@@ -89,9 +94,17 @@ def _usable(time: Floats, y: Floats) -> tuple[Floats, Floats, np.ndarray]:
     is_measured = (y > 0) & np.isfinite(time)
     is_early = (y <= 0) & np.isfinite(time) & ~np.logical_or.accumulate(is_measured, axis=1)
     keep = is_measured | is_early
-    order = np.argsort(~keep, axis=1, kind="stable")
-    t, c = (np.take_along_axis(np.where(keep, each, np.nan), order, 1) for each in (time, y))
-    return t, c.clip(0), keep.sum(axis=1)
+    t, c, n = np.where(keep, time, np.nan), np.where(keep, y.clip(0), np.nan), keep.sum(axis=1)
+    rows = np.flatnonzero(n < keep.shape[1])
+    moved = rows[:, None], np.argsort(~keep[rows], axis=1, kind="stable")
+    t[rows], c[rows] = t[moved], c[moved]
+    return t, c, n
+
+
+def _peak(t: Floats, c: Floats) -> tuple[np.ndarray, Floats, Floats]:
+    """The place, the value and the time of each row's first maximum."""
+    at = np.arange(len(c)), np.fmax(c, 0).argmax(axis=1)
+    return at[1], c[at], np.where(c[at] > 0, t[at], np.nan)
 
 
 def _at_dose(t: Floats, c: Floats, tau: Floats, *, is_bolus: np.ndarray) -> Floats:
@@ -110,21 +123,25 @@ def _at_dose(t: Floats, c: Floats, tau: Floats, *, is_bolus: np.ndarray) -> Floa
     return start
 
 
-def _areas(t: Floats, c: Floats) -> Floats:
-    """AUC and AUMC of each row."""
-    t1, t2, c1, c2 = t[:, :-1], t[:, 1:], c[:, :-1], c[:, 1:]
-    width, falls = t2 - t1, (c2 < c1 * (1 - 1e-6)) & (c2 > 0)
-    stay = width / np.log(c1 / c2)
-    auc = np.where(falls, stay * (c1 - c2), width * (c1 + c2) / 2)
-    aumc = np.where(falls, stay * (t1 * c1 - t2 * c2 + auc), width * (t1 * c1 + t2 * c2) / 2)
-    return np.nansum([auc, aumc], axis=2)
+def _segments(t: Floats, c: Floats) -> tuple[Floats, np.ndarray, Floats]:
+    """Each segment's area, whether it falls, and the reciprocal of the rate at which it does."""
+    c1, c2, width = c[:, :-1], c[:, 1:], np.diff(t)
+    falls, stay = (c2 < c1 * (1 - 1e-6)) & (c2 > 0), width / np.log(c1 / c2)
+    return np.where(falls, stay * (c1 - c2), width * (c1 + c2) / 2), falls, stay
 
 
-def _terminal(t: Floats, y: Floats, peak: np.ndarray, *, is_wanted: bool) -> dict[str, Floats]:
+def _auc(t: Floats, c: Floats) -> Floats:
+    return np.nansum(_segments(t, c)[0], axis=1)
+
+
+def _aumc(t: Floats, c: Floats) -> Floats:
+    (auc, falls, stay), one, two = _segments(t, c), (t * c)[:, :-1], (t * c)[:, 1:]
+    return np.nansum(np.where(falls, stay * (one - two + auc), np.diff(t) * (one + two) / 2), 1)
+
+
+def _terminal(t: Floats, y: Floats, peak: np.ndarray) -> dict[str, Floats]:
     """The best line through the last points after the peak. `t` and `y` end at 0."""
     names = ("lambda_z", "lambda_z_points", "lambda_z_span", "r_squared")
-    if not is_wanted:
-        return {name: np.full(len(t), np.nan) for name in names}
     used = np.isfinite(y) & (np.arange(t.shape[1]) > peak[:, None])
     t, y = np.where(used, t, 0), np.where(used, y, 0)
     terms: list[np.ndarray] = [used, t, y, t * t, t * y, y * y]
@@ -158,7 +175,7 @@ def _interval(
     trough = np.where(t[one] == tau, c[one], beyond)
     t = np.column_stack([np.where(inside, t, tau[:, None]), tau])
     c = np.column_stack([np.where(inside, c, trough[:, None]), trough])
-    auc = np.where(np.isnan(trough), np.nan, _areas(t, c)[0])
+    auc = np.where(np.isnan(trough), np.nan, _auc(t, c))
     low = c.min(axis=1)
     swing = 100 * (c.max(axis=1) - low) / (auc / tau)
     found = [auc, auc / tau, trough, low, swing, -1 / np.expm1(-rate * tau)]

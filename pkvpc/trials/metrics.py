@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from pkvpc.settings.trial import NCA, Metric, Threshold
 from pkvpc.stats.bins import Floats
-from pkvpc.stats.nca import analyse
+from pkvpc.stats.nca import analyse, exposure
 
 _TERMINAL = ("auc_inf", "half_life")
 
@@ -48,14 +47,14 @@ def meets(values: Floats, threshold: Threshold) -> np.ndarray:
 
 def measured(metrics: Mapping[str, Metric], series: Mapping[str, Series]) -> dict[str, Floats]:
     """Each metric as subjects by periods. A profile that dropout cut short gives none."""
-    found, profiles = {}, dict[object, pd.DataFrame]()
+    found, profiles = {}, dict[object, dict[str, Floats]]()
     terminal = any(each.statistic in _TERMINAL for each in metrics.values())
     for name, metric in metrics.items():
         own = series[metric.measure or next(iter(series))]
         if metric.statistic in NCA:
             if (key := (own, metric.between)) not in profiles:
                 profiles[key] = _nca(own, metric.between, terminal=terminal)
-            values = profiles[key][metric.statistic].to_numpy().reshape(own.value.shape[:2])
+            values = profiles[key][metric.statistic].reshape(own.value.shape[:2])
         else:
             values = _plain(own, metric)
         if metric.has_limit:
@@ -65,14 +64,14 @@ def measured(metrics: Mapping[str, Metric], series: Mapping[str, Series]) -> dic
     return found
 
 
-def _nca(series: Series, between: tuple[float, ...] | None, *, terminal: bool) -> pd.DataFrame:
+def _nca(series: Series, between: tuple[float, ...] | None, *, terminal: bool) -> dict[str, Floats]:
     places = series.places(between)
     value = np.where(series.is_blq, 0, series.value)[..., places]
     time, value = _in_order(series.time[..., places] - (between[0] if between else 0), value)
     time, value = (each.reshape(-1, each.shape[-1]) for each in (time.clip(0), value))
-    found = analyse(time, value, terminal=terminal)
+    found = (analyse if terminal else exposure)(time, value)
     is_cut = np.isnan(value).any(axis=1)
-    return found[~is_cut].reindex(found.index) if is_cut.any() else found
+    return {name: np.where(is_cut, np.nan, found[name]) for name in NCA if name in found}
 
 
 def _plain(series: Series, metric: Metric) -> Floats:
