@@ -15,8 +15,9 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Upper = Annotated[str, AfterValidator(str.upper)]
-Role = Literal["dose", "time_after_dose", "occasion"]
+Role = Literal["dose", "time", "time_after_dose", "occasion"]
 NCA = ("cmax", "tmax", "auc_last", "auc_inf", "half_life")
+AT_ONE_TIME = ("value", "change", "percent_change")
 
 
 def _rising(times: tuple[float, ...]) -> tuple[float, ...]:
@@ -29,7 +30,7 @@ def _role(value: Any) -> Any:
     try:
         return value if value in get_args(Role) else float(value)
     except (TypeError, ValueError):
-        raise ValueError("give a number, `dose`, `time_after_dose` or `occasion`") from None
+        raise ValueError("give a number, `dose`, `time`, `time_after_dose` or `occasion`") from None
 
 
 Times = Annotated[Numbers, AfterValidator(_rising)]
@@ -77,6 +78,10 @@ class Dosing(Group):
     duration: Limit | None = None
     compartment: str | None = None
 
+    @property
+    def is_given(self) -> bool:
+        return bool(self.amount or self.loading)
+
 
 class Regimen(Dosing):
     """Its doses and those given `also`. `set` gives data items their values under it."""
@@ -87,6 +92,11 @@ class Regimen(Dosing):
     @property
     def parts(self) -> tuple[Dosing, ...]:
         return (self, *self.also)
+
+    def by_key(self, name: str) -> dict[str, Dosing]:
+        """The `parts`, under their dotted keys in a file that has the regimen under `name`."""
+        others = {f"regimens.{name}.also.{n}": part for n, part in enumerate(self.also)}
+        return {f"regimens.{name}": self, **others}
 
 
 class Measure(Group):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pkvpc.evaluation.trials.planning import Planned
 from pkvpc.formatting import counted, listed, plain
-from pkvpc.settings.trial import Distribution, Dosing, Metric, Test, Threshold, Trial
+from pkvpc.settings.trial import AT_ONE_TIME, Distribution, Dosing, Metric, Test, Threshold, Trial
 from pkvpc.trials.timetable import Route
 
 Row = tuple[str, str, str]  # group, item, assumption
@@ -27,6 +27,7 @@ STATISTICS = {
 }
 _ROLES = {
     "dose": "the latest prescribed dose",
+    "time": "the time since the start of the study",
     "time_after_dose": "the time after the latest dose",
     "occasion": "the occasion",
 }
@@ -51,11 +52,15 @@ def metric_text(planned: Planned, metric: Metric) -> str:
     """What a metric is."""
     measure = planned.labels[metric.measure or next(iter(planned.labels))]
     start, end = metric.between or (None, None)
-    is_point = metric.statistic in ("value", "change", "percent_change")
     when = f" from {plain(start)} to {plain(end)}" if metric.between else ""
-    if is_point:
+    if metric.statistic in AT_ONE_TIME:
         at = end if metric.at is None else metric.at
         when = " at the last sample" if at is None else f" at {plain(at)}"
+        when += (
+            f", with the baseline at {plain(start)}"
+            if start and metric.statistic != "value"
+            else ""
+        )
     limit = f" is {_threshold(metric)}" if metric.has_limit else ""
     return f"{STATISTICS[metric.statistic]} of {measure}{when}{limit}{_MISSING[metric.missing]}"
 
@@ -65,7 +70,9 @@ def _shared(planned: Planned) -> Iterator[Row]:
     for name, value in trial.parameters.items():
         yield "Model", name, f"{plain(value)}, in place of the run's value"
     for name, role in {**plan.coding.roles, **trial.items}.items():
-        yield "Model", name, _ROLES[role].capitalize() if isinstance(role, str) else plain(role)
+        text = _ROLES[role].capitalize() if isinstance(role, str) else plain(role)
+        codes = listed(plain(float(code)) for code in plan.coding.occasions.get(name, ()))
+        yield "Model", name, f"{text}: {codes}" if codes else text
     if planned.population:
         yield "Population", "Covariates", planned.population
     for name, stated in trial.population.covariates.items():
@@ -74,7 +81,7 @@ def _shared(planned: Planned) -> Iterator[Row]:
         yield "Population", "Inclusion", listed(trial.population.include)
     for name, regimen in trial.regimens.items():
         routes = zip(regimen.parts, plan.coding.routes[name], strict=True)
-        parts = [_dosing(part, route) for part, route in routes if part.amount or part.loading]
+        parts = [_dosing(part, route) for part, route in routes if part.is_given]
         parts += [f"{item} = {plain(value)}" for item, value in regimen.set.items()]
         yield "Regimens", name, "; ".join(parts) or "No doses"
 

@@ -17,6 +17,8 @@ from pkvpc.trials.plan import Plan
 from pkvpc.trials.population import People
 from pkvpc.trials.timetable import DOSE, SAMPLE
 
+_LARGEST = 100  # logarithm; an error that grows as a prediction vanishes can give any
+
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
@@ -53,6 +55,11 @@ class Cohort:
         return np.take_along_axis(carried, order.argsort(axis=1), axis=1)[:, slots]
 
     @property
+    def first_dose(self) -> Floats:
+        """When each subject first takes any, or infinity."""
+        return np.where((self.prescribed > 0) & self.taken, self.time, np.inf).min(axis=1)
+
+    @property
     def is_on_time(self) -> bool:
         return bool((self.time == self.slot("time")).all())
 
@@ -70,31 +77,46 @@ class Cohort:
 class Records:
     """A cohort as an engine's records; `rows` has those of its samples, as subjects by slots."""
 
-    plan: Plan
+    cohort: Cohort
     engine: Engine
     rows: np.ndarray
 
     def simulate(self, values: Values, levels: Sequence[str]) -> dict[str, dict[str, Floats]]:
         """By level (DV, IPRED or PRED) and measure: subjects by periods by times, as measured."""
-        plan = self.plan
+        plan, used = self.cohort.plan, np.ones(self.rows.shape, dtype=bool)
+        for name in (name for name, floor in plan.floors.items() if floor == -np.inf):
+            slots = plan.table.samples[name].ravel()
+            used[:, slots] = self.cohort.time[:, slots] > self.cohort.first_dose[:, None]
         variables = {name: each.variable for name, each in plan.trial.measures.items()}
-        outputs = list(dict.fromkeys(v or level for v in variables.values() for level in levels))
+        wanted = (*levels, *["IPRED"] * bool(plan.floors))
+        found = self.solved(values, [v or x for v in variables.values() for x in wanted], used)
+
+        def measured(name: str, level: str) -> Floats:
+            slots = plan.table.samples[name]
+            own = found[variables[name] or level][:, slots]
+            if name in plan.floors:
+                predicted = own if level == "PRED" else found["IPRED"][:, slots]
+                own = np.where(predicted == plan.floors[name], -np.inf, own)
+            return plan.log_bases[name] ** own.clip(max=_LARGEST) if name in plan.log_bases else own
+
+        return {level: {name: measured(name, level) for name in variables} for level in levels}
+
+    def solved(self, values: Values, outputs: Sequence[str], used: np.ndarray) -> dict[str, Floats]:
+        """The engine's outputs in the shape of `rows`, and minus infinity where not `used`."""
+        plan = self.cohort.plan
         (batch,) = self.engine.simulate(
             values,
             n=1,
             seed=plan.trial.seed,
-            rows=self.rows.ravel(),
+            rows=self.rows[used],
             outputs=outputs,
             jobs=1,
             absolute_tolerance=plan.absolute_tolerance,
         )
-
-        def measured(name: str, level: str) -> Floats:
-            found = batch.values[variables[name] or level].reshape(self.rows.shape)
-            own = found[:, plan.table.samples[name]]
-            return plan.log_bases[name] ** own if name in plan.log_bases else own
-
-        return {level: {name: measured(name, level) for name in variables} for level in levels}
+        found = {name: np.full(used.shape, -np.inf) for name in batch.values}
+        for name, own in found.items():
+            own[used] = batch.values[name][0]
+        return found
 
 
 def enrol(plan: Plan, people: People, arm: np.ndarray, numbers: np.ndarray, batch: int) -> Cohort:
@@ -130,7 +152,7 @@ def as_records(cohort: Cohort) -> Records:
             engine = copied(first.engine, cohort.arm, cohort.numbers, cohort.people)
             within = first.rows - first.engine.schedule.subjects["start"][:, None]
             return Records(
-                plan, engine, within[cohort.arm] + engine.schedule.subjects["start"][:, None]
+                cohort, engine, within[cohort.arm] + engine.schedule.subjects["start"][:, None]
             )
     return written_out(cohort)
 
@@ -177,6 +199,8 @@ def written_out(cohort: Cohort) -> Records:
     for name, role in plan.coding.roles.items():
         if role == "dose":
             columns[name] = _carried(planned, kind == DOSE, subject)
+        elif role == "time":
+            columns[name] = time
         elif role == "time_after_dose":
             columns[name] = (time - _carried(time, is_dose, subject)).clip(0)
     for name, table in plan.table.items.items():
@@ -188,7 +212,8 @@ def written_out(cohort: Cohort) -> Records:
     position[own] = np.arange(len(own))
     n_samples = sum(each.size for each in plan.table.samples.values())
     engine = engine_for(plan.model, pd.DataFrame(columns, copy=False))
-    return Records(plan, engine, position.reshape(n, width)[:, :n_samples])
+    engine.schedule.subjects["is_apart"] = 1
+    return Records(cohort, engine, position.reshape(n, width)[:, :n_samples])
 
 
 def _carried(values: Floats, marked: np.ndarray, subject: np.ndarray) -> Floats:

@@ -24,7 +24,8 @@ _MOST_TRIALS = 100
 class Plan:
     """`control` is a stream's text, file name and problem. Trials take `values` in turn.
 
-    `log_bases` has the measures that the model gives as logarithms.
+    `log_bases` has the measures that the model gives as logarithms, and `floors` the value that
+    their code has for a prediction of 0: minus infinity, if it has none.
     """
 
     trial: Trial
@@ -34,6 +35,7 @@ class Plan:
     coding: Coding
     table: Timetable
     log_bases: Mapping[str, float]
+    floors: Mapping[str, float]
     absolute_tolerance: float | None = None
 
     @property
@@ -41,24 +43,28 @@ class Plan:
         return _model(*self.control)
 
     @property
+    def n_records(self) -> int:
+        """Of one trial."""
+        return self.trial.design.subjects * self.table.slots["time"].shape[1]
+
+    @property
     def batch(self) -> int:
         """How many trials are simulated at once. The design alone decides that."""
-        records = self.trial.design.subjects * self.table.slots["time"].shape[1]
-        return min(max(_RECORDS // records, 1), _MOST_TRIALS)
+        return min(max(_RECORDS // self.n_records, 1), _MOST_TRIALS)
 
     @property
     def cost(self) -> int:
         """About how long a trial takes, in records of a linear model."""
-        records = self.trial.design.subjects * self.table.slots["time"].shape[1]
         passes = 1 + sum(len(rule.at) for rule in self.trial.adaptation)
-        return records * passes * (10 if self.model.model.code.statements("DES") else 1)
+        return self.n_records * passes * (10 if self.model.model.code.statements("DES") else 1)
 
     @property
     def content(self) -> bytes:
         """All on which the numbers of a trial depend."""
         study = self.trial.model_dump_json(exclude={"title", "trials", "vary", "run", "data"})
         values = [each.by_name() for each in self.values]
-        about = (study, self.control, values, self.coding, self.log_bases, self.absolute_tolerance)
+        scales = (self.log_bases, self.floors, self.absolute_tolerance)
+        about = (study, self.control, values, self.coding, scales)
         return ascii(about).encode() + self.pool.sample.tobytes()
 
     def random(self, purpose: str, batch: int) -> np.random.Generator:

@@ -12,7 +12,7 @@ from pkvpc.stats.bins import Floats
 # At one time, an occasion ends first, and samples come before doses.
 END, SAMPLE, DOSE = 0, 1, 2
 Slots = dict[str, np.ndarray]
-_DIGITS = 9  # so that 3 × 0.1 is the time of a sample at 0.3
+DIGITS = 9  # so that 3 × 0.1 is the time of a sample at 0.3
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class Coding:
     """How a model's records are written.
 
     `dose` and `samples` have the data items of those kinds of record, `routes` an entry for each
-    part of each regimen, and `occasions` the codes of the occasions in turn.
+    part of each regimen, and `occasions` the codes of the occasions in turn. If the code
+    `follows_doses`, a record comes just before each, since NONMEM solves an interval with the items
+    of the record that ends it.
     """
 
     dose: Mapping[str, float]
@@ -36,6 +38,7 @@ class Coding:
     routes: Mapping[str, tuple[Route, ...]]
     roles: Mapping[str, str]
     occasions: Mapping[str, tuple[float, ...]]
+    follows_doses: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ def dose_times(part: Dosing) -> Floats:
     """From the start of a period."""
     within = part.start + (part.every or 0) * np.arange(part.doses)
     cycles = (part.cycle_length or 0) * np.arange(part.cycles)
-    return np.add.outer(cycles, within).ravel().round(_DIGITS)
+    return np.add.outer(cycles, within).ravel().round(DIGITS)
 
 
 def period_span(trial: Trial) -> float:
@@ -95,22 +98,24 @@ def _arm(
         doses = _doses(trial.regimens[name], coding.routes[name], per)
         given = np.unique(doses["time"])
         samples = _joined(*(_samples(trial, coding, measure, given) for measure in trial.measures))
-        ends: dict[str, Any] = {
-            "time": np.r_[marks[1:], starts[number + 1 : number + 2] - start],
-            "kind": END,
-        }
-        ends |= {**next(iter(coding.samples.values())), "CMT": 0}
-        rows = _joined(samples, ends, {**doses, **coding.dose, **_supervised(doses, samples)})
+        doses = _joined({**doses, **coding.dose, **_supervised(doses, samples)})
+        other = {**next(iter(coding.samples.values())), "CMT": 0, "kind": END}
+        # The system starts at the first record, which must be at 0 in every arm.
+        first = [0] * bool(number == 0 and given[0])
+        ends = np.r_[first, marks[1:], starts[number + 1 : number + 2] - start]
+        closed = (doses["time"] > 0) & coding.follows_doses
+        before = {name: doses[name][closed] for name in ("time", "leeway")}
+        rows = _joined(samples, {"time": ends, **other}, before | other, doses)
         within = np.searchsorted(marks, rows["time"], side="right") - 1
         within -= (rows["kind"] == END) & np.isin(rows["time"], marks[1:])
         occasion = number * len(marks) + within
         codes = {item: np.take(own, occasion) for item, own in coding.occasions.items()}
         place = {"period": number, "regimen": list(trial.regimens).index(name), "present": 1}
-        time = (rows["time"] + start).round(_DIGITS)
+        time = (rows["time"] + start).round(DIGITS)
         periods.append({**rows, **codes, **trial.regimens[name].set, **place, "time": time})
     rows = _joined(*periods)
     turns = np.unique(rows["time"][rows["kind"] == DOSE])
-    rows["turn"] = np.searchsorted(turns, rows["time"], side="right") * (rows["kind"] == DOSE)
+    rows["turn"] = np.searchsorted(turns, rows["time"], side="right")
     order = rows["measure"].argsort(kind="stable")
     return {name: values[order] for name, values in rows.items()}
 

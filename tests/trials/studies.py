@@ -37,6 +37,26 @@ def model(folder, text=BOLUS):
     return folder / "model.mod"
 
 
+def oral(pk="", error="Y = F*EXP(EPS(1))", items=""):
+    """KA is 2, CL 5 and V 50 in everybody."""
+    return f"""$PROBLEM One compartment with a depot
+$INPUT ID TIME AMT DV {items}
+$DATA data.csv IGNORE=@
+$SUBROUTINES ADVAN2 TRANS2
+$PK
+KA = 2
+CL = THETA(1)*EXP(ETA(1))
+V = 50
+S2 = V
+{pk}
+$ERROR
+{error}
+$THETA 5
+$OMEGA 0 FIX
+$SIGMA 0 FIX
+"""
+
+
 def bolus(**keys):
     """A parallel trial of `BOLUS` with no variability."""
     return {

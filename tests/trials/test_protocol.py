@@ -1,13 +1,10 @@
 """What a trial file may not say, and how a run's own data fill in the rest."""
 
-import math
-
-import numpy as np
 import pytest
 
 import pkvpc
 from pkvpc.errors import SettingsError
-from tests.made_run import CONTROL, data, make_run
+from tests.made_run import data, make_run
 from tests.trials.studies import bolus, crossover, model
 
 TEST = {"test": "difference", "metrics": "auc", "reference": "R"}
@@ -40,6 +37,18 @@ TEST = {"test": "difference", "metrics": "auc", "reference": "R"}
             "knows 2 values of OCC",
         ),
         (bolus(vary={"design.subject": [2, 4]}), "no setting `design.subject`"),
+        (bolus(vary={"regimens.b.amount": [2, 4]}), "`vary` names b, which is no name in regimens"),
+        (bolus(regimens={"a": {"every": 24, "doses": 2}}), "a.amount` is missing"),
+        (bolus(regimens={"a": {"amount": 1, "per": "WT"}}), "a.per` needs WT, which `items`"),
+        (bolus(parameters={"OMEGA(1,1)": -1}), "leaves OMEGA no covariance matrix"),
+        (bolus(dropout={"share": 0.1, "measure": "DV"}), "hazard_ratio` is missing"),
+        (bolus(metrics={"m": {"statistic": "max", "above": 2, "below": 1}}), "no value meets"),
+        (
+            bolus(items={"FORM": 0}, population={"covariates": {"WT": {"normal": [20, 10]}}}),
+            "WT` can be negative",
+        ),
+        (crossover(analyses={"x": TEST | {"limits": [0.8, 1.25]}}), "either side of 100"),
+        (crossover(metrics={"auc": {"statistic": "change"}}), "auc, which has no logarithm"),
         (crossover(analyses={"x": TEST | {"metrics": "cmax"}}), "x.metrics` names cmax"),
         (crossover(analyses={"x": TEST | {"widen": "auc"}}), "x.widen` does not apply"),
     ],
@@ -58,13 +67,6 @@ def test_a_mistake_in_a_file_names_its_line(tmp_path):
         pkvpc.trial(tmp_path / "t.yml")
 
 
-def with_item(tmp_path, name, values):
-    """The made run, with a data item that its volume is multiplied by 0 + 1 times."""
-    control = CONTROL.replace("AGE SEX", f"{name} SEX").replace("S1 = V", f"S1 = V + 0*{name}")
-    rows = data()
-    return make_run(tmp_path, control=control, rows=rows.assign(**{name: values(rows)}))
-
-
 STUDY = {"regimens": {"a": {"amount": 30}}, "design": {"subjects": 50, "visits": 1}, "trials": 1}
 
 
@@ -73,26 +75,6 @@ def test_the_runs_subjects_are_resampled(tmp_path):
     found = pkvpc.trial(protocol, make_run(tmp_path)).example
     own = data().query("WT < 80 and SEX == 1 and ID < 12")
     assert set(found["WT"]) == set(own["WT"])
-
-
-def test_a_column_that_repeats_the_dose_follows_the_new_one(tmp_path):
-    run = with_item(tmp_path, "DOSE", lambda rows: rows.groupby("ID")["AMT"].transform("max"))
-    assert pkvpc.trial(STUDY, run).planned[0].plan.coding.roles == {"DOSE": "dose"}
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "cause"),
-    [
-        ("DOSE", lambda rows: 0.1 + rows["ID"] % 2 / 10, "it may follow the treatment"),
-        ("GRP", lambda rows: rows["ID"] % 2, "it goes with the dose"),
-        ("PDV", lambda rows: rows["DV"].shift(fill_value=0), "it changes within subjects"),
-    ],
-)
-def test_an_item_that_may_not_be_a_covariate_is_not_resampled(tmp_path, name, values, cause):
-    run = with_item(tmp_path, name, values)
-    with pytest.raises(SettingsError, match=f"`items` lacks {name}.*{cause}"):
-        pkvpc.trial(STUDY, run)
-    assert len(pkvpc.trial(STUDY | {"items": {name: 1}}, run).example) == 50
 
 
 def test_a_file_gives_the_covariates(tmp_path):
@@ -114,35 +96,3 @@ def test_each_trial_can_have_parameters_of_its_own(tmp_path):
     }
     volumes = 40 / pkvpc.trial(protocol, make_run(tmp_path), jobs=1).trials["estimate"]
     assert (volumes.mean(), volumes.std()) == pytest.approx((40, 2), abs=0.4)
-
-
-def test_scenarios_have_their_analytic_exposures_and_targets(tmp_path):
-    protocol = {
-        "items": {"WT": 70},
-        "regimens": {
-            "daily": {"amount": 100, "every": 24, "doses": 20},
-            "twice": {"amount": 50, "every": 12, "doses": 40},
-        },
-        "metrics": {"high": {"statistic": "area", "above": 40}},
-        "subjects": 3000,
-        "draws": 0,
-    }
-    result = pkvpc.scenarios(protocol, make_run(tmp_path))
-    assert result.window == (456, 480)
-    areas = result.subjects.pivot(index="ID", columns="regimen", values="area of DV")
-    assert np.quantile(abs(areas["daily"] / areas["twice"] - 1), 0.95) < 0.003
-    row = result.exposures.set_index(["metric", "regimen"]).loc["area of DV", "daily"]
-    typical = 100 / math.exp(1.2)
-    expected = [typical * math.exp(z * 0.3) for z in (-1.645, 0, 1.645)]
-    assert row[["p5", "median", "p95"]].tolist() == pytest.approx(expected, rel=0.03)
-    share = 0.5 * math.erfc(math.log(40 / typical) / 0.3 / math.sqrt(2))
-    assert result.targets["share"].tolist() == pytest.approx([share] * 2, abs=0.02)
-    pred = result.profiles.query("level == 'PRED' and regimen == 'daily' and time == 24")
-    assert pred["median"].item() == pytest.approx(2.5 * math.exp(-math.exp(1.2) / 40 * 24))
-
-
-def test_a_scenarios_interval_is_that_of_the_estimates(tmp_path):
-    protocol = {"items": {"WT": 70}, "regimens": {"a": {"amount": 100, "every": 24, "doses": 20}}}
-    result = pkvpc.scenarios(protocol | {"subjects": 40, "draws": 400}, make_run(tmp_path))
-    row = result.exposures.iloc[0]
-    assert math.log(row["upper"] / row["lower"]) == pytest.approx(2 * 1.645 * 0.1, rel=0.12)

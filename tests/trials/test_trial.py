@@ -18,8 +18,8 @@ def within_monte_carlo_error(found, exact, n):
 
 
 def varying(cv, ratio=0.95):
-    variance = math.log1p(cv**2)
-    return {"OMEGA(2,2)": variance, "OMEGA(3,3)": variance, "THETA(3)": ratio}
+    """The second occasion's block is the SAME."""
+    return {"OMEGA(2,2)": math.log1p(cv**2), "THETA(3)": ratio}
 
 
 # The exact powers are Owen's Q, as PowerTOST gives them.
@@ -203,6 +203,19 @@ def test_a_users_function_sees_each_trials_records(tmp_path):
     result = pkvpc.trial(level(trials=20), model(tmp_path, LEVEL), analyse=analyse, jobs=1)
     assert estimate(result, "drug", "") == pytest.approx(estimate(result, "end", "drug"))
     assert result.power["metric"].tolist() == ["is higher"]
+
+
+def test_trials_that_give_no_interval_are_counted(tmp_path):
+    test = {"test": "ratio", "metrics": "end", "reference": "placebo"}
+    protocol = level(analyses={"t": test}, parameters={"OMEGA(1,1)": 0}, trials=5)
+    power = pkvpc.trial(protocol, model(tmp_path, LEVEL)).power
+    assert power[["power", "undecided"]].to_numpy().tolist() == [[0, 5]]
+
+
+def test_a_changed_variance_keeps_its_correlation(tmp_path):
+    text = LEVEL.replace("$OMEGA 1", "$OMEGA BLOCK(2) 1 0.9 1").replace("+ EPS", "+ ETA(2) + EPS")
+    result = pkvpc.trial(level(parameters={"OMEGA(1,1)": 0.25}, trials=1), model(tmp_path, text))
+    assert result.planned[0].plan.values[0].omega.tolist() == [[0.25, 0.45], [0.45, 1]]
 
 
 def test_vary_gives_a_power_for_each_setting(tmp_path):

@@ -13,20 +13,25 @@ import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.covariates import USUAL
+from pkvpc.evaluation.trials.dosing import check_dosing, route
 from pkvpc.evaluation.trials.protocol import Protocol
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted
 from pkvpc.nonmem.code import tree
 from pkvpc.nonmem.dataset.events import item
+from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.design import FAR_ABOVE_ANY_LIMIT
-from pkvpc.run.doses import is_dose, time_after_dose
+from pkvpc.run.doses import is_dose, periods, time_after_dose
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
-from pkvpc.settings.trial import Dosing, Trial
-from pkvpc.trials.timetable import Coding, Route
+from pkvpc.settings.trial import Trial
+from pkvpc.trials.timetable import Coding
 
 _WRITTEN = frozenset({"TIME", "EVID", "MDV", "AMT", "RATE", "CMT", "DV"})
-_NEVER_GUESSED = ("ID", "II")
 _OF_TREATMENT = re.compile(r"\w*(DOS|AMT|TRT|TREAT|AUC|CMAX|CMIN|CAV|CSS|EXPO)\w*|T?DD|ARM|REG")
+_OF_PRODUCT = re.compile(r"(FORM|FOOD|FED|FAST|MEAL|ROUT|PLAC|DRUG)\w*|IV|PO|SC")
+# Data with one dose, or one a day, cannot tell these from a daily dose or the time since the first.
+_ONE_DOSE = re.compile(r"(L|LAST|P|NOM)?_?(DOSE?|AMT)(_?MG|\d)?")
+_AFTER_DOSE = re.compile(r"[AN]?(TAL?D|TSL?D|TPD)\w?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +54,17 @@ def resolve(run: Run, protocol: Protocol[Trial], read: tuple[str, ...]) -> Resol
     _check_names(run, protocol)
     endpoints = {name: _endpoint(run, protocol, name) for name in trial.measures}
     routes = {
-        name: tuple(_route(run, protocol, f"regimens.{name}", part) for part in regimen.parts)
+        name: tuple(route(run, protocol, records, *each) for each in regimen.by_key(name).items())
         for name, regimen in trial.regimens.items()
     }
     roles: dict[str, str] = {
         name: role for name, role in trial.items.items() if isinstance(role, str)
     }
-    roles |= {} if run.model.structure.compartments else {"AMT": "dose"}
+    if "AMT" in read and not run.model.structure.compartments:
+        is_on_samples = records is None or records.loc[records["MDV"] == 0, "AMT"].any()
+        roles |= {"AMT": "dose"} if is_on_samples else {}
+    if "DV" not in trial.items:
+        _check_dv(run, protocol)
     fixed = {name: value for name, value in trial.items.items() if not isinstance(value, str)}
     rows = {name: _measured(records, endpoint) for name, endpoint in endpoints.items()}
     samples = {name: _typical(run, own) | fixed for name, own in rows.items()}
@@ -70,6 +79,8 @@ def resolve(run: Run, protocol: Protocol[Trial], read: tuple[str, ...]) -> Resol
             raise protocol.error("regimens", f"set {name} in only some regimens", remedy)
         if all(name in each.set for each in trial.measures.values()):
             dose[name] = trial.measures[next(iter(trial.measures))].set[name]
+        elif name in RESERVED:
+            raise _unknown(run, protocol, name, "pkvpc does not fill it in")
         elif role := _role(name, records):
             roles[name] = role
         elif found := _by_record(run, name, records, rows):
@@ -84,7 +95,26 @@ def resolve(run: Run, protocol: Protocol[Trial], read: tuple[str, ...]) -> Resol
         for name, role in roles.items()
         if role == "occasion"
     }
-    return Resolved(Coding(dose, samples, routes, roles, occasions), tuple(covariates), endpoints)
+    follows = {"AMT", "RATE", "EVID", "MDV", *(n for n in roles if roles[n].endswith("dose"))}
+    is_solved = bool(run.model.structure.compartments)
+    coding = Coding(dose, samples, routes, roles, occasions, is_solved and bool(follows & {*read}))
+    check_dosing(run, protocol, records, coding, read)
+    return Resolved(coding, tuple(covariates), endpoints)
+
+
+def _check_dv(run: Run, protocol: Protocol[Trial]) -> None:
+    """Refuse code that keeps an observation for later records, such as a baseline."""
+    graph = run.model.graph
+    dv = graph.leaves("data").get("DV")
+    for kind in ("previous", "kept"):
+        for name, leaf in graph.leaves(kind).items():
+            term = graph.variables.get(name, leaf)
+            if leaf.is_live and dv in term.inputs and (kind == "previous" or not term.is_modelled):
+                raise protocol.error(
+                    "items",
+                    f"lacks DV, which the model of {run.title} keeps in {name} for later records",
+                    "A new study has none yet. Give one value for all there, or change the model.",
+                )
 
 
 def _check_names(run: Run, protocol: Protocol[Trial]) -> None:
@@ -95,7 +125,7 @@ def _check_names(run: Run, protocol: Protocol[Trial]) -> None:
     places |= {f"measures.{name}.set": each.set for name, each in trial.measures.items()}
     for key, given in places.items():
         for name in given:
-            allowed = {"CMT"} if key.startswith("measures") else set()
+            allowed = {"CMT"} if key.startswith("measures") else {"DV"} if key == "items" else set()
             if name in (_WRITTEN | {"ADDL", "SS"}) - allowed and (given[name] or name in _WRITTEN):
                 raise protocol.error(key, f"has {name}, which pkvpc writes", "Leave it out.")
             protocol.known(key, name, {*run.data_items, *allowed}, "data item of the run")
@@ -128,42 +158,20 @@ def _typical(run: Run, rows: pd.DataFrame | None) -> dict[str, float]:
     return {"CMT": abs(item(rows, "CMT").mode()[0]), "DV": rows["DV"].median()}
 
 
-def _route(run: Run, protocol: Protocol, key: str, part: Dosing) -> Route:
-    structure, records = run.model.structure, own_records(run)
-    if not structure.compartments:
-        return Route(0)
-    doses = item(pd.DataFrame() if records is None else records[is_dose(records)], ["CMT", "RATE"])
-    doses["CMT"] = doses["CMT"].replace(0, structure.default_dose)
-    known = {n: c.number for c in structure.compartments for n in (str(c.number), c.name)}
-    is_given = bool(part.amount or part.loading)
-    if part.compartment:
-        protocol.known(f"{key}.compartment", part.compartment.upper(), known, "compartment")
-        number = known[part.compartment.upper()]
-    elif len(dosed := sorted(doses["CMT"].unique())) > 1 and is_given:
-        remedy = f"The run's doses go into {listed(plain(float(n)) for n in dosed)}; choose one."
-        raise protocol.error(f"{key}.compartment", "is missing", remedy)
-    else:
-        number = int(dosed[0]) if dosed else structure.default_dose
-    rates = set(doses.loc[doses["CMT"] == number, "RATE"].clip(upper=1e-300))
-    if part.duration is not None or not is_given or rates <= {0}:
-        return Route(number)
-    if rates in ({-1}, {-2}):
-        return Route(number, rates.pop())
-    remedy = "The run has infusions there. Give the time that one takes, or 0 for a bolus."
-    raise protocol.error(f"{key}.duration", "is missing", remedy)
-
-
 def _role(name: str, records: pd.DataFrame | None) -> str | None:
-    if re.fullmatch(r"OCC\w*", name):
+    if re.fullmatch(r"OCC[A-Z]*", name):
         return "occasion"
     if records is None or not (dosed := is_dose(records) & (item(records, "AMT") > 0)).any():
         return None
     samples = records[records["MDV"] == 0]
-    if _OF_TREATMENT.fullmatch(name) and (records[name] == records["AMT"])[dosed].all():
+    if _ONE_DOSE.fullmatch(name) and (records[name] == records["AMT"])[dosed].all():
         last = records["AMT"].where(dosed).groupby(records["subject"]).ffill()[samples.index]
         return "dose" if (samples[name] == last)[last.notna()].all() else None
     after = time_after_dose(records)[samples.index]
     is_after = (samples[name] - after).abs()[after > 0] <= 0.011
+    if not _AFTER_DOSE.fullmatch(name):
+        first = records["TIME"].where(dosed).groupby(periods(records)).transform("first")
+        is_after = is_after[(records["TIME"] - first - after)[is_after.index] > 0.011]
     return "time_after_dose" if len(is_after) and is_after.mean() > 0.95 else None
 
 
@@ -192,23 +200,30 @@ def _check_covariate(
     run: Run, protocol: Protocol[Trial], name: str, records: pd.DataFrame | None
 ) -> None:
     """Refuse an item that is not simply a property of a subject."""
-    causes = {"pkvpc does not fill it in": name in _NEVER_GUESSED}
-    causes["it may follow the treatment"] = bool(_OF_TREATMENT.fullmatch(name))
+    is_chosen = _OF_PRODUCT.fullmatch(name) and records is not None and records[name].nunique() > 1
+    causes = {"it may follow the treatment": bool(_OF_TREATMENT.fullmatch(name) or is_chosen)}
     if records is not None and not USUAL.fullmatch(name):
         by_subject = records.groupby("subject")
-        first = item(records[is_dose(records)], ["subject", "AMT"]).groupby("subject").first()
-        pairs = first.assign(own=by_subject[name].first()).drop_duplicates()
+        doses = item(records[is_dose(records)], ["subject", "AMT", "CMT", "RATE"])
+        first = doses.assign(RATE=np.sign(doses["RATE"])).groupby("subject").first()
         causes["it changes within subjects"] = (by_subject[name].nunique() > 1).any()
-        causes["it goes with the dose in the run's data"] = (
-            1 < len(pairs) == pairs.nunique().min() < len(first) / 2
-        )
+        for what, columns in (("dose", ["AMT"]), ("route", ["CMT", "RATE"])):
+            pairs = first[columns].assign(own=by_subject[name].first()).drop_duplicates()
+            n_kinds = min(len(pairs[columns].drop_duplicates()), pairs["own"].nunique())
+            causes[f"it goes with the {what} in the run's data"] = (
+                1 < len(pairs) == n_kinds < len(first) / 2
+            )
     for cause in (cause for cause, holds in causes.items() if holds):
-        raise protocol.error(
-            "items",
-            f"lacks {name}, which the model of {run.title} reads, and {cause}",
-            "Give it there (a number, `dose`, `time_after_dose` or `occasion`), under each "
-            "regimen's `set`, or under `population.covariates`.",
-        )
+        raise _unknown(run, protocol, name, cause)
+
+
+def _unknown(run: Run, protocol: Protocol[Trial], name: str, cause: str) -> PkvpcError:
+    return protocol.error(
+        "items",
+        f"lacks {name}, which the model of {run.title} reads, and {cause}",
+        "Give it there (a number, `dose`, `time`, `time_after_dose` or `occasion`), under each "
+        "regimen's or measure's `set`, or under `population.covariates`.",
+    )
 
 
 def _occasions(
@@ -218,7 +233,12 @@ def _occasions(
     trial = protocol.study
     needed = trial.n_periods * len(trial.design.occasions)
     if records is not None and (records["MDV"] == 0).any():
-        codes = np.unique(records.loc[records["MDV"] == 0, name]).tolist()
+        seen, known = (
+            np.unique(records.loc[records["MDV"] == 0, name]),
+            {*_compared_with(run, name)},
+        )
+        lowest = 1 if known > {1} else 0  # below it, a code says that there is no occasion
+        codes = [x for x in seen.tolist() if x >= lowest or x in known] or sorted(known) or [1]
     else:
         codes = sorted(set(_compared_with(run, name))) or list(range(1, needed + 1))
     if needed > len(codes):

@@ -1,6 +1,7 @@
 """From a run and a protocol to a plan. Whatever is wrong is refused here, before any trial."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.engine.engine import engine_for, program_for
-from pkvpc.engine.values import Values, final_values
-from pkvpc.errors import SettingsError, UnsupportedError
+from pkvpc.engine.values import Values, final_values, lower_root
+from pkvpc.errors import PkvpcError, SettingsError, UnsupportedError, attempt
 from pkvpc.evaluation.simulate import require_engine
 from pkvpc.evaluation.trials.coding import own_records, resolve
 from pkvpc.evaluation.trials.pool import population
@@ -18,7 +19,8 @@ from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.run import Run, load
 from pkvpc.settings.schema import with_unit
 from pkvpc.settings.trial import Measure, Study, Trial
-from pkvpc.trials.cohort import enrol, written_out
+from pkvpc.stats.bins import Floats
+from pkvpc.trials.cohort import Cohort, enrol, written_out
 from pkvpc.trials.plan import Plan
 from pkvpc.trials.timetable import timetable
 
@@ -57,15 +59,33 @@ def measures_of(run: Run, study: Study, kind: type[Measure]) -> dict[str, Any]:
     return getattr(study, "measures", None) or default
 
 
-def values_of(protocol: Protocol, values: Values) -> Values:
-    """`values` with the file's own `parameters`."""
+def values_of(run: Run, protocol: Protocol, values: Values) -> Values:
+    """`values` with the file's `parameters`. SAME blocks follow, and correlations are kept."""
     changes, known = {}, values.by_name()
     for key, value in protocol.study.parameters.items():
         name = key.replace(" ", "")
         name = name.replace("(", "").replace(")", "") if name.startswith("THETA") else name
         protocol.known("parameters", name, known, "parameter of the model")
         changes[name] = value
-    return values.with_(changes)
+    firsts = {name: each.same_as or name for name, each in run.declared.items() if name in known}
+    by_first = {firsts.get(name, name): value for name, value in changes.items()}
+    changes = {n: by_first[first] for n, first in firsts.items() if first in by_first} | changes
+    new = values.with_(changes)
+    omega, sigma = map(_rescaled, (values.omega, values.sigma), (new.omega, new.sigma))
+    found = replace(new, omega=omega, sigma=sigma).with_(changes)
+    for kind, matrix in (("OMEGA", found.omega), ("SIGMA", found.sigma)):
+        is_changed = any(name.startswith(kind) for name in changes)
+        if is_changed and isinstance(attempt(partial(lower_root, matrix, kind)), PkvpcError):
+            remedy = "Give variances of 0 or more, and covariances that they allow."
+            raise protocol.error("parameters", f"leaves {kind} no covariance matrix", remedy)
+    return found
+
+
+def _rescaled(old: Floats, new: Floats) -> Floats:
+    """`old` with the variances of `new`."""
+    before = np.diag(old)
+    ratios = np.sqrt(np.abs(np.diag(new)) / np.where(before > 0, before, 1))
+    return old * np.outer(ratios, ratios)
 
 
 def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
@@ -82,16 +102,15 @@ def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
     found = resolve(run, protocol, tuple(name for name in run.data_items if name in read))
     pool, origin = population(run, protocol, found.covariates)
     table = timetable(trial, found.coding)
-    if trial.design.subjects * table.slots["time"].shape[1] > MAX_RECORDS:
-        cause = f"gives one study over {MAX_RECORDS:,} records"
-        raise protocol.error("design", cause, "Give fewer subjects, doses or samples.")
     control = (run.control.text, run.control.file.name, run.problem.number)
-    values = (values_of(protocol, final_values(run)),)
-    plan = Plan(trial, control, values, pool, found.coding, table, {})
+    values = (values_of(run, protocol, final_values(run)),)
+    plan = Plan(trial, control, values, pool, found.coding, table, {}, {})
+    check_size(protocol, plan)
 
     arm = np.arange(_PILOT + len(trial.arms)) % len(trial.arms)
     people = pool.draw(len(arm), plan.random("people", 0))
-    pilot = written_out(enrol(plan, people, arm, np.arange(1, len(arm) + 1), 0))
+    cohort = enrol(plan, people, arm, np.arange(1, len(arm) + 1), 0)
+    pilot = written_out(cohort)
     engine = engine_for(run, pilot.engine.records)
     ends = {}
     for name, measure in trial.measures.items():
@@ -102,6 +121,8 @@ def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
             ends[name] = found.endpoints[name] or _endpoint(run, protocol, name, rows)
     bases = {name: end.log_base for name, end in ends.items() if end.log_base}
     plan = replace(plan, log_bases=bases, absolute_tolerance=engine.absolute_tolerance)
+    floors = {name: _floor(replace(cohort, plan=plan), name) for name in bases}
+    plan = replace(plan, floors={name: x for name, x in floors.items() if x is not None})
     labels = {
         name: each.label or each.variable or ends[name].label
         for name, each in trial.measures.items()
@@ -111,6 +132,40 @@ def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
         for name, each in trial.measures.items()
     }
     return Planned(plan, labels, units, origin)
+
+
+def check_size(protocol: Protocol, plan: Plan) -> None:
+    """Refuse a study that would not fit in memory."""
+    if plan.n_records > MAX_RECORDS:
+        key = "design.subjects" if "design" in protocol.source.values else "subjects"
+        cause = f"gives one study over {MAX_RECORDS:,} records"
+        raise protocol.error(key, cause, "Give fewer subjects, doses or samples.")
+
+
+def _floor(pilot: Cohort, name: str) -> float | None:
+    """What stands for the logarithm of 0, as in ``IPRED = 0`` before ``IF (F.GT.0) IPRED=LOG(F)``.
+
+    It is what the code gives without doses, if minute doses give less. A baseline is not.
+    """
+    plan, slots = pilot.plan, pilot.plan.table.samples[name].ravel()
+    pilot = replace(pilot, plan=replace(plan, absolute_tolerance=1e-20))
+    is_dosed = pilot.time[:, slots] > pilot.first_dose[:, None]
+
+    def predicted(factor: Floats | float) -> Floats:
+        records = written_out(replace(pilot, prescribed=pilot.prescribed * factor))
+        used = np.zeros(records.rows.shape, dtype=bool)
+        used[:, slots] = is_dosed
+        return records.solved(plan.values[0], ["IPRED"], used)["IPRED"][used]
+
+    if not is_dosed.any():
+        return None
+    empty = attempt(lambda: predicted(0))
+    minute = attempt(lambda: predicted(np.logspace(-2, -10, len(pilot.arm))[:, None]))
+    if isinstance(minute, PkvpcError):
+        return None
+    if isinstance(empty, PkvpcError):
+        return -np.inf if (minute < predicted(1) - 5).any() else None
+    return float(empty[0]) if np.ptp(empty) == 0 and (minute < empty - 1).any() else None
 
 
 def _endpoint(run: Run, protocol: Protocol, name: str, rows: pd.DataFrame) -> Endpoint:

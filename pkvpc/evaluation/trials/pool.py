@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
-from pkvpc.evaluation.covariates import given_values, is_coded
+from pkvpc.evaluation.covariates import USUAL, given_values, is_coded
 from pkvpc.evaluation.trials.protocol import Protocol
 from pkvpc.formatting import counted, listed
 from pkvpc.nonmem.tables import Source, numbers, read_rows
@@ -32,6 +32,10 @@ def population(
     used |= {trial.design.stratify: "design.stratify"} if trial.design.stratify else {}
     for name, stated in own.covariates.items():
         used |= dict.fromkeys(stated.mosteller or (), f"population.covariates.{name}")
+    fixed = {*trial.items, *(name for regimen in trial.regimens.values() for name in regimen.set)}
+    for name in (name for name in used if name in fixed):
+        remedy = "State it under `population.covariates` alone, with a file for each population."
+        raise protocol.error(used[name], f"needs {name}, which `items` or `set` overrides", remedy)
     for name, stated in own.covariates.items():
         protocol.known("population.covariates", name, {*run.data_items, *used}, "data item")
         _check(protocol, f"population.covariates.{name}", stated)
@@ -105,6 +109,10 @@ def _check_eligible(protocol: Protocol[Trial], pool: Pool) -> None:
             who = "fewer than 1 in 1,000 meet" if eligible.any() else "nobody meets"
             remedy = "Loosen it, or state covariates that suit it."
             raise protocol.error("population.include", f"has criteria that {who}: {test}", remedy)
+    for name in filter(USUAL.fullmatch, pool.stated):
+        if pool.stated[name].value is None and not (people[name][eligible] >= 0).all():
+            remedy = f"Add `{name} > 0` to `population.include`, or use `lognormal`."
+            raise protocol.error(f"population.covariates.{name}", "can be negative", remedy)
     for name, regimen in protocol.study.regimens.items():
         for per in (part.per for part in regimen.parts if part.per):
             if not (people[per][eligible] > 0).all():

@@ -11,8 +11,9 @@ from pkvpc.errors import SettingsError, suggest
 from pkvpc.formatting import plain
 from pkvpc.settings.load import checked, merged
 from pkvpc.settings.source import Source, nest, read_source
-from pkvpc.settings.trial import NCA, Dosing, Metric, Study, Test, Trial
+from pkvpc.settings.trial import AT_ONE_TIME, NCA, Dosing, Metric, Study, Test, Trial
 from pkvpc.trials.analyses import CONDUCT, MEAN, OWN
+from pkvpc.trials.timetable import period_span
 
 MAX_SETTINGS = 100
 MAX_DOSES = 5_000  # of one regimen
@@ -57,6 +58,10 @@ def settings_of(protocol: Protocol[Trial]) -> Iterator[tuple[dict[str, str], Pro
         raise protocol.error("vary", f"gives over {MAX_SETTINGS} settings", "Give fewer values.")
     for key in (key for key in vary if key.split(".")[0] in ("run", "data", "trials", "vary")):
         raise protocol.error("vary", f"cannot change {key}", "Use a trial file for each.")
+    for key in vary:
+        path = key.split(".")
+        if path[0] in ("regimens", "measures", "metrics", "analyses") and path[1:]:
+            protocol.known("vary", path[1], getattr(protocol.study, path[0]), f"name in {path[0]}")
     for values in product(*(dict.fromkeys(own) for own in vary.values())):
         setting = dict(zip(vary, values, strict=True))
         yield setting, _changed(Trial, protocol.source, setting)
@@ -69,8 +74,8 @@ def _changed(kind: type[Kind], source: Source, changes: Mapping[str, Any]) -> Pr
     source = replace(source, values=values)
     protocol = Protocol(checked(kind, source), source)
     for name, regimen in protocol.study.regimens.items():
-        for place, part in enumerate(regimen.parts):
-            _check_dosing(protocol, f"regimens.{name}{f'.also.{place - 1}' * bool(place)}", part)
+        for key, part in regimen.by_key(name).items():
+            _check_dosing(protocol, key, part)
     return protocol
 
 
@@ -109,6 +114,11 @@ def check_trial(protocol: Protocol[Trial]) -> None:
     protocol.known("dropout.measure", trial.dropout.measure, trial.measures, "measure")
     if (trial.dropout.hazard_ratio != 1) and not trial.dropout.share:
         raise protocol.error("dropout.share", "is missing", "Give the share that drops out.")
+    if trial.dropout.measure and "hazard_ratio" not in trial.dropout.model_fields_set:
+        remedy = "Give the factor by which the measure changes the hazard."
+        raise protocol.error("dropout.hazard_ratio", "is missing", remedy)
+    if trial.dropout.share and not (period_span(trial) or design.washout):
+        raise protocol.error("dropout", "has no time in which to happen", "Give a later visit.")
     if trial.adherence.holiday_start and "holiday_end" not in trial.adherence.model_fields_set:
         remedy = "Give the chance at each dose that a holiday ends."
         raise protocol.error("adherence.holiday_end", "is missing", remedy)
@@ -130,6 +140,8 @@ def _check_dosing(protocol: Protocol, key: str, part: Dosing) -> None:
     ):
         remedy = "Give `cycles`, and a `cycle_length` that holds one cycle's doses."
         raise protocol.error(key, "has cycles that do not fit", remedy)
+    if part.every and not {"amount", "loading"} & part.model_fields_set:
+        raise protocol.error(f"{key}.amount", "is missing", "Give it, or 0 for a placebo.")
 
 
 def _check_times(
@@ -147,8 +159,11 @@ def _check_times(
 def _check_metric(protocol: Protocol[Trial], key: str, metric: Metric) -> None:
     _check_times(protocol, key, metric.measure, "between", metric.between or ())
     _check_times(protocol, key, metric.measure, "at", () if metric.at is None else (metric.at,))
-    if metric.at is not None and metric.statistic not in ("value", "change", "percent_change"):
+    if metric.at is not None and metric.statistic not in AT_ONE_TIME:
         raise protocol.error(f"{key}.at", f"means nothing for {metric.statistic}", "Use `between`.")
+    if None not in (metric.above, metric.below) and (metric.above or 0) >= (metric.below or 0):
+        remedy = "A value must meet both: give the lower end as `above`."
+        raise protocol.error(key, "has thresholds that no value meets", remedy)
     if metric.missing == "failure" and not metric.has_limit:
         raise protocol.error(f"{key}.missing", "needs a threshold", "Give `above` or `below`.")
     if metric.missing == "locf" and metric.statistic in NCA:
@@ -171,6 +186,12 @@ def _check_test(protocol: Protocol[Trial], key: str, test: Test) -> None:
         if trial.metrics[name].has_limit and (test.test != "difference" or trial.n_periods > 1):
             remedy = "Responders are compared by their `difference`, between parallel arms."
             raise protocol.error(f"{key}.metrics", f"has {name}, a share of responders", remedy)
+        if trial.metrics[name].statistic.endswith("change") and test.test != "difference":
+            remedy = "A change can be negative; compare it by its `difference`."
+            raise protocol.error(f"{key}.metrics", f"has {name}, which has no logarithm", remedy)
+    if not 0 < test.limits[0] < 100 < test.limits[1]:
+        remedy = "Give them in per cent, as in [80, 125]."
+        raise protocol.error(f"{key}.limits", "do not lie either side of 100", remedy)
     for name in test.widen:
         protocol.known(f"{key}.widen", name, test.metrics, "metric of this analysis")
         is_repeated = any(names.count(test.reference) > 1 for names in trial.arms.values())

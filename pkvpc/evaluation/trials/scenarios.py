@@ -10,23 +10,36 @@ import pandas as pd
 
 from pkvpc.engine.values import Values
 from pkvpc.errors import PkvpcError, attempt
-from pkvpc.evaluation.trials.planning import Planned, make_plan, measures_of, run_of, values_of
+from pkvpc.evaluation.trials.grid import (
+    all_doses,
+    first_times,
+    needed,
+    refined,
+    same_subjects,
+    sampled_at,
+)
+from pkvpc.evaluation.trials.planning import (
+    Planned,
+    check_size,
+    make_plan,
+    measures_of,
+    run_of,
+    values_of,
+)
 from pkvpc.evaluation.trials.protocol import Given, Protocol, read_protocol
 from pkvpc.evaluation.uncertainty import Draws, parameter_draws
 from pkvpc.jobs.progress import progress
 from pkvpc.run.run import Run
-from pkvpc.settings.trial import Design, Measure, Metric, Regimen, Sampled, Scenarios, Trial
+from pkvpc.settings.trial import Design, Measure, Metric, Sampled, Scenarios, Trial
 from pkvpc.stats.bins import Floats
 from pkvpc.stats.contrasts import wilson
-from pkvpc.trials.cohort import Records, as_records, enrol
+from pkvpc.trials.cohort import Records
 from pkvpc.trials.metrics import Series, measured
 from pkvpc.trials.plan import Plan
 from pkvpc.trials.timetable import dose_times
 
 LEVELS = ("PRED", "IPRED", "DV")
 EXPOSURES = ("area", "mean", "max", "time_of_max", "min")
-_EVEN, _MOST_DOSES = 121, 60  # times spread evenly, and doses that get times of their own
-_AFTER_DOSE = (0, 1e-6, 0.005, 0.01, 0.02, 0.03, 0.045, 0.065, 0.09, 0.125, 0.18, 0.25, 0.4, 0.65)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,29 +86,29 @@ def scenarios(
         draws = attempt(lambda: parameter_draws(run, n=study.draws, seed=study.seed))
     drawn = [draws.at(n) for n in range(len(draws))] if isinstance(draws, Draws) else []
 
-    def planned(times: Floats) -> Planned:
-        sampled = {n: Sampled(**m.model_dump(), times=tuple(times)) for n, m in measures.items()}
-        shared = {name: getattr(study, name) for name in Trial.model_fields.keys() & vars(study)}
-        own = {"measures": sampled, "metrics": metrics, "design": Design(subjects=study.subjects)}
-        return make_plan(run, Protocol(Trial(**shared | own), given.source))
-
-    fine = _metric_times(study, metrics, window)
-    whole, lean = planned(np.union1d(fine, _times(study, 0, end))), planned(fine).plan
+    first = Sampled(times=tuple(first_times(study, metrics, end)))
+    shared = {name: getattr(study, name) for name in Trial.model_fields.keys() & vars(study)}
+    sampled = {name: first.model_copy(update=vars(each)) for name, each in measures.items()}
+    parts = {"measures": sampled, "metrics": metrics, "design": Design(subjects=study.subjects)}
+    planned = make_plan(run, Protocol(Trial(**shared | parts), given.source))
+    times = refined(planned.plan, metrics)
+    whole, lean = (sampled_at(planned.plan, each) for each in (times, needed(times, metrics)))
+    check_size(given, whole)
     profiles, subjects, repeats = [], [], []
     with progress("Simulating") as update:
         for arm, name in enumerate(study.regimens):
-            found = _records(whole.plan, arm).simulate(whole.plan.values[0], LEVELS)
-            profiles += [each.assign(regimen=name) for each in _percentiles(whole.plan, found)]
-            records = _records(lean, arm)
+            found = same_subjects(whole, arm, study.subjects).simulate(whole.values[0], LEVELS)
+            profiles += [each.assign(regimen=name) for each in _percentiles(whole, found)]
+            records = same_subjects(lean, arm, study.subjects)
             subjects.append(_each_subject(records, lean.values[0]).assign(regimen=name))
             for number, values in enumerate(drawn):
                 update(f"Simulating {name}", (arm + number / len(drawn)) / len(study.regimens))
-                own = _each_subject(records, values_of(given, values))
+                own = _each_subject(records, values_of(run, given, values))
                 repeats.append({"regimen": name} | _centres(own, metrics))
     people = pd.concat(subjects, ignore_index=True)
     exposures, targets = _summaries(people, pd.DataFrame(repeats), metrics)
     lines = pd.concat(profiles, ignore_index=True)
-    return Simulated(run, given, whole, window, metrics, lines, people, exposures, targets, draws)
+    return Simulated(run, given, planned, window, metrics, lines, people, exposures, targets, draws)
 
 
 def _span(protocol: Protocol[Scenarios]) -> tuple[float, tuple[float, ...]]:
@@ -126,7 +139,7 @@ def _metrics(
 ) -> dict[str, Metric]:
     """The usual exposures of each measure, and then the file's own."""
     start, stop = window
-    given = map(_doses, protocol.study.regimens.values())
+    given = map(all_doses, protocol.study.regimens.values())
     has_two_peaks = any(((times >= start) & (times < stop)).sum() > 1 for times in given)
     usual = {
         f"{statistic} of {name}": Metric(measure=name, statistic=statistic)
@@ -143,51 +156,18 @@ def _metrics(
     return found
 
 
-def _times(study: Scenarios, start: float, end: float) -> Floats:
-    """Evenly spread, and close together after each dose, where a profile is steep."""
-    found = [np.linspace(start, end, _EVEN)]
-    for regimen in study.regimens.values():
-        doses = _doses(regimen)
-        doses = doses[(doses >= start) & (doses < end)]
-        steps = _AFTER_DOSE if len(doses) <= _MOST_DOSES else _AFTER_DOSE[:2] + _AFTER_DOSE[6::4]
-        found += [(doses + np.outer(steps, np.diff(doses, append=end))).ravel(), *_stops(regimen)]
-    times = np.unique(np.concatenate(found).round(9))
-    return times[(times >= start) & (times <= end)]
-
-
-def _doses(regimen: Regimen) -> Floats:
-    return np.unique(np.concatenate([dose_times(part) for part in regimen.parts]))
-
-
-def _stops(regimen: Regimen) -> Iterator[Floats]:
-    return (dose_times(part) + part.duration for part in regimen.parts if part.duration)
-
-
-def _metric_times(
-    study: Scenarios, metrics: Mapping[str, Metric], window: tuple[float, ...]
-) -> Floats:
-    at_points = ("value", "change", "percent_change")
-    spans = {m.between or window for m in metrics.values() if m.statistic not in at_points}
-    points = [t for m in metrics.values() for t in (*(m.between or ()), m.at) if t is not None]
-    return np.unique(np.concatenate([points, *(_times(study, *span) for span in spans)]))
-
-
-def _records(plan: Plan, arm: int) -> Records:
-    n = plan.trial.design.subjects
-    people = plan.pool.draw(n, plan.random("people", 0))
-    return as_records(enrol(plan, people, np.full(n, arm), np.arange(1, n + 1), 0))
-
-
 def _percentiles(plan: Plan, found: Mapping[str, Mapping[str, Floats]]) -> Iterator[pd.DataFrame]:
     for level, by_measure in found.items():
         for name, values in by_measure.items():
+            if plan.trial.measures[name].variable and level != "IPRED":
+                continue
             p5, median, p95 = np.percentile(values[:, 0], [5, 50, 95], axis=0)
             keys = {"measure": name, "level": level, "time": plan.trial.times(name)}
             yield pd.DataFrame(keys | {"p5": p5, "median": median, "p95": p95})
 
 
 def _each_subject(records: Records, values: Values) -> pd.DataFrame:
-    trial, series = records.plan.trial, {}
+    trial, series = records.cohort.plan.trial, {}
     for name, found in records.simulate(values, ("IPRED",))["IPRED"].items():
         times = np.array(trial.times(name))
         series[name] = Series(times, np.broadcast_to(times, found.shape), found)

@@ -19,7 +19,7 @@ from pkvpc.jobs.workers import Workers
 from pkvpc.run.run import Run
 from pkvpc.settings.trial import Sampled, Trial
 from pkvpc.stats.contrasts import wilson
-from pkvpc.trials.analyses import COLUMNS, Analyse, Finding, findings
+from pkvpc.trials.analyses import ALL, COLUMNS, OWN, Analyse, Finding, findings
 from pkvpc.trials.plan import Plan
 from pkvpc.trials.study import conduct_trials
 
@@ -60,10 +60,11 @@ class Trials:
         `undecided` counts those whose data gave no interval, and which so did not succeed.
         """
         found = []
-        for keys, (estimate, lower, *_, success) in self._each():
+        for keys, (_, lower, *_, success) in self._each():
             if np.isfinite(success).all():
                 low, high = wilson(success.mean(), len(success))
-                undecided = np.isnan(lower).sum() if np.isfinite(estimate).any() else 0
+                has_interval = keys["analysis"] != OWN and keys["metric"] != ALL
+                undecided = np.isnan(lower).sum() * has_interval
                 values = {"power": success.mean(), "lower": low, "upper": high}
                 found.append(keys | values | {"undecided": undecided})
         return pd.DataFrame(found)
@@ -171,7 +172,7 @@ def _planned(run: Run, protocol: Protocol[Trial], draws: Draws | None) -> Planne
     planned = make_plan(run, replace(protocol, study=study))
     if not (draws and study.uncertainty):
         return planned
-    values = tuple(values_of(protocol, draws.at(number)) for number in range(len(draws)))
+    values = tuple(values_of(run, protocol, draws.at(number)) for number in range(len(draws)))
     return replace(planned, plan=replace(planned.plan, values=values))
 
 
