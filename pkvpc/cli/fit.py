@@ -1,5 +1,6 @@
 """``pkvpc fit``."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,8 @@ def fit(
     from pkvpc.estimation.fitting.api import fit as make
     from pkvpc.jobs.progress import announce
 
+    # A scheduler's request to stop acts as Ctrl-C, so that no temporary copy of the data stays.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     run = make(
         model, output, data=data, method=method, covariance=covariance, jobs=jobs, nonmem=nonmem
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
+from pkvpc.estimation.fitting.spelling import check_spelling
 from pkvpc.estimation.method import estimation_options
 from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand
 from pkvpc.nonmem.editing import Edits
@@ -69,6 +70,7 @@ def read_plan(problem: Problem) -> Plan:
     for record in problem.all(*_UNSUPPORTED):
         raise _refusal(f"${record.name}", record, _REMOVE)
     steps = tuple(_steps(problem))
+    check_spelling(problem)
     return Plan(_simulation(problem), steps, _covariance(problem) if steps else None)
 
 

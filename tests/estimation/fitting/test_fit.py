@@ -191,6 +191,19 @@ def test_other_methods_are_refused_by_name_and_fitted_by_the_method_given(
     assert run.fit.ofv == pytest.approx(OFV, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("METHOD=1", "METHOD=1 INTERACTOIN PRINT 5", "line 10.*INTERACTOIN.*`INTERACTION`"),
+        ("METHOD=1", "PRINT 5 MSFO msf NOAB METOHD=1", "line 10.*METOHD.*`METHOD`"),
+        ("$COVARIANCE", "$COVARIANCE MATIRX=R", "line 11.*MATIRX.*`MATRIX`"),
+    ],
+)
+def test_a_misspelt_option_is_refused_and_not_passed_over(fitted, old, new, words):
+    with pytest.raises(InputError, match=words):
+        fitted({old: new})
+
+
 def test_a_misspelt_column_is_refused_with_its_line(fitted):
     with pytest.raises(InputError, match=r"one\.mod, line 12.*LEVL.*LEVEL"):
         fitted(more="$TABLE ID LEVL FILE=tab")
