@@ -5,6 +5,7 @@ events and at the large size, so there it is stopped once it has worked for `PAT
 as pkvpc's whole process. The ratio is then a lower bound.
 """
 
+import compileall
 import json
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import pkvpc
 from benchmarks.measure import SCRIPTS, SEED, Command, Cost, measure, verdict
 
 TARGET, PATIENCE = 5, 6
@@ -72,14 +74,9 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int) -> bool:
     sizes = dict.fromkeys(KINDS, SIZES[name])
     sizes |= {"binless": _LARGE_BINLESS} if name == "large" else {}
     ours, theirs = {}, {}
+    compileall.compile_dir(Path(pkvpc.__file__).parent, quiet=1)  # as an installer does
     for kind, how in KINDS.items():
-        start = [
-            sys.executable,
-            SCRIPTS / "kinds_pkvpc.py",
-            *_inputs(folder, how.data, *sizes[kind]),
-        ]
-        options = json.dumps(how.options | {"convention": "vpc"})
-        ours[kind] = _time(start, folder / "pkvpc.csv", [options], repeats)
+        ours[kind] = _pkvpc(how, *_inputs(folder, how.data, *sizes[kind]), repeats)
     for peer, size in dict.fromkeys((how.peer, sizes[kind]) for kind, how in KINDS.items()):
         rivals = [ours[k].cost.wall for k in KINDS if (KINDS[k].peer, sizes[k]) == (peer, size)]
         limit = _HOUR if size == SIZES["small"] and "tte" not in peer else PATIENCE * max(rivals)
@@ -95,6 +92,17 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int) -> bool:
         print(f"{kind:14}{size:>14}{own}{rival}  {how.peer}{', stopped' * (rival.table is None)}")
         checks |= _checks(kind, own, rival)
     return verdict(checks)
+
+
+def _pkvpc(how: Kind, obs: Path, sim: Path, repeats: int) -> Timing:
+    """The work is that of the Python function, and the whole process is the command."""
+    options, output = how.options | {"convention": "vpc"}, obs.with_name("pkvpc.csv")
+    script = [sys.executable, SCRIPTS / "kinds_pkvpc.py", obs, sim]
+    work = _time(script, output, [json.dumps(options)], repeats).work
+    output.unlink()
+    given = options | {"obs": obs, "sim": sim, "csv": output}
+    command = [sys.executable, "-m", "pkvpc", "vpc", *(f"--{k}={v}" for k, v in given.items())]
+    return Timing(measure({"": command}, repeats=repeats)[""], work, pd.read_csv(output))
 
 
 def _checks(kind: str, own: Timing, rival: Timing) -> dict[str, bool]:
