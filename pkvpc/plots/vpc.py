@@ -276,6 +276,8 @@ def _flags(result: Vpc, view: View, points: bool) -> list[str]:
         flags.append("Bands near the limit are approximate.")
     if n := sum(result.left_out.values()):
         flags.append(f"{counted(n, 'observation')} left out of both sides.")
+    if view.n_cut:
+        flags.append(f"{counted(view.n_cut, 'band')} cut off at the top.")
     if points and (n := view.n_far + view.n_not_positive):
         flags.append(f"{counted(n, 'point')} off the scale.")
     return flags

@@ -68,7 +68,7 @@ def _npde(found: Discrepancies, where: str, suffix: str) -> Iterator[Block]:
         Figure(
             f"simulated-npde{suffix}",
             plots.residuals(trends) + mark,
-            f"NPDE against population prediction and time, {where}.",
+            f"Simulated NPDE against the mean of the simulations and time, {where}.",
             sentences("Dashed line: LOESS smoother.", basis),
             data=trends.points,
         ),

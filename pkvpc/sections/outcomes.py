@@ -137,7 +137,8 @@ def _groups(result: OutcomeCheck) -> str:
     if isinstance(result.outcome, Timed):
         return (
             f"The follow-up of {used} is cut into five periods. These are ranked by the predicted "
-            "rate, and pooled into groups that expect equally many events."
+            "rate, in events per unit of time at risk, and pooled into groups that expect equally "
+            "many events."
         )
     return f"The {used} are ranked by their prediction, and cut into groups of equal size."
 
@@ -154,7 +155,8 @@ def _finding(result: OutcomeCheck) -> str:
             return f", the observed {subject.format('inside')} throughout."
         share = f"{beyond.mean():.0%}" if beyond.mean() >= 0.01 else "under 1%"
         text = f", the observed {subject.format('outside')} for {share} of the time"
-        return f"{text}: {first_few(_stretches(result, rows, beyond), 4)}."
+        where = first_few(_stretches(result, rows, beyond), 4)
+        return f"{text}. {'They are' if several else 'It is'} {where}."
     total = counted(len(rows), "observed value")
     if not beyond.any():
         return f", none of the {total} lies outside its band."
@@ -179,9 +181,11 @@ def _stretches(result: OutcomeCheck, rows: pd.DataFrame, beyond: pd.Series) -> l
         first, ends = own.iloc[0], dict.fromkeys(map(_rounded, own["x"].iloc[[0, -1]]))
         curve = [result.panels[first["stratum"]]]
         curve += [in_sentence(result.titles[first["stat"]])] if len(result.titles) > 1 else []
-        when = f"from {listed(ends, 'to')}" if len(ends) > 1 else f"at {listed(ends)}"
+        when = f"from time {listed(ends, 'to')}" if len(ends) > 1 else f"at time {listed(ends)}"
         which = f" ({name})" if (name := ", ".join(filter(None, curve))) else ""
-        found.append((len(own), f"{'above' if above[own.index[0]] else 'below'} {when}{which}"))
+        found.append(
+            (len(own), f"{'above' if above[own.index[0]] else 'below'} the band {when}{which}")
+        )
     return [text for _, text in sorted(found, key=lambda pair: -pair[0])]
 
 

@@ -121,6 +121,8 @@ def _marks(result: Vpc, *, log_y: bool) -> Iterator[str]:
         yield f"The log axis cannot show {counted(view.n_not_positive, 'point')} ≤ 0."
     if view.floor:
         yield "Percentiles ≤ 0 are not drawn, and bands that reach 0 are cut off."
+    if view.n_cut:
+        yield f"Cut off at the top: {counted(view.n_cut, 'band')}, whose ends the table gives."
     if view.n_far:
         yield f"Not shown, but counted: {counted(view.n_far, 'point')} far off the axis."
 

@@ -30,7 +30,7 @@ def counted_rows(table: pd.DataFrame) -> Flags:
     """The records that are an event, or show that the subject was still followed."""
     if "RTTE" in table:
         return (pd.to_numeric(table["RTTE"], errors="coerce") > 0).to_numpy()
-    return is_observation(table) & table["DV"].notna().to_numpy()
+    return is_observation(table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ class EventTables:
     endpoint: tuple[str, object] | None = None
 
     def observed(self, table: pd.DataFrame, source: Source) -> Histories:
-        """The one study in `table`."""
+        """The one study in `table`. An empty DV is 0, as NONMEM reads it."""
+        table = table.assign(DV=table["DV"].fillna(0.0))
         return self._studies(table, source, np.zeros(len(table), dtype=np.intp), first=None)[0]
 
     def replicates(

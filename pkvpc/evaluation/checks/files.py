@@ -26,7 +26,7 @@ from pkvpc.evaluation.checks.outcome import (
 from pkvpc.evaluation.vpc.api import measures_of, named_measures, options_for
 from pkvpc.evaluation.vpc.files import Tables, read_tables, study_from_tables, unmatched_study
 from pkvpc.evaluation.vpc.study import Measure, Study
-from pkvpc.formatting import plain
+from pkvpc.formatting import counted, plain
 from pkvpc.nonmem.tables import Source, read_rows
 from pkvpc.nonmem.tables.replicates import Replicates
 from pkvpc.settings.schema import Settings
@@ -35,6 +35,7 @@ from pkvpc.stats.bins import Floats, Indices
 
 _MOST_CATEGORIES = 11  # as on a scale from 0 to 10
 _OF_EACH_VALUE = 5  # observations, on average, before whole numbers are taken for an outcome
+_MOSTLY = 0.9
 _TAKEN = "From its values, DV was taken to hold {}; the option kind changes that."
 _WORDS = {
     "categorical": "categories",
@@ -85,6 +86,8 @@ def discrete(
         raise measure.refusal
     dv = _with_censored_classes(study.numbers("DV", measure.rows), measure, options)
     categories = observed_categories(study, dv)
+    if (n_empty := 0 if study.thinning else int(np.isnan(dv).sum())) and not options.levels:
+        _refuse_empty_zeros(study, measure, dv)
     if kind == "count" and not categories.whole:
         raise DataError(
             f"{measure.label} is not all whole numbers, so it holds no counts.",
@@ -92,7 +95,18 @@ def discrete(
         )
     if measure.limits:
         remark = f"{measure.limit_sentence} Values past a limit count in the outermost class."
+    if n_empty:
+        remark = f"{remark} Left out: {counted(n_empty, 'observation')} with no DV.".strip()
     return Discrete(measure, kind, dv, categories, markov=kind == "markov", remark=remark)
+
+
+def _refuse_empty_zeros(study: Study, measure: Measure, dv: Floats) -> None:
+    if study.file and not (dv == 0).any():
+        raise study.file.error(
+            "DV is empty here and is never 0. NONMEM reads an empty value as 0.",
+            remedy="Write the zeros, or give MDV = 1 to the records that have no value.",
+            line=study.records.index[measure.rows[np.isnan(dv).argmax()]],
+        )
 
 
 def timed(
@@ -110,7 +124,9 @@ def timed(
     code = records[measure.column].iloc[0] if measure.column in records else None
     reader = EventTables(subjects, time, None if code is None else (measure.column, code))
     observed = reader.observed(records.set_index("line") if "line" in records else records, file)
-    return Timed(replace(measure, rows=first), kind, observed, time), reader
+    n_empty = int(records["DV"].isna().sum())
+    remark = f"An empty DV counts as no event ({counted(n_empty, 'record')})." if n_empty else ""
+    return Timed(replace(measure, rows=first), kind, observed, time, remark=remark), reader
 
 
 def tabled_batches(
@@ -121,10 +137,17 @@ def tabled_batches(
     same: Sequence[str],
 ) -> Iterator[Batch]:
     """The study's simulations of `records`, and then the `events` of each endpoint."""
-    counts = [each for each in outcomes if isinstance(each, Discrete) and each.kind == "count"]
+    valued = [each for each in outcomes if isinstance(each, Discrete)]
+    seen = [np.isin(records, each.measure.rows[~np.isnan(each.dv)]) for each in valued]
     for batch in study.simulations.values(records, same=same) if len(records) else ():
-        for each in counts:
-            if not are_whole(batch[0, np.isin(records, each.measure.rows)]):
+        for each, own in zip(valued, seen, strict=True):
+            if not study.thinning and (own & ~np.isfinite(batch).all(axis=0)).any():
+                raise DataError(
+                    f"In the replicates {study.origin}, a value of {each.measure.label} is empty "
+                    "or not finite.",
+                    remedy="Simulate a number for each observation, and write 0 as 0.",
+                )
+            if each.kind == "count" and not are_whole(batch[0, own]):
                 raise DataError(
                     f"The replicates {study.origin} hold no counts of {each.measure.label}.",
                     remedy="Simulate with code that draws DV, in a block for ICALL.EQ.4.",
@@ -144,7 +167,7 @@ def _of_events(
     require_one(measures := named_measures(study, options), kind)
     time = study.name_of(options.x or "TIME", setting="x")
     outcome, reader = timed(study, measures[0], kind, time, tables.file)
-    outcome = replace(outcome, remark=remark)
+    outcome = replace(outcome, remark=f"{remark} {outcome.remark}".strip())
     batches = partial(tabled_batches, study, (), [(outcome, reader, tables.sources)])
     return OutcomeStudy(
         study, measures, {measures[0]: outcome}, batches, lambda check: check(study)
@@ -154,9 +177,11 @@ def _of_events(
 def _kind_of_events(tables: Tables, *, is_matched: bool) -> str | None:
     """Events, if DV is 1 or 0 and each replicate has times of its own or marks them with RTTE."""
     records = tables.records
-    if (
-        "TIME" not in records
-        or not (rows := records[counted_rows(records)])["DV"].isin([0, 1]).all()
+    rows = records[counted_rows(records)]
+    rows = rows.assign(DV=pd.to_numeric(rows["DV"].fillna(0), errors="coerce"))
+    # A stray value is better refused as a fault of the events than of a continuous endpoint.
+    if "TIME" not in records or not rows["DV"].isin([0, 1]).mean() >= (
+        1 if is_matched else _MOSTLY
     ):
         return None
     head = attempt(lambda: read_rows(tables.sources[0], enough=1))
@@ -165,7 +190,7 @@ def _kind_of_events(tables: Tables, *, is_matched: bool) -> str | None:
     events, last = rows.groupby("ID")["DV"].sum(), ~rows["ID"].duplicated(keep="last")
     # A binary outcome has records without an event all along; events have none but first and last.
     inner = rows["DV"][~last & rows["ID"].duplicated()]
-    if "RTTE" in head or (not is_matched and (inner == 1).all()):
+    if "RTTE" in head or (not is_matched and (inner != 0).all()):
         return "rtte" if events.max() > 1 else "tte"
     return None
 

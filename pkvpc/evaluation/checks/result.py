@@ -18,12 +18,13 @@ from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import outside, with_outside
 
 _SHORT = 13  # letters of a label that fits into the title of a small panel
+_UNNAMED = {"tte": "the time to event", "rtte": "events"}
 _TITLES = {
     "proportions": "VPC of the proportions of",
     "transitions": "VPC of the transitions of",
     "mean": "VPC of the mean and variance of",
     "kaplan-meier": "Kaplan–Meier VPC of",
-    "mean-events": "VPC of the mean cumulative events of",
+    "mean-events": "VPC of the mean cumulative count of",
     "calibration": "Calibration of",
 }
 
@@ -100,14 +101,16 @@ class OutcomeCheck:
         against *= not (self.curves or self.statistic == "calibration")
         by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
         where = f", where {listed(self.options.subset)}" if self.options.subset else ""
-        return f"{_TITLES[self.statistic]} {in_sentence(self.measure.label)}{against}{by}{where}"
+        what = in_sentence(self.measure.label)
+        what = _UNNAMED.get(self.outcome.kind, what) if what == "DV" else what
+        return f"{_TITLES[self.statistic]} {what}{against}{by}{where}"
 
     @property
     def quantity(self) -> str:
         """What the values are, within a sentence."""
         label = in_sentence(self.measure.label)
         if self.statistic == "calibration" and isinstance(self.outcome, Timed):
-            return "events per unit of time"
+            return "event rate"
         if self.statistic == "kaplan-meier":
             return f"subjects without {'the' if len(self.titles) > 1 else 'an'} event (%)"
         if self.statistic == "mean-events":

@@ -7,6 +7,8 @@ import pandas as pd
 
 from pkvpc.stats.vpc import LEVELS
 
+_FLATTENS = 10  # times the height of the lines
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -14,7 +16,8 @@ class View:
 
     The bands' ``sim_end`` is ``sim_mid`` as the end of an area, which stops where the axis does.
     `n_not_positive` points have no place on a log axis, and `n_far` lie so far from the bands that
-    they would flatten them. On a log axis, a band that reaches zero is drawn down to `floor`.
+    they would flatten them. On a log axis, a band that reaches zero is drawn down to `floor`. On
+    a linear one, `n_cut` bands reach so high that they are cut off.
     """
 
     bands: pd.DataFrame
@@ -23,6 +26,7 @@ class View:
     n_not_positive: int
     n_far: int
     floor: float | None
+    n_cut: int
 
 
 def view_of(
@@ -42,6 +46,12 @@ def view_of(
         sim_mid=bands["sim_mid"].where(bands["sim_mid"].between(least, most)),
         sim_hi=bands["sim_hi"].clip(upper=most).where(within),
     )
+    middles = bands[["obs", "sim_mid"]].stack()
+    top, span = middles.max(), middles.max() - min(middles.min(), 0)
+    cut = (bands["sim_hi"] > top + _FLATTENS * span) & (span > 0) & (not log_y)
+    if cut.any():
+        cut = bands["sim_hi"] > top + span
+        bands["sim_hi"] = bands["sim_hi"].clip(upper=top + span)
     y, levels = points["y"], bands[LEVELS].to_numpy().ravel()
     levels = levels[np.isfinite(levels)] if np.isfinite(levels).any() else y.to_numpy()
     if log_y and (levels > 0).any():
@@ -60,4 +70,5 @@ def view_of(
     rows = [(stratum, *line) for stratum in bands["stratum"].unique() for line in lines]
     limits = pd.DataFrame(rows, columns=["stratum", "name", "y"]).astype({"y": float})
     far = ~shown & ~not_positive
-    return View(bands, points[shown], limits, int(not_positive.sum()), int(far.sum()), floor)
+    n_not_positive, n_far, n_cut = (int(each.sum()) for each in (not_positive, far, cut))
+    return View(bands, points[shown], limits, n_not_positive, n_far, floor, n_cut)

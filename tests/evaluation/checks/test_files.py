@@ -141,6 +141,7 @@ def test_simulations_that_are_censored_at_the_observed_events_are_refused(tmp_pa
     [
         ([(1, 3, 1)], "Replicate 2 has no event or end of follow-up for ID 2"),
         ([(1, 3, 1), (9, 3, 0)], "line 8: ID is 9"),
+        ([(1, 1, np.nan), (1, 3, 0), (2, 3, 0)], "line 7: DV is nan"),
         ([(1, 3, 0.4), (2, 3, 0)], "line 7: DV is 0.4"),
         ([(1, 3, 1), (1, 2, 1), (2, 3, 0)], "line 8: TIME is 2"),
     ],
@@ -149,3 +150,27 @@ def test_damaged_event_tables_are_refused_with_their_line(tmp_path, second, mess
     first = [(1, 1, 1), (2, 3, 0)]
     with pytest.raises(InputError, match=message):
         vpc(**events(tmp_path, first, first, second), kind="rtte")
+
+
+def test_an_empty_category_is_counted_or_refused(tmp_path):
+    whole = [[0, 1, 2, 1], [1, 0, 0, 2]]
+    result = vpc(**files(tmp_path, 1, [0, np.nan, 2, 2], *whole), kind="categorical")
+    assert (result.n, result.notes[0]) == (3, "Left out: 1 observation with no DV.")
+    with pytest.raises(InputError, match="line 3: DV is empty here and is never 0"):
+        vpc(**files(tmp_path, 1, [1, np.nan, 2, 2], *whole), kind="categorical")
+    with pytest.raises(DataError, match="empty or not finite"):
+        vpc(**files(tmp_path, 1, whole[0], *whole, [1, np.nan, 0, 0]), kind="categorical")
+
+
+def test_an_empty_dv_ends_an_observed_follow_up(tmp_path):
+    observed, other = [(1, 1, 1), (1, 4, np.nan), (2, 3, 1), (2, 4, np.nan)], [(1, 4, 0), (2, 4, 0)]
+    given = events(tmp_path, observed, other, [(1, 2, 1), *other])
+    result = vpc(**given, statistic="mean-events", kind="rtte", bins="0,4")
+    assert result.bands["obs"][1] == 1
+    assert result.notes[0] == "An empty DV counts as no event (2 records)."
+
+
+def test_a_stray_value_among_events_is_named(tmp_path):
+    observed, other = ([(n, n + k, n % 2) for n in range(1, 21)] for k in (0, 1))
+    with pytest.raises(InputError, match=r"obs\.csv, line 2: DV is 7"):
+        vpc(**events(tmp_path, [(1, 1, 7), *observed[1:]], other, other))
