@@ -10,7 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
+from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
+from pkvpc.run.searches import find_searches
 from pkvpc.version import __version__
 
 _LIBRARIES = ("numpy", "pandas", "numba", "llvmlite", "plotnine", "matplotlib")
@@ -26,6 +28,14 @@ def run_inputs(run: Run) -> list[Path]:
         *([] if isinstance(dataset, PkvpcError) else [dataset.file]),
         *([] if isinstance(tables, PkvpcError) else [table.file for table in tables.usable]),
     ]
+
+
+def refit_inputs(run: Run) -> list[Path]:
+    """The results of the bootstrap, SIR and covariate searches that belong to a run."""
+    resampled = attempt(lambda: [each.file for each in find_resamples(run).results])
+    searched = attempt(lambda: [each.file for each in find_searches(run)[0]])
+    found = (files for files in (resampled, searched) if not isinstance(files, PkvpcError))
+    return [file for files in found for file in files if file]
 
 
 def checksums(paths: Iterable[Path], *, base: Path) -> pd.DataFrame:

@@ -11,9 +11,11 @@ from pkvpc.run.run import Run
 
 def individual_etas(run: Run) -> tuple[pd.DataFrame, str]:
     """A row per `subject` with observations and a column per ETA, and the file they come from."""
-    run.require_estimates()
+    variances = run.require_estimates()["estimate"].filter(like="OMEGA")
     sources = (_from_phi, _from_tables, _from_means)
     etas, origin = next(filter(None, (source(run) for source in sources)), (None, ""))
+    if etas is None and not variances.any():
+        raise DataError("No random effect of the model varies.", remedy="There is nothing to show.")
     if etas is None:
         raise DataError(
             "The run's files hold no individual estimates of the ETAs.",

@@ -41,7 +41,7 @@ def covariate_effects(run: Run) -> Iterator[Block]:
         yield from introduced("the effects on exposure", figures)
         yield from [Paragraph(_outside(result))] if result.options.limits else []
     else:
-        yield Paragraph(f"No covariate changes the exposure to {result.exposure}.")
+        yield Paragraph(f"No covariate changes the exposure ({result.exposure}).")
 
 
 @section("individual exposures")
@@ -145,7 +145,7 @@ def _note(result: Forest, rows: pd.DataFrame, kind: str) -> str:
         )
     return sentences(
         f"Reference: {result.subject}.",
-        f"Exposure to {result.exposure}. {_MEASURES.format(end)}" if kind == "exposure" else "",
+        f"Predicted: {result.exposure}. {_MEASURES.format(end)}" if kind == "exposure" else "",
         "Beside a value is its percentile at baseline."
         * bool(rows["label"].str.contains(r"\d\w\w\)$").any()),
         spread,

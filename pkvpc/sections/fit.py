@@ -108,7 +108,8 @@ def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
         yield Figure(
             file_name(name.lower(), endpoint),
             plots.residuals(result),
-            f"{name} against population prediction and time, {where}.",
+            f"{name}{' as tabled' * (name == 'NPDE')} against population prediction and time, "
+            f"{where}.",
             sentences(_SMOOTHER, _key(observed, [name]), observed.left_out, observed.zeroed),
             data=result.points,
         )

@@ -8,7 +8,7 @@ import yaml
 from pkvpc.blocks import Block, Paragraph, Table, Verbatim
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.analysis import Analysis
-from pkvpc.evaluation.provenance import checksums, software
+from pkvpc.evaluation.provenance import checksums, refit_inputs, software
 from pkvpc.formatting import listed
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import section, sentences
@@ -16,9 +16,13 @@ from pkvpc.tables.cells import cells
 from pkvpc.tables.estimation import facts
 
 
-def provenance(analysis: Analysis) -> Iterator[Block]:
-    """The input files with their checksums, the software, and the settings in effect."""
+def provenance(analysis: Analysis, *, refits: bool = False) -> Iterator[Block]:
+    """The input files with their checksums, the software, and the settings in effect.
+
+    With `refits`, the report also shows the bootstrap, SIR and searches beside the run.
+    """
     run, settings, paths = analysis.run, analysis.settings, analysis.inputs
+    paths = [*paths, *(refit_inputs(run) if run and refits else [])]
     files = checksums(paths, base=run.files.folder if run else paths[0].parent)
     if run:
         tables = attempt(lambda: run.tables)
@@ -57,6 +61,7 @@ def origins(run: Run) -> Table:
     fit, tables = run.fit, attempt(lambda: run.tables)
     names = [] if isinstance(tables, PkvpcError) else [table.file.name for table in tables.usable]
     listing = run.files.listing and f"Read from {run.files.listing.name}"
+    refits = [path.name for path in refit_inputs(run)]
     rows = {
         "The fit": fit.step and f"Made by {run.made_by}",
         "Status, counts, objective function value": listing,
@@ -69,6 +74,8 @@ def origins(run: Run) -> Table:
         else "Computed by pkvpc's engine, where shown",
         "Simulations, and smooth individual curves": "As each caption says",
         "Covariate screen, Cook scores": fit.step and "Computed by pkvpc",
+        "Bootstrap, SIR, covariate search": f"Read from {listed(refits)}" * bool(refits),
+        "Forest plots, exposures": fit.step and "Computed by pkvpc's engine, where shown",
         "Transformed estimates, RSE, intervals, CV, AIC, BIC": fit.step and "Computed by pkvpc",
         "Data summaries, smoothers, percentiles of predictive checks": "Computed by pkvpc",
     }

@@ -11,7 +11,9 @@ from pkvpc.errors import PkvpcError, SettingsError
 from pkvpc.evaluation.dosing.exposures import exposures
 from pkvpc.evaluation.dosing.forest import forest
 from pkvpc.evaluation.dosing.items import sort_items
+from pkvpc.opening import open_analysis
 from pkvpc.sections.dosing import covariate_effects, individual_exposures
+from pkvpc.sections.quality import provenance
 from tests.evaluation.resampling.test_precision import write_psn
 from tests.made_run import ETAS, data, edit, kept, make_run, true_ofv
 from tests.nonmem.made_output import MadeStep, write_run
@@ -126,7 +128,10 @@ def test_the_interval_is_the_uncertainty_of_the_effect_alone(tmp_path):
 def test_a_bootstrap_beside_the_run_gives_the_interval(tmp_path):
     path = make_run(tmp_path, ofv=true_ofv())
     write_psn(tmp_path / "boot", ofv=true_ofv())  # the exponent is 1 in every sample
-    result = forest(pkvpc.load(path), reference={"WT": 70}, values={"WT": 35})
+    analysis = open_analysis(run=path, settings={"simulation.replicates": 100})
+    result = forest(analysis.run, reference={"WT": 70}, values={"WT": 35})
+    inputs = next(b for b in provenance(analysis, refits=True) if isinstance(b, Table))
+    assert inputs.data["file"].str.contains("raw_results").any()
     assert ratios(result, "median")["CL", "WT", 35] == pytest.approx(0.5)
     assert ratios(result)["CL", "WT", 35] == pytest.approx(0.5**0.75)
 
@@ -321,3 +326,10 @@ def test_a_real_runs_auc_is_the_dose_over_nonmems_own_clearance():
     clearance = tabled["CL"].groupby(run.records["subject"].to_numpy()).first()
     found = exposures(run, amount=10).common
     np.testing.assert_allclose(found["auc"], 10 * 1000 / clearance, rtol=5e-4)
+
+
+def test_a_long_label_gives_way_to_the_name_and_not_to_the_value(tmp_path):
+    label = "Body weight at the screening visit"
+    result = forest(study(tmp_path, **{"columns.WT": {"label": label, "unit": "kg"}}), draws=40)
+    assert "WT 53 kg (5th)" in set(result.table["label"])
+    assert f"{label} (WT) 70 kg" in result.subject

@@ -12,7 +12,7 @@ TEMPLATE = (TEMPLATES / "evaluation.qmd").read_text(encoding="utf-8")
 def all_blocks(analysis):
     arguments = {"analysis": analysis, "run": analysis.run}
     blocks = [sections.title_page(analysis, kind="Report")]
-    for name, argument in re.findall(r"sections\.(\w+)\((\w+)\)", TEMPLATE):
+    for name, argument in re.findall(r"sections\.(\w+)\((\w+)(?:, refits=True)?\)", TEMPLATE):
         made = getattr(sections, name)(arguments[argument])
         blocks += [made] if isinstance(made, Table) else made
     return blocks

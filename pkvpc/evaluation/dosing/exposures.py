@@ -24,7 +24,7 @@ from pkvpc.settings.schema import with_unit
 from pkvpc.stats.nca import geometric
 
 MAX_REGIMENS = 24
-MAX_SUBGROUPS = 6
+MAX_SUBGROUPS = 8
 ALL = "All subjects"
 _SPREAD = {"min": 0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1}
 _TIMES = 100
@@ -151,12 +151,14 @@ def _dose_groups(setup: Setup, courses: Courses) -> Iterator[tuple[str, str, pd.
 def _subgroups(setup: Setup, subjects: pd.Index) -> Iterator[tuple[str, str, pd.Index]]:
     run, options = setup.run, setup.options
     known_columns(run, tuple(options.cuts), setting="dosing.cuts")
-    differing = [n for n in setup.items.covariates if baseline(run, n)[subjects].nunique() > 1]
-    names = (
-        [*differing[:MAX_SUBGROUPS], *options.cuts]
-        if options.subgroups is None
-        else options.subgroups
-    )
+    described = [name.upper() for name in run.settings.covariates or setup.items.covariates]
+    differing = [
+        name
+        for name in described
+        if name in run.records and baseline(run, name)[subjects].nunique() > 1
+    ]
+    usual = dict.fromkeys([*differing[:MAX_SUBGROUPS], *options.cuts])
+    names = usual if options.subgroups is None else options.subgroups
     yield ALL, ALL, subjects
     for name in known_columns(run, tuple(names), setting="dosing.subgroups"):
         values = baseline(run, name)[subjects]

@@ -14,7 +14,7 @@ from pkvpc.engine.values import Values
 from pkvpc.evaluation.dosing.courses import Courses
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.stats.bins import Floats
-from pkvpc.stats.nca import analyse
+from pkvpc.stats.nca import analyse, exposure
 
 FLOOR = 1e-5  # of Cmax: how far a washout is followed
 _NEAR_PEAK = np.linspace(0, 1, 16)[1:-1]
@@ -117,8 +117,8 @@ class Profiles:
 
 def _measure(times: Floats, y: Floats) -> pd.DataFrame:
     times, y = np.tile(times, (len(y), 1)), y.reshape(-1, times.shape[1])
-    found = analyse(times, y)
-    found = found[["auc_last", "cmax", "tmax"]].rename(columns={"auc_last": "auc"})
+    found = pd.DataFrame(exposure(times, y)).rename(columns={"auc_last": "auc"})
+    found = found[["auc", "cmax", "tmax"]]
     found["tmax"] = found["tmax"].where(np.ptp(y, axis=1) > _FLAT * found["cmax"])
     is_whole = np.isfinite(y).all(axis=1) & (found["cmax"] > 0)
     return found.assign(ctrough=y[:, -1].clip(0)).where(is_whole, axis="index")
