@@ -1,5 +1,6 @@
 """Figures of scenarios and trials."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,6 +26,7 @@ def regimen_profiles(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -
     if log:
         floor = rows["p95"].max() / 1e4
         rows = rows[rows["median"] > floor].assign(p5=lambda own: own["p5"].clip(floor))
+    rows = rows.assign(p95=rows["p95"].clip(upper=ceiling(rows)))
     bands, lines = (
         rows.assign(key=pd.Categorical(rows["level"].map(names), list(names.values()))).dropna()
         for names in (_BANDS, _MEDIANS)
@@ -34,7 +36,7 @@ def regimen_profiles(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -
         p9.ggplot(mapping=p9.aes("time"))
         + p9.geom_ribbon(p9.aes(ymin="p5", ymax="p95", fill="key"), bands)
         + p9.geom_line(p9.aes(y="median", linetype="key", color="key"), lines, size=0.55)
-        + p9.scale_fill_manual(["#dde8f3", "#a3c2e0"])
+        + p9.scale_fill_manual(dict(zip(_BANDS.values(), ("#dde8f3", "#a3c2e0"), strict=True)))
         + p9.scale_color_manual(["black", RED])
         + p9.scale_linetype_manual(["solid", "dashed"])
         + p9.guides(
@@ -48,6 +50,12 @@ def regimen_profiles(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -
         + report_theme(min(1.3 + 1.9 * n_rows, _TALLEST))
         + p9.theme(legend_box="horizontal")
     )
+
+
+def ceiling(rows: pd.DataFrame) -> float:
+    """Where `regimen_profiles` cuts off a band: on a log scale, residual error can be boundless."""
+    highest = rows.loc[rows["level"] == "IPRED", "p95"].max()
+    return float(10 * highest if highest > 0 and (rows["p5"] >= 0).all() else math.inf)
 
 
 def ranges(rows: pd.DataFrame) -> p9.ggplot:
@@ -102,7 +110,7 @@ def power(rows: pd.DataFrame, *, x: str) -> p9.ggplot:
 def spread(rows: pd.DataFrame, marks: pd.DataFrame) -> p9.ggplot:
     """Histograms of `estimate` by `panel`, with a dashed line at each `x` of `marks`."""
     rows = rows.assign(panel=_in_order(rows["panel"], 30))
-    wrapped = marks["panel"].map(lambda text: textwrap.fill(text, 30))
+    wrapped = marks["panel"].map(lambda text: _wrapped(text, 30))
     marks = marks.assign(panel=pd.Categorical(wrapped, rows["panel"].cat.categories)).dropna()
     n_rows, n_columns = layout(rows["panel"].nunique(), 3)
     return (
@@ -147,8 +155,12 @@ def _axes(*, log: bool, sparse: bool) -> list[Any]:
 
 
 def _in_order(labels: Iterable[str], width: int) -> pd.Categorical:
-    wrapped = [textwrap.fill(label, width) for label in labels]
+    wrapped = [_wrapped(label, width) for label in labels]
     return pd.Categorical(wrapped, list(dict.fromkeys(wrapped)))
+
+
+def _wrapped(label: str, width: int) -> str:
+    return "\n".join(textwrap.fill(line, width) for line in label.splitlines())
 
 
 def _cycled(values: Sequence[str], n: int) -> list[str]:

@@ -64,14 +64,20 @@ def exposures(result: Simulated) -> Iterator[Block]:
                 "CI: confidence interval, from the parameters' uncertainty."
                 if rows["lower"].notna().any()
                 else "",
-                f"Times count from {start}.",
+                f"The time of a maximum counts from {start}, to within a sixtieth of the span."
+                * any(each.statistic in _TIMES[:2] for each in result.metrics.values()),
             )
         ],
         groups=rows["title"].tolist(),
         data=rows,
     )
-    titles = rows["title"].unique()
-    pages = [titles[at : at + _MOST_PANELS] for at in range(0, len(titles), _MOST_PANELS)]
+    first = next(iter(result.planned.labels))
+    measures = [result.metrics[name].measure or first for name in rows["metric"]]
+    pages = [
+        titles[at : at + _MOST_PANELS]
+        for titles in rows.groupby(pd.Series(measures), sort=False)["title"].unique()
+        for at in range(0, len(titles), _MOST_PANELS)
+    ]
     for n, own in enumerate(pages, start=1):
         part = f", {n} of {len(pages)}" if pages[1:] else ""
         yield Figure(
@@ -121,10 +127,20 @@ def _profiles(result: Simulated) -> Iterator[Figure]:
                 f"profiles-{n}{key}",
                 plots.regimen_profiles(own, x=x, y=y, log=key == "-log"),
                 f"{result.planned.labels[name]} under each regimen{words}, {result.run.title}.",
-                "Bands: 5th to 95th percentile of the subjects, with and without residual error. "
-                "Population predictions have each subject's covariates, but no random effects.",
+                _profile_note(own),
                 data=own,
             )
+
+
+def _profile_note(rows: pd.DataFrame) -> str:
+    if "DV" not in set(rows["level"]):
+        return "Band: 5th to 95th percentile of the subjects."
+    return sentences(
+        "Bands: 5th to 95th percentile of the subjects, with and without residual error. "
+        "Population predictions have each subject's covariates, but no random effects.",
+        "The outer band is cut off at ten times the top of the inner one."
+        * bool((rows["p95"] > plots.ceiling(rows)).any()),
+    )
 
 
 def _titles(result: Simulated) -> dict[str, str]:

@@ -17,22 +17,37 @@ from pkvpc.tables.assumptions import trial_assumptions
 from pkvpc.trials.analyses import ALL, CONDUCT, MEAN
 
 _MOST_PANELS = 9
-_HEADINGS = {"design.subjects": "Subjects", "dropout.share": "Dropout"}
+_MARKS = {
+    "difference": "Differences from the reference have a dashed line at 0.",
+    "ratio": "Ratios to the reference, in per cent, have a dashed line at 100.",
+    "bioequivalence": "Ratios for bioequivalence, in per cent, have dashed lines at its limits.",
+}
+_HEADINGS = {
+    "design.subjects": "Subjects",
+    "design.washout": "Washout",
+    "dropout.share": "Dropout",
+    "dropout.hazard_ratio": "Hazard ratio of dropout",
+    "adherence.missed": "Share of missed doses",
+}
 
 
 def assumptions(result: Trials) -> list[Block]:
     """The model, and all that the protocol says."""
     study, draws = result.protocol.study, result.draws
-    varied = listed(f"{key} ({', '.join(values)})" for key, values in study.vary.items())
+    varied = listed(f"{_words(key)} ({', '.join(values)})" for key, values in study.vary.items())
+    plan = result.planned[result.main].plan
     text = sentences(
         model_sentences(result.run),
         f"{counted(study.trials, 'trial')} were simulated (seed {study.seed})"
-        + (f" for each value of {varied}." if varied else "."),
+        + (f" at each setting of {varied}." if varied else "."),
         f"Each trial has parameter values of its own, from {draws.origin}. {draws.changes}".strip()
         if draws
         else "The parameters are taken as known.",
         "Each analysis sees what the study would record: planned doses, actual sampling times, "
         "residual error, and nothing after dropout.",
+        "No data item marks the periods as occasions, so a subject's parameters do not vary "
+        "between them, and the power is likely to be too high."
+        * (plan.trial.n_periods > 1 and not plan.coding.occasions),
     )
     table = trial_assumptions(result.planned[result.main])
     return [Paragraph(text), *assumptions_table(table, _main(result))]
@@ -43,8 +58,8 @@ def power(result: Trials) -> Iterator[Block]:
     if (rows := result.power).empty:
         yield Paragraph("The protocol has no analyses.")
         return
-    varied = {key: _HEADINGS.get(key, key) for key in result.protocol.study.vary}
-    rows = _grouped(result, rows)
+    varied = {key: _heading(key) for key in result.protocol.study.vary}
+    rows = _grouped(result, rows, short=True)
     yield Paragraph([Ref("tbl-power"), " gives the share of trials that succeed."])
     shown = cells.power(rows, varied)
     yield Table(
@@ -55,6 +70,7 @@ def power(result: Trials) -> Iterator[Block]:
             sentences(
                 f"Of {counted(result.protocol.study.trials, 'trial')}. The interval is Wilson's, "
                 "and shows only the error that comes from their number.",
+                "Subjects are those of all arms together." * ("design.subjects" in varied),
                 "Undecided: trials with too few data for an interval, which count as failures."
                 * ("Undecided" in shown),
             )
@@ -71,8 +87,7 @@ def power(result: Trials) -> Iterator[Block]:
         yield Figure(
             "power",
             plots.power(drawn, x=varied[first]),
-            f"Power against {varied[first].lower() if first in _HEADINGS else first}, "
-            f"{result.run.title}.",
+            f"Power against {_words(first)}, {result.run.title}.",
             "Bars: 95% Monte Carlo interval. Dotted lines: 80% and 90%.",
         )
 
@@ -92,11 +107,13 @@ def estimates(result: Trials) -> Iterator[Block]:
         groups=rows["title"].tolist(),
         data=every,
     )
-    each = _grouped(result, _of_main(result, result.trials).dropna(subset="estimate"))
+    each = _of_main(result, result.trials).dropna(subset="estimate")
+    each = _grouped(result, each, short=True)
     each = each[~each["analysis"].isin([MEAN, CONDUCT])]
-    each = each.assign(panel=(each["title"] + ", " + each["regimen"]).str.strip(", "))
+    each = each.assign(panel=(each["title"] + "\n" + each["regimen"]).str.strip())
     panels = each.drop_duplicates("panel").head(_MOST_PANELS)
     if len(panels):
+        kinds = {tests[name].test for name in panels["analysis"] if name in tests}
         lines = {"ratio": (100,), "difference": (0,)}
         marks = [
             (panel, x)
@@ -111,7 +128,7 @@ def estimates(result: Trials) -> Iterator[Block]:
                 pd.DataFrame(marks, columns=["panel", "x"]),
             ),
             f"Distributions of the estimates{_main(result)}, {result.run.title}.",
-            "Dashed lines: no difference, or the limits of bioequivalence.",
+            sentences(*(text for kind, text in _MARKS.items() if kind in kinds)),
             data=each.drop(columns=["title", "panel"]),
         )
 
@@ -188,8 +205,27 @@ def _medians(rows: pd.DataFrame) -> pd.Series:
 
 def _main(result: Trials) -> str:
     setting = result.settings[result.main]
-    parts = (f"{_HEADINGS.get(key, key).lower()} {value}" for key, value in setting.items())
+    parts = (
+        f"{value} subjects" if key == "design.subjects" else f"{_words(key)} at {value}"
+        for key, value in setting.items()
+    )
     return f" with {listed(parts)}" if setting else ""
+
+
+def _heading(key: str) -> str:
+    """A key of ``vary`` in words: ``regimens.high.amount`` is the "Amount of high"."""
+    group, *rest = key.split(".")
+    if key in _HEADINGS or group in ("parameters", "items") or rest[:1] == ["covariates"]:
+        return _HEADINGS.get(key) or " ".join(rest[group == "population" :]) or key
+    last = key.rpartition(".")[2].replace("_", " ").replace("lloq", "LLOQ").replace(" sd", " SD")
+    return f"{last[0].upper()}{last[1:]}{f' of {rest[0]}' if rest[1:] else ''}"
+
+
+def _words(key: str) -> str:
+    heading = _heading(key)
+    if key == "design.subjects":
+        return "the number of subjects"
+    return heading if heading[:2].isupper() else f"the {heading[0].lower()}{heading[1:]}"
 
 
 def _of_main(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
@@ -197,8 +233,11 @@ def _of_main(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows[list(setting)] == pd.Series(setting)).all(axis="columns")]
 
 
-def _grouped(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
-    """With a `title` for each analysis and metric, whose rows come together."""
+def _grouped(result: Trials, rows: pd.DataFrame, *, short: bool = False) -> pd.DataFrame:
+    """With a `title` for each analysis and metric, whose rows come together.
+
+    Unless `short`, it says whether the estimate is a ratio or a difference.
+    """
     study = result.protocol.study
 
     def title(analysis: str, metric: str) -> str:
@@ -206,7 +245,7 @@ def _grouped(result: Trials, rows: pd.DataFrame) -> pd.DataFrame:
         if analysis in study.analyses:
             is_ratio = study.analyses[analysis].test != "difference"
             kind = "" if metric == ALL else ", ratio in %" if is_ratio else ", difference"
-            return f"{analysis}: {label}{kind * ('power' not in rows)}"
+            return f"{analysis}: {label}{kind * (not short)}"
         is_share = analysis == CONDUCT or (analysis == MEAN and study.metrics[metric].has_limit)
         return f"Share: {label}" if is_share else f"Mean: {label}" if analysis == MEAN else label
 

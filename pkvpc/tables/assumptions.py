@@ -73,6 +73,12 @@ def _shared(planned: Planned) -> Iterator[Row]:
         text = _ROLES[role].capitalize() if isinstance(role, str) else plain(role)
         codes = listed(plain(float(code)) for code in plan.coding.occasions.get(name, ()))
         yield "Model", name, f"{text}: {codes}" if codes else text
+    for name, measure in trial.measures.items():
+        said = [f"{item} = {plain(value)}" for item, value in measure.set.items()]
+        said += [f"{measure.variable} of the model's code"] * bool(measure.variable)
+        said += ["Logarithms in the model, converted back here"] * (name in plan.log_bases)
+        if said:
+            yield "Model", planned.labels[name], "; ".join(said)
     if planned.population:
         yield "Population", "Covariates", planned.population
     for name, stated in trial.population.covariates.items():
@@ -104,16 +110,16 @@ def _distribution(stated: Distribution) -> str:
 def _dosing(part: Dosing, route: Route) -> str:
     per = f" × {part.per}" if part.per else ""
     words = [
-        f"{plain(part.amount)}{per}",
+        f"{counted(part.doses, 'dose')} of {plain(part.amount)}{per}",
+        f"every {plain(part.every)}" if part.doses > 1 else "",
         f"into compartment {route.compartment}" if route.compartment else "",
         f"over {plain(part.duration)}" if part.duration else "",
         "at the model's rate" if route.rate else "",
-        f"every {plain(part.every)}, {part.doses} times" if part.doses > 1 else "once",
         f"in each of {part.cycles} cycles of {plain(part.cycle_length)}" if part.cycles > 1 else "",
         f"from {plain(part.start)}" if part.start else "",
-        "" if part.loading is None else f"(the first dose is {plain(part.loading)}{per})",
+        "" if part.loading is None else f"the first being {plain(part.loading)}{per}",
     ]
-    return " ".join(filter(None, words))
+    return ", ".join(filter(None, words))
 
 
 def _design(planned: Planned) -> Iterator[Row]:
@@ -154,9 +160,9 @@ def _conduct(trial: Trial) -> Iterator[Row]:
     if dropout.hazard_ratio != 1:
         kind = "true" if dropout.using == "truth" else "observed"
         text += (
-            f" where the {kind} {dropout.measure or next(iter(trial.measures))} at the last sample "
-            f"is {plain(dropout.reference)}; the hazard is {plain(dropout.hazard_ratio)} times as "
-            f"high for each {plain(dropout.per)} more"
+            f" where the {kind} {dropout.measure or next(iter(trial.measures))} at the latest "
+            f"sample is {plain(dropout.reference)}; the hazard is "
+            f"{plain(dropout.hazard_ratio)} times as high for each {plain(dropout.per)} more"
         )
     yield "Conduct", "Dropout", text
     lapses = [
@@ -166,7 +172,8 @@ def _conduct(trial: Trial) -> Iterator[Row]:
         f"probability {plain(own.holiday_end)}" * bool(own.holiday_start),
         f"doses between visits are off by an SD of {plain(own.timing_sd)}" * bool(own.timing_sd),
     ]
-    yield "Conduct", "Adherence", "; ".join(filter(None, lapses)).capitalize() or "Full"
+    text = "; ".join(filter(None, lapses)) or "full"
+    yield "Conduct", "Adherence", f"{text[0].upper()}{text[1:]}"
 
 
 def _threshold(threshold: Threshold) -> str:

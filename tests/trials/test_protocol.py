@@ -3,7 +3,7 @@
 import pytest
 
 import pkvpc
-from pkvpc.errors import SettingsError
+from pkvpc.errors import PkvpcError, SettingsError
 from tests.made_run import data, make_run
 from tests.trials.studies import bolus, crossover, model
 
@@ -83,6 +83,27 @@ def test_a_file_gives_the_covariates(tmp_path):
     result = pkvpc.trial(protocol, make_run(tmp_path / "run"))
     assert set(result.example["WT"]) == {51.5, 90}
     assert "leaves out 1 with a missing value" in result.planned[0].population
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("Total,110", "line 4.*row of totals"), (",70", "line 4.*ID"), ("3,inf", "line 4.*infinite")],
+)
+def test_a_row_that_is_no_subject_is_refused(tmp_path, last, message):
+    (tmp_path / "people.csv").write_text(f"ID,WT\n1,50\n2,60\n{last}\n")
+    protocol = bolus(items={"FORM": 0}, population={"file": tmp_path / "people.csv"})
+    with pytest.raises(PkvpcError, match=message):
+        pkvpc.trial(protocol, model(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "text", ["WT,SEX\n50,0\n60,1\n", "WT\n50\n60\n", "ID,WT\nA-1,50\nA-2,60\n"]
+)
+def test_a_file_needs_no_numbered_subjects(tmp_path, text):
+    (tmp_path / "people.csv").write_text(text)
+    protocol = bolus(items={"FORM": 0}, population={"file": tmp_path / "people.csv"})
+    result = pkvpc.trial(protocol, model(tmp_path), changes={"design.subjects": 20})
+    assert set(result.example["WT"]) == {50, 60}
 
 
 def test_each_trial_can_have_parameters_of_its_own(tmp_path):

@@ -11,7 +11,7 @@ from pkvpc import sections
 from pkvpc.blocks import Figure, Table
 from pkvpc.resources import EXAMPLES
 from tests.shared import CORPUS, needs_shared
-from tests.trials.studies import crossover, model
+from tests.trials.studies import crossover, model, oral
 
 
 def drawn(module, result, *parts):
@@ -33,7 +33,9 @@ def test_the_command_reports_on_a_trial_whose_names_stay_text(tmp_path):
     (power,) = json.loads((tmp_path / "t-trial/results.json").read_text())["power"]
     assert power["power"] == pkvpc.trial(tmp_path / "t.yml", changes={"seed": 3}).power["power"][0]
     page = (tmp_path / done.stdout.strip()).read_text(encoding="utf-8")
-    assert all(text in page for text in ("&lt;b&gt;Pilot", "=1+1 $a_^$", "pkvpc trial t.yml"))
+    assert all(
+        text in page for text in ("&lt;b&gt;Pilot", "=1+1 $a_^$", "pkvpc trial t.yml -P seed=3")
+    )
 
 
 def test_the_dose_finding_example_has_every_part():
@@ -41,9 +43,25 @@ def test_the_dose_finding_example_has_every_part():
     result = pkvpc.trial(EXAMPLES / "dose_finding/trial.yml", changes=changes, jobs=1)
     tables = drawn(sections.trials, result, "assumptions", "power", "estimates", "example")
     assert len(tables["power"].cells) == 4 * 6
+    assert tables["assumptions"].caption == "Assumptions with 16 subjects and the dropout at 0.1."
     assert "the hazard is 2 times as high for each 250 more" in str(
         tables["assumptions"].cells.values
     )
+
+
+def test_a_crossover_without_occasions_is_said_to_be_too_powerful(tmp_path):
+    for items, is_said in (({"WT": 70}, False), ({"WT": 70, "OCC": 1}, True)):
+        result = pkvpc.trial(crossover(items=items, trials=1), model(tmp_path))
+        assert ("too high" in str(sections.trials.assumptions(result)[0])) == is_said
+
+
+def test_boundless_residual_error_leaves_the_profile_readable(tmp_path):
+    text = oral(error="L = 0\nIF (F.GT.0) L = LOG(F)\nY = L + (1 + 0.01/(F + 1E-6))*EPS(1)")
+    protocol = {"regimens": {"a": {"amount": 100}}, "end": 24, "subjects": 20, "draws": 0}
+    result = pkvpc.scenarios(protocol | {"parameters": {"SIGMA(1,1)": 1}}, model(tmp_path, text))
+    assert result.profiles["p95"].between(0, 1e300).all()
+    figure = sections.scenarios.profiles(result)[1]
+    assert figure.plot.layers[0].geom.data["p95"].max() < 20
 
 
 @needs_shared

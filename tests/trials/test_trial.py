@@ -195,6 +195,16 @@ def test_numbers_depend_on_neither_processes_nor_resuming_nor_the_count(tmp_path
     assert not other.trials.equals(whole)
 
 
+@pytest.mark.sweep
+def test_dask_gives_the_same_numbers(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    run, protocol = model(tmp_path), crossover(trials=250, dropout={"share": 0.1})
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:
+        found = pkvpc.trial(protocol, run, scheduler=cluster.scheduler_address).trials
+    pd.testing.assert_frame_equal(found, pkvpc.trial(protocol, run, jobs=1).trials)
+
+
 def test_a_users_function_sees_each_trials_records(tmp_path):
     def analyse(data):
         last = data[data["NOMINAL"] == 10].groupby("REGIMEN")["DV"].mean()

@@ -1,5 +1,6 @@
 """The population of a study: whose covariates it has, and who may take part."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pkvpc.evaluation.covariates import USUAL, given_values, is_coded
 from pkvpc.evaluation.trials.protocol import Protocol
 from pkvpc.formatting import counted, listed
 from pkvpc.nonmem.tables import Source, numbers, read_rows
+from pkvpc.nonmem.tables.layout import Layout, any_layout
 from pkvpc.run.run import Run
 from pkvpc.settings.conditions import Condition
 from pkvpc.settings.trial import Distribution, Trial
@@ -50,7 +52,8 @@ def population(
         if name in covariates:
             cause = f"lacks {name}, which the model needs, and which is not in {where}"
             raise protocol.error(used[name], cause, "Give its value or its distribution.")
-        protocol.known(used[name], name, [*subjects, *run.data_items, *own.covariates], "covariate")
+        known = [*subjects, *run.data_items, *own.covariates]
+        protocol.known(used[name], name, known, f"covariate of {where}")
         raise protocol.error(used[name], f"needs {name}, which is not in {where}", "State it.")
     complete = subjects[names].dropna()
     if names and complete.empty:
@@ -64,7 +67,7 @@ def population(
     _check_eligible(protocol, pool)
     how = "drawn from a Gaussian copula fitted to" if copula else "resampled together from"
     lost = f", which leaves out {len(subjects) - len(complete):,} with a missing value"
-    origin = f"{listed(names)}: {how} {counted(len(complete), 'subject')} in {where}"
+    origin = f"{listed(names)} at baseline: {how} {counted(len(complete), 'subject')} in {where}"
     return pool, f"{origin}{lost * (len(complete) < len(subjects))}" if names else ""
 
 
@@ -92,12 +95,26 @@ def _from_run(run: Run, names: list[str]) -> pd.DataFrame:
 
 def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
     """A row per subject, or several under one ID."""
-    rows = read_rows(source := Source(path))
+    rows = read_rows(source := Source(path), layout_of=_layout)
     values = pd.DataFrame(index=rows.index)
     for name in rows.columns.intersection(names):
         given = pd.Series(numbers(rows[name], source), index=rows.index)
+        for line in given.index[np.isinf(given)]:
+            raise source.error(f"{name} is infinite.", remedy="Write `.` if unknown.", line=line)
         values[name] = given.mask(given.isin(run.settings.column(name).missing))
-    return values.groupby(rows["ID"], sort=False).first() if "ID" in rows else values
+    if "ID" not in rows:
+        return values
+    is_numbered = rows["ID"].astype(str).str.contains(r"\d", na=False)
+    for line in rows.index[~is_numbered & values.notna().any(axis=1) & is_numbered.any()]:
+        remedy = "Give each row its subject's ID, and remove any row of totals."
+        raise source.error("This row's ID is unlike the others.", remedy=remedy, line=line)
+    return values.groupby(rows["ID"], sort=False).first()
+
+
+def _layout(source: Source, block: bytes) -> Layout:
+    if block.strip() and not re.search(rb"(?i)\bID\b", block):
+        raise source.error("The header has no ID.", remedy="Start with a line such as ID,WT,AGE.")
+    return any_layout(source, block)
 
 
 def _check_eligible(protocol: Protocol[Trial], pool: Pool) -> None:

@@ -1,7 +1,7 @@
 """A trial or scenario file, read and checked as far as that needs no run."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -23,10 +23,11 @@ Given = Path | str | Mapping[str, Any] | Study
 
 @dataclass(frozen=True, eq=False)
 class Protocol(Generic[Kind]):
-    """A `study` with the `source` that says on which line each key stands."""
+    """A `study` with the `source` that says on which line each key stands, and `changes` to it."""
 
     study: Kind
     source: Source
+    changes: Mapping[str, Any] = field(default_factory=dict)
 
     def error(self, key: str, cause: str, remedy: str) -> SettingsError:
         """`cause` goes on from the dotted `key`."""
@@ -72,7 +73,7 @@ def _changed(kind: type[Kind], source: Source, changes: Mapping[str, Any]) -> Pr
     for key, value in changes.items():
         values = merged(values, nest(key, value))
     source = replace(source, values=values)
-    protocol = Protocol(checked(kind, source), source)
+    protocol = Protocol(checked(kind, source), source, changes)
     for name, regimen in protocol.study.regimens.items():
         for key, part in regimen.by_key(name).items():
             _check_dosing(protocol, key, part)
@@ -145,7 +146,7 @@ def _check_dosing(protocol: Protocol, key: str, part: Dosing) -> None:
 
 
 def _check_times(
-    protocol: Protocol[Trial], key: str, measure: str | None, field: str, times: tuple[float, ...]
+    protocol: Protocol[Trial], key: str, measure: str | None, part: str, times: tuple[float, ...]
 ) -> None:
     trial = protocol.study
     protocol.known(f"{key}.measure", measure, trial.measures, "measure")
@@ -153,7 +154,7 @@ def _check_times(
     for time in times:
         if time not in sampled:
             remedy = f"Choose from: {', '.join(map(plain, sampled))}."
-            raise protocol.error(f"{key}.{field}", f"has {plain(time)}, with no sample", remedy)
+            raise protocol.error(f"{key}.{part}", f"has {plain(time)}, with no sample", remedy)
 
 
 def _check_metric(protocol: Protocol[Trial], key: str, metric: Metric) -> None:

@@ -1,5 +1,6 @@
 """What a report on scenarios or trials is about."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,16 @@ class Reported(Analysis):
 
     @property
     def command(self) -> str:
-        file = self.result.protocol.source.file
-        return f"pkvpc trial {file.name}" if file else ""
+        protocol, files = self.result.protocol, self.result.run.files
+        if not (file := protocol.source.file):
+            return ""
+        words = ["pkvpc", "trial", file.name]
+        own, named = files.control or files.listing, protocol.path(protocol.study.run)
+        if own and not (named and named.stem == own.stem):
+            words += ["--run", own.name]
+        for key, value in protocol.changes.items():
+            words += ["-P", f"{key}={value}"]
+        return shlex.join(words)
 
     def results(self) -> dict[str, Any]:
         tables = (
