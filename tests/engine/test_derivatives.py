@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from pkvpc.engine.derivatives import slopes
 from pkvpc.engine.engine import engine_for
+from pkvpc.estimation.method import read_method
+from pkvpc.estimation.objective import Objective
 from tests.engine.made_model import dose, frame, made, samples
 
 # Each dose's timing has an ETA, and so has each of the rate constants.
@@ -99,15 +101,37 @@ def assert_exact(engine, values, etas, by):
         assert found == pytest.approx(expected, rel=1e-4, abs=2e-5 * size), name
 
 
+def engine_of(name, rows):
+    engine, values = model(name)
+    records = frame([ITEMS | row for row in rows]).assign(subject=1, MDV=lambda x: x["EVID"] > 0)
+    return engine_for(engine.run, records), values
+
+
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=12)
 @given(regimens(), st.integers(0, 1000))
 def test_derivatives_hold_through_lags_infusions_and_steady_states(name, rows, seed):
-    engine, values = model(name)
-    records = frame([ITEMS | row for row in rows]).assign(subject=1, MDV=lambda x: x["EVID"] > 0)
     by = [*(f"ETA{n}" for n in range(1, 8)), "THETA2", "THETA4"]
     etas = np.random.default_rng(seed).normal(0, 0.3, 7)
-    assert_exact(engine_for(engine.run, records), values, etas, by)
+    assert_exact(*engine_of(name, rows), etas, by)
+
+
+@pytest.mark.parametrize("method", ["FO", "FOCEI", "LAPLACEI"])
+@settings(max_examples=12)
+@given(regimens(), st.integers(0, 1000))
+def test_the_objectives_gradient_holds_through_them_too(method, rows, seed):
+    engine, values = engine_of("closed", rows)
+    values = values.with_({f"OMEGA({n},{n})": 0.002 for n in range(1, 8)})
+    typical = engine.predict(values)["Y"].to_numpy()
+    dv = typical * np.random.default_rng(seed).lognormal(0, 0.1, len(typical))
+    objective = Objective(engine, read_method(engine.run, method)).with_items({"DV": dv})
+    names = ["THETA1", "THETA2", "THETA3", "THETA4", "OMEGA(5,5)", "OMEGA(6,6)"]
+    for name, slope in zip(names, objective.evaluate(values, by=names).gradient, strict=True):
+        x = values.by_name()[name]
+        ahead, behind = (
+            objective.evaluate(values.with_({name: x * (1 + step)})).ofv for step in (1e-3, -1e-3)
+        )
+        assert slope * x == pytest.approx((ahead - behind) / 2e-3, rel=1e-3, abs=1e-3), name
 
 
 ONE = "$SUB ADVAN1\n$PK\nK = 0.1*EXP(ETA(1))\n"
