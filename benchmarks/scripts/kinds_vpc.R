@@ -12,7 +12,7 @@ ci <- c(0.05, 0.95)
 work <- function() {
   # data.table's reader, which is quicker than vpc's own read_table_nm().
   obs <- data.table::fread(arguments[2], data.table = FALSE)
-  sim <- data.table::fread(cmd = paste("grep -v '^ *[A-Z]'", shQuote(arguments[3])), data.table = FALSE)
+  sim <- data.table::fread(cmd = paste("LC_ALL=C grep -v '^ *[A-Z]'", shQuote(arguments[3])), data.table = FALSE)
   names(sim) <- names(obs)
   if (grepl("tte", arguments[1])) sim$sim <- cumsum(c(1, diff(sim$ID) < 0))
   switch(arguments[1],

@@ -4,7 +4,7 @@ suppressPackageStartupMessages(library(vpc))
 
 # data.table's reader, which is quicker than vpc's own read_table_nm().
 obs <- data.table::fread(arguments[1], data.table = FALSE)
-sim <- data.table::fread(cmd = paste("grep -v '^ *[A-Z]'", shQuote(arguments[2])), data.table = FALSE)
+sim <- data.table::fread(cmd = paste("LC_ALL=C grep -v '^ *[A-Z]'", shQuote(arguments[2])), data.table = FALSE)
 names(sim) <- c("ID", "TIME", "DV", "PRED", "MDV", "STRT")
 
 result <- vpc(
