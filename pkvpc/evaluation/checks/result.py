@@ -1,6 +1,5 @@
 """A finished check of a category, a count or an event, with all that is said about it."""
 
-import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import pandas as pd
 
 from pkvpc.evaluation.checks.outcome import Outcome, Timed
 from pkvpc.evaluation.vpc import in_sentence
+from pkvpc.evaluation.vpc.shown import Shown
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.evaluation.vpc.wording import simulation_notes
 from pkvpc.formatting import counted, listed
@@ -38,7 +38,7 @@ class ObservedCurves:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OutcomeCheck:
+class OutcomeCheck(Shown):
     """Observed values of one `statistic`, and the intervals in which the model expects them.
 
     `bands` has ``stratum, n, x, stat, obs, sim_lo, sim_mid, sim_hi``, and the bins where there are
@@ -192,12 +192,3 @@ class OutcomeCheck:
             "redrawn_subjects": self.origin.redraws.rejected,
             "bands": self.exported,
         }
-
-    def __repr__(self) -> str:
-        table = self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
-        return "\n".join([self.heading, table, *self.notes])
-
-    def _repr_html_(self) -> str:
-        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *self.notes))
-        table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
-        return "".join([heading, table, *notes])

@@ -41,21 +41,7 @@ def vpc(
     settings: Settings | None = None,
     **options: Any,
 ) -> Vpc:
-    """One visual predictive check, prediction-corrected unless ``correction="none"``.
-
-    Parameters
-    ----------
-    run
-        A run. Unless `sim` gives its simulations, they are found beside it or made by the
-        engine, as the ``simulation`` settings say.
-    obs, sim
-        NONMEM tables or CSV files, plain, ``.gz`` or ``.zip``. `sim` may be a PsN vpc folder.
-    settings
-        Used in place of the run's settings, or of any ``pkvpc.yml`` beside the files.
-    **options
-        Those of `VpcOptions`, such as ``x``, ``stratify``, ``subset``, ``bins``, ``correction`` and
-        ``convention``. They override the ``vpc`` settings.
-    """
+    """As `pkvpc.vpc`, for an endpoint that is taken to be continuous."""
     validate(VpcOptions, given := {k: v for k, v in options.items() if v is not None})
     return on_study(partial(one_vpc, given), run, obs, sim, settings)
 

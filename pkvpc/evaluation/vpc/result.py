@@ -1,6 +1,5 @@
 """A finished VPC, with everything that a figure or a caption says about it."""
 
-import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pandas as pd
 
 from pkvpc.evaluation.vpc import wording
 from pkvpc.evaluation.vpc.limits import Limit
+from pkvpc.evaluation.vpc.shown import Shown
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.evaluation.vpc.view import View, view_of
 from pkvpc.formatting import counted, listed, ordinal
@@ -21,7 +21,7 @@ from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Vpc(VpcStatistics):
+class Vpc(Shown, VpcStatistics):
     """A visual predictive check of one endpoint; `bands` and `points` are on the scale of DV.
 
     `options` are those in force, of which pkvpc itself settled the ones named in `chosen`. `panels`
@@ -256,15 +256,6 @@ class Vpc(VpcStatistics):
             "uloq": list(upper.levels) if upper else [],
             "bands": self.exported,
         }
-
-    def __repr__(self) -> str:
-        table = self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
-        return "\n".join([self.heading, table, *self.notes])
-
-    def _repr_html_(self) -> str:
-        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *self.notes))
-        table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
-        return "".join([heading, table, *notes])
 
 
 def in_sentence(label: str) -> str:
