@@ -15,8 +15,9 @@ from pkvpc.estimation.fitting.space import Space
 from pkvpc.estimation.fitting.surface import Point, Surface
 from pkvpc.estimation.fitting.walk import Watcher
 from pkvpc.estimation.method import read_method
-from pkvpc.estimation.objective import Objective
+from pkvpc.estimation.objective import Evaluation, Objective
 
+_TOO_WIDE = 10  # a subject's ETA variance over the population's
 _ENDINGS = {
     "converged": "MINIMIZATION SUCCESSFUL",
     "evaluations": "MINIMIZATION TERMINATED\nDUE TO MAX. NO. OF FUNCTION EVALUATIONS EXCEEDED",
@@ -57,11 +58,8 @@ class Outcome:
         if self.search is None:
             return ()
         lines = [_ENDINGS[self.search.ending]]
-        if unsettled := int((~self.final.evaluation.converged).sum()):
-            lines += [
-                "HOWEVER, PROBLEMS OCCURRED WITH THE MINIMIZATION.",
-                f"NO. OF INDIVIDUALS WHOSE ETA SEARCH DID NOT CONVERGE: {unsettled}",
-            ]
+        if problems := list(_problems(self.final.evaluation)):
+            lines += ["HOWEVER, PROBLEMS OCCURRED WITH THE MINIMIZATION.", *problems]
         lines.append(f"NO. OF FUNCTION EVALUATIONS USED: {self.evaluations}")
         if np.isfinite(self.search.gain):
             lines.append(f"FURTHER DECREASE OF THE OBJ. FUNC. EXPECTED: {self.search.gain:.1E}")
@@ -69,6 +67,18 @@ class Outcome:
             lines.append("PARAMETER ESTIMATE IS NEAR ITS BOUNDARY")
             lines += [f"{name} {how}" for name, how in self.boundary.items()]
         return ("\n".join(lines),)
+
+
+def _problems(final: Evaluation) -> Iterator[str]:
+    if unsettled := int((~final.converged).sum()):
+        yield f"NO. OF INDIVIDUALS WHOSE ETA SEARCH DID NOT CONVERGE: {unsettled}"
+    # Where a mode is about to vanish, Laplace's log determinant falls without limit.
+    variances = np.einsum("sii->si", final.etc)
+    limits = _TOO_WIDE * np.diag(final.values.omega)[: variances.shape[1]]
+    if wide := (np.flatnonzero((variances > limits).any(axis=1)) + 1).tolist():
+        numbers = " ".join(map(str, wide[:10])) + " ..." * (len(wide) > 10)
+        yield f"THE LAPLACE APPROXIMATION IS NEARLY SINGULAR FOR INDIVIDUAL NO. {numbers}"
+        yield "SO THE OBJ. FUNC. MAY BE TOO LOW."
 
 
 def run_steps(

@@ -19,6 +19,7 @@ Watcher = Callable[[int, float], None]  # the iteration and its objective functi
 ENOUGH = 1e-3
 _GAIN = 1e-5  # that a round may leave
 _MAX_REFUSED = 8  # steps in a row, each a quarter as long as the one before
+_MAX_IDLE = 3  # points in a row whose value is that of the one before, within _GAIN
 _DIFFERENCE = 1e-3  # in scaled coordinates
 _FLAT = 1e-3  # the least curvature that is taken as known, in scaled coordinates
 _STEEP = 1.0  # the slope, for each observation, by a parameter's logarithm
@@ -140,6 +141,9 @@ class Walk:
             refused = refused + 1 if place is self.here else 0
             if not refused:
                 self.move(place)
+            latest = [each.point.ofv for each, _ in seen.values()][-_MAX_IDLE - 1 :]
+            if len(latest) > _MAX_IDLE and max(latest) < min(latest) + _GAIN:
+                raise StopIteration
             left = {0: _GAIN, 1: 0.0}.get(refused, ENOUGH)
             if self.is_spent or refused >= _MAX_REFUSED or place.gain(hessian) < left:
                 raise StopIteration

@@ -119,6 +119,16 @@ def test_an_estimate_that_belongs_at_infinity_is_named(fitted):
     assert run.fit.covariance == "failed"
 
 
+def test_a_subject_whose_laplace_approximation_is_nearly_singular_is_named(fitted):
+    # Its four records take away 96% of the curvature that OMEGA gives.
+    changes = {
+        "Y = LEVEL + EPS(1)": "C = 1\nIF (ID.EQ.7) C = -0.24\nY = (DV - THETA(1))**2 + C*ETA(1)**2",
+        "$OMEGA 1\n$SIGMA 3": "$OMEGA 1 FIX",
+        "METHOD=1": "METHOD=1 LAPLACE -2LL",
+    }
+    assert "NEARLY SINGULAR FOR INDIVIDUAL NO. 7\n" in fitted(changes).fit.message
+
+
 def test_parameters_that_cannot_be_told_apart_give_no_standard_errors(fitted):
     run = fitted({"THETA(1) +": "THETA(1)*THETA(2) +", "$THETA 5": "$THETA 5 1"})
     assert (run.fit.minimization, run.fit.covariance) == ("successful", "failed")
