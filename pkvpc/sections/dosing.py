@@ -49,7 +49,6 @@ def individual_exposures(run: Run) -> Iterator[Block]:
     """The subjects' exposures at their own doses, and in subgroups at one regimen."""
     result, named = exposures(run), run.settings.individuals != "none"
     what = f"{result.endpoint.title}, {run.title}" if len(run.endpoints) > 1 else run.title
-    has_subgroups = (result.by_subgroup["group"] != ALL).any()
     yield Paragraph(
         [
             "Each subject's profile is predicted at their own estimates, without residual error, "
@@ -81,7 +80,7 @@ def individual_exposures(run: Run) -> Iterator[Block]:
         [regimen, *notes],
         result.by_subgroup,
     )
-    if has_subgroups:
+    if run.settings.dosing.subgroups or run.settings.dosing.cuts:
         figure = Figure(
             "exposures",
             plots.exposures(result),
@@ -175,7 +174,8 @@ def _key(result: Exposures) -> str:
     return (
         "Geometric mean (geometric CV%), or median [range]. AUC, Cmax and Tmax are over the stated "
         f"span of time after the dose, and {end} at its end. The half-life is the terminal one, "
-        f"where the profile after the last dose has {100 * FLOOR:g}% of Cmax left to fall."
+        f"where the profile after the last dose has {100 * FLOOR:g}% of Cmax left to fall, "
+        "if it is log-linear there."
         + f" A {end} of 0 is less than that share."
         * bool(result.own["ctrough"].eq(0).any())
     )

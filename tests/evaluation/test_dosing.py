@@ -333,3 +333,15 @@ def test_a_long_label_gives_way_to_the_name_and_not_to_the_value(tmp_path):
     result = forest(study(tmp_path, **{"columns.WT": {"label": label, "unit": "kg"}}), draws=40)
     assert "WT 53 kg (5th)" in set(result.table["label"])
     assert f"{label} (WT) 70 kg" in result.subject
+
+
+def test_a_cumulative_amount_is_no_exposure(tmp_path):
+    run = study(tmp_path, model=EQUATIONS, pk=DES.replace(" - CL/V*A(2)", ""))
+    with pytest.raises(PkvpcError, match="falls after one"):
+        exposures(run)
+
+
+def test_a_washout_at_a_constant_rate_has_no_half_life(tmp_path):
+    saturated = DES.replace("CL/V*A(2)", "10*CL*A(2)/(0.0001 + A(2))")
+    found = exposures(study(tmp_path, model=EQUATIONS, pk=saturated), doses=1).common
+    assert (found["auc"].count(), found["half_life"].count()) == (N, 0)

@@ -21,7 +21,8 @@ _NEAR_PEAK = np.linspace(0, 1, 16)[1:-1]
 _SETS_AT_ONCE = 500
 # In intervals. Each is tried for those who need more than the last.
 _WASHOUTS = (30, 500, 10_000, 200_000)
-_TAIL = np.linspace(0.75, 1, 5)  # of the time that a washout takes
+_TAIL = np.linspace(0.8, 1, 5)  # of the time that a washout takes
+_BENT = 0.1  # a tail whose slope changes more has no half-life
 _FLAT = 1e-4  # of Cmax: a profile that moves less has no Tmax
 
 
@@ -93,7 +94,10 @@ class Profiles:
         if len(known := np.flatnonzero(ends > 0)):
             times = np.outer(ends[known], _TAIL)
             falls = -np.diff(self.take(known).at(times, [values])[0])
-            found[known] = analyse(times[:, 1:], falls)["half_life"]
+            with np.errstate(all="ignore"):
+                early, late = np.log(falls[:, [0, -2]] / falls[:, [1, -1]]).T
+            is_straight = np.abs(late - early) < _BENT * late
+            found[known] = analyse(times[:, 1:], falls)["half_life"].where(is_straight)
         return found
 
     def _washouts(self, values: Values, cmax: Floats) -> Floats:

@@ -23,6 +23,7 @@ from pkvpc.settings.load import validate
 
 _PROBE = 30  # times in a profile that only shows its shape
 _TRACE, _NEARLY_NONE = 1e-4, 0.02  # a share of the dose, and what it may give of the peak
+_LATE = 1000  # intervals, by which a concentration has fallen
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,8 @@ class Setup:
             if self.options.endpoint or self._is_concentration(dosed):
                 return self._checked(dosed)
         raise DataError(
-            "No endpoint behaves like a drug's concentration, which is 0 without a dose.",
+            "No endpoint behaves like a drug's concentration, which is 0 without a dose and "
+            "falls after one.",
             remedy="If one is, name it as `dosing.endpoint`.",
         )
 
@@ -111,7 +113,10 @@ class Setup:
         profiles = self.typical(dosed.endpoint, both)
         full, trace = np.nan_to_num(profiles.at(profiles.grid(_PROBE), [self.values])[0, :, 1:])
         # Not throughout: in a lag, code may guard a logarithm by a value of its own choosing.
-        return bool(abs(trace[full.argmax()]) < _NEARLY_NONE * full.max())
+        if not np.abs(trace[full.argmax() :]).max() < _NEARLY_NONE * full.max():
+            return False
+        late = profiles.at(profiles.grid(2)[:, 1:] * _LATE, [self.values])[0, 0, 0]
+        return not late > full.max() / 2  # as a cumulative amount or a growing population is
 
     def _checked(self, dosed: Dosed) -> Dosed:
         """With a steady state only if one is found, and if no item of the data is its clock."""
