@@ -73,7 +73,9 @@ def publish(
         errors="replace",
     )
     document = work / f"report.{to}"
-    if missing := sorted(set(re.findall(r"Unable to resolve crossref @([\w:.-]+)", result.stdout))):
+    unresolved = set(re.findall(r"Unable to resolve crossref @([\w:.-]+)", result.stdout))
+    typed = re.sub(r"\[@[\w-]+\]\{\.pk-ref\}", "", body)  # a block's reference says "omitted"
+    if missing := sorted(name for name in unresolved if f"@{name}" in typed):
         raise ToolError(
             f"The document refers to {', '.join(missing)}, which it does not hold.",
             remedy="Correct the reference, or show what it refers to.",

@@ -90,7 +90,8 @@ def test_plain_quarto_renders_the_same_template(tmp_path):
     shutil.copytree(TEMPLATES / "_extensions", tmp_path / "_extensions")
     copy = shutil.copy(SAMPLE, tmp_path)
     assert run_quarto(["render", copy, "--to", "pkvpc-typst", "-P", "text:Plain"]) == 0
-    assert "Figure2.CaptionPlain" in text_of(tmp_path / "sample.pdf")
+    expected = ["Figure 2. Caption Plain", "Never shown: [omitted table]."]
+    assert lacking(tmp_path / "sample.pdf", expected) == []
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,13 @@ local function data(div)
   return pandoc.json.decode(common.unhex(div.attributes.hex), false)
 end
 
+-- A section may refer to a part that the document does not show, which Quarto leaves as ?@name.
+local function reference(content)
+  local kind = pandoc.utils.stringify(content):match("^%?@(%l+)%-")
+  local kinds = { fig = "figure", tbl = "table", sec = "section" }
+  return kind and writer.text("[omitted " .. (kinds[kind] or "part") .. "]") or content
+end
+
 local function span(element)
   if element.classes:includes("pk-text") then
     local words = common.unhex(element.attributes.hex):gsub("[\n\t]", " ")
@@ -30,7 +37,7 @@ local function span(element)
   elseif element.classes:includes("pk-math") then
     return pandoc.Math("InlineMath", common.unhex(element.attributes.hex))
   elseif element.classes:includes("pk-ref") then
-    return element.content
+    return reference(element.content)
   end
 end
 
