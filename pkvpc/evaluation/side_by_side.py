@@ -31,10 +31,7 @@ def matched(pair: Pair) -> pd.DataFrame:
     """
     base, final = pair.values()
     old, new = parameters(base), parameters(final)
-    links: dict[str, str] = {}
-    for identify in (_by_label, _by_role):
-        earlier = {key: name for name, key in identify(base).items() if name not in links.values()}
-        links = {n: earlier[key] for n, key in identify(final).items() if key in earlier} | links
+    links = _links(base, final)
     names = [(links.get(name), name) for name in new.index]
     names += [(name, None) for name in old.index if name not in links.values()]
     rows = []
@@ -135,13 +132,45 @@ def _in_both(observed: Mapping[str, Observations], *names: str) -> list[str]:
     return final.require(*base.require(*names))
 
 
+def _links(base: Run, final: Run) -> dict[str, str]:
+    """For a parameter of the final run, its name in the base run."""
+    links: dict[str, str] = {}
+
+    def link(old: pd.Series, new: pd.Series) -> None:
+        earlier = {key: name for name, key in old.items() if name not in links.values()}
+        links.update({n: earlier[key] for n, key in new.items() if key in earlier} | links)
+
+    link(_by_label(base), _by_label(final))
+    # One label on two typical values shows that a variable was renamed, as V to V2.
+    pairs = ((base.declared[old], final.declared[new]) for new, old in links.items())
+    renamed = {a.variable: b.variable for a, b in pairs if a.panel == "structural" and b.variable}
+    link(_by_role(base, renamed), _by_role(final, {}))
+    link(_by_variances(base, {old: old for old in links.values()}), _by_variances(final, links))
+    return links
+
+
 def _by_label(run: Run) -> pd.Series:
     table = parameters(run)
     named = table[table["label_source"] != "index"]
     return (named["panel"] + " " + named["title"].str.upper()).drop_duplicates(keep=False)
 
 
-def _by_role(run: Run) -> pd.Series:
+def _by_role(run: Run, renamed: Mapping[str | None, str]) -> pd.Series:
     roles = (run.declared[name] for name in parameters(run).index)
-    keys = {r.name: (r.panel, r.variable, r.covariates, r.condition) for r in roles if r.variable}
+    keys = {
+        r.name: (r.panel, renamed.get(r.variable, r.variable), r.covariates, r.condition)
+        for r in roles
+        if r.variable
+    }
     return pd.Series(keys, dtype=object).drop_duplicates(keep=False)
+
+
+def _by_variances(run: Run, in_base: Mapping[str, str]) -> pd.Series:
+    """Each covariance by its two variances, where the base run has both."""
+    roles = (run.declared[name] for name in parameters(run).index)
+    keys = {
+        r.name: frozenset(in_base.get(f"{r.kind}({n},{n})") for n in r.index)
+        for r in roles
+        if r.scale == "covariance"
+    }
+    return pd.Series({name: key for name, key in keys.items() if None not in key}, dtype=object)

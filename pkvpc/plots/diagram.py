@@ -8,7 +8,7 @@ import pandas as pd
 import plotnine as p9
 
 from pkvpc.evaluation.explain.flows import Arrow, Scheme
-from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH
+from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, literal
 
 # Points are complex numbers, in inches before the diagram is fitted to the page.
 _CELL, _HALF_BOX = complex(1.85, -1.15), complex(0.46, 0.21)
@@ -35,7 +35,7 @@ def diagram(scheme: Scheme, places: Mapping[int, tuple[int, int]]) -> p9.ggplot:
         {
             "x": [centre.real for centre in centres.values()],
             "y": [centre.imag for centre in centres.values()],
-            "label": [_title(number, scheme.names[number]) for number in centres],
+            "label": [literal(_title(number, scheme.names[number])) for number in centres],
             "fill": ["#d5e4f3" if number in scheme.observed else "white" for number in centres],
             "edge": [1.2 if number in scheme.observed else 0.5 for number in centres],
         }

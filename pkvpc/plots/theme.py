@@ -23,3 +23,12 @@ def report_theme(height: float = 4.0) -> theme:
         legend_title=element_blank(),
         legend_key=element_blank(),
     )
+
+
+def literal(text: str) -> str:
+    r"""A user's words for ``geom_text``, which heeds no theme and reads ``$...$`` as a formula.
+
+    >>> print(literal("US$"))
+    US\$
+    """
+    return text.replace("$", r"\$")

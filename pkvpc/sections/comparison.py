@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pkvpc import plots
-from pkvpc.blocks import Block, Figure, Notice, Paragraph, Ref, Table, TitlePage
+from pkvpc.blocks import Block, Figure, Notice, Paragraph, Ref, Strong, Table, TitlePage
 from pkvpc.evaluation import run_log, side_by_side
-from pkvpc.evaluation.flags import status_sentence
 from pkvpc.evaluation.panels import Scatter
 from pkvpc.evaluation.parameters import parameters as estimates
 from pkvpc.evaluation.project import Project
-from pkvpc.evaluation.vpc import UNVERIFIED
-from pkvpc.formatting import counted, plain
+from pkvpc.evaluation.vpc import UNVERIFIED, Vpc
+from pkvpc.formatting import counted, listed, plain
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.sections import front
+from pkvpc.sections.estimates import standing
 from pkvpc.sections.parts import file_name, hidden_on_log_axis, introduced, section, sentences
+from pkvpc.stats.binning import describe_bins
 from pkvpc.tables import comparison as cells
 from pkvpc.tables.parameters import PANELS
 
@@ -99,8 +100,8 @@ def parameters(project: Project) -> Iterator[Block]:
     """Both runs' estimates, with the change in each variance."""
     pair = project.pair
     rows, tables = side_by_side.matched(pair), {h: estimates(run) for h, run in pair.items()}
-    states = (f"{heading}. {status_sentence(run)}" for heading, run in pair.items())
-    yield Paragraph([Ref("tbl-parameters"), f" has the estimates. {sentences(*states)}"])
+    yield from (Paragraph([Strong(f"{name}. "), standing(run)]) for name, run in pair.items())
+    yield Paragraph([Ref("tbl-parameters"), " has the estimates."])
     shown = cells.paired_parameters(rows, tables)
     values = {
         f"{side}_{column}": table[column].reindex(rows[side]).to_numpy()
@@ -160,22 +161,31 @@ def checks(project: Project) -> Iterator[Block]:
     for endpoints in side_by_side.shared_endpoints(project.pair):
         both, each = side_by_side.checks(project.pair, endpoints)
         log_y = both.prefers_log_axis
-        origins = (
-            f"{h}: {counted(v.n_replicates, 'replicate')} {v.origin}." for h, v in each.items()
-        )
+        made = {heading: _how_made(one) for heading, one in each.items()}
+        shared = set(made.values()) if len(set(made.values())) == 1 else None
         figure = Figure(
             file_name("vpc", list(endpoints.values())[-1]),
             plots.vpc(both, log_y=log_y),
             f"{both.title}{', log scale' * log_y}, {_both(project)}.",
             sentences(
-                f"Observed percentiles (dashed) and their {plain(both.ci)}% bands.",
-                *origins,
+                f"Dashed lines: the observed {listed(both.percentile_names)} percentiles. Bands: "
+                f"the central {plain(both.ci)}% of each across replicates.",
                 "Each run's own predictions correct its observations." * both.corrected,
+                *(shared or (f"{heading}. {how}" for heading, how in made.items())),
                 UNVERIFIED * any(one.origin.unverified for one in each.values()),
             ),
             data=both.exported,
         )
         yield from introduced("both runs' predictive checks", [figure])
+
+
+def _how_made(check: Vpc) -> str:
+    n_bins = len(check.bands) // len(check.percentiles)
+    return sentences(
+        f"{counted(check.n_replicates, 'replicate')} {check.origin}.",
+        "" if check.is_binless else describe_bins(check.options, n_bins),
+        *check.notes,
+    )
 
 
 def _fits(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[Block]:
@@ -187,9 +197,12 @@ def _fits(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[Block]:
     yield Figure(
         file_name("predictions", endpoint),
         plots.agreement(found),
-        f"Observations against predictions, {where}.",
+        f"Observations against predictions{', log scale' * found.log}, {where}.",
         sentences(
-            f"Solid line: identity. {_SMOOTHER}", hidden_on_log_axis(found.n_hidden), left_out
+            f"Solid line: identity. {_SMOOTHER}",
+            "PRED: population prediction; IPRED: individual prediction.",
+            hidden_on_log_axis(found.n_hidden),
+            left_out,
         ),
         data=found.points,
     )

@@ -18,19 +18,26 @@ _UPRIGHT = 115  # the characters that a row of an upright page holds
 _DETAILS = ["Description", "Index", "Shrinkage (%)"]
 
 
+def standing(run: Run) -> str:
+    """How the estimation ended, with each warning that a reader of the estimates needs."""
+    step = run.fit.step
+    lacks_precision = step and step.covariance != "ok" and not step.method.samples
+    why = missing_precision(run) if lacks_precision else ""
+    return sentences(status_sentence(run), *run.fit.warnings, why)
+
+
 @section("parameter estimates")
 def parameters(run: Run) -> Iterator[Block]:
     """Every parameter by panel, with the formula of each derived number."""
     table = results.parameters(run)
+    yield Paragraph(standing(run))  # apart, so that it outlasts a dropped appendix
     yield Paragraph(
         [
-            sentences(
-                status_sentence(run),
-                "Names come from the control stream's comments or its code, and each parameter's "
-                "scale from the way the code uses it. ",
-            ),
+            "Names come from the settings, the control stream's comments or its code, and each "
+            f"parameter's scale from the way the code uses it. Both stand beside {run.made_by}'s "
+            "own values in ",
             Ref("tbl-raw-estimates"),
-            f" shows both for checking, beside {run.made_by}'s own values.",
+            ".",
         ]
     )
     resampled = main_precision(run)
@@ -54,7 +61,9 @@ def main_parameters(run: Run, *, most: int) -> Iterator[Block]:
     table = results.parameters(run)
     rank = table["panel"].map({"structural": 0, "between-subject": 1, "correlation": 2.5}).fillna(2)
     chosen = (rank + 3 * table["fixed"].fillna(False)).sort_values(kind="stable").index[:most]
-    main = table[table.index.isin(chosen)]
+    is_main, is_covariance = table.index.isin(chosen), table["panel"] == "correlation"
+    # Some of the covariances would pass for all of them.
+    main = table[is_main & (is_main[is_covariance].all() | ~is_covariance)]
     # Resampled intervals stand in where the covariance step gave none.
     resampled = main_precision(run) if main["se"].isna().all() else None
     shown = cells.parameters(main, resampled).drop(columns=_DETAILS, errors="ignore")
@@ -62,11 +71,12 @@ def main_parameters(run: Run, *, most: int) -> Iterator[Block]:
         f"Main parameters ({len(main)} of {len(table)})" if len(main) < len(table) else "Parameters"
     )
     variances = "Variability is given as variances." if main["is_variance"].any() else ""
+    rse = "RSE: relative standard error; " * ("RSE (%)" in shown)
     yield Table(
         "main-parameters",
         shown,
         f"{part}, {run.title}.",
-        notes=[sentences("RSE: relative standard error; CI: confidence interval.", variances)],
+        notes=[sentences(f"{rse}CI: confidence interval.", variances)],
         align=_alignment(shown),
         data=main.reset_index(),
     )
@@ -139,6 +149,9 @@ def _notes(run: Run, table: pd.DataFrame) -> list[str]:
         if scales & {"lognormal", "log-additive"}
         else "",
         "For a proportional error, CV = 100 √v." if "proportional" in scales else "",
+        "Where a THETA is the SD of an error, v is its square."
+        if table["scale"].str.endswith(" SD").any()
+        else "",
         "For an additive effect, SD = √v, and CV = 100 SD/typical value."
         if "additive" in etas
         else "",

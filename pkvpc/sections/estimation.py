@@ -49,8 +49,11 @@ def status(run: Run) -> Iterator[Block]:
                 "* The step whose estimates, standard errors and shrinkage are reported."
                 if fit.step
                 else "No step gave final estimates.",
-                "OFV: objective function value. SAEM and Bayesian values are not comparable with "
-                "those of other methods.",
+                sentences(
+                    "OFV: objective function value.",
+                    "SAEM and Bayesian values are not comparable with those of other methods."
+                    * any(step.method.samples or step.method.code == "SAEM" for step in fit.steps),
+                ),
             ],
             align="".join("r" if name in ("OFV", "Significant digits") else "l" for name in table),
         )
@@ -65,8 +68,8 @@ def convergence(run: Run) -> Iterator[Block]:
             plots.trace(trace.points),
             f"Course of estimation step {trace.step} ({trace.method}), {run.title}.",
             sentences(
-                "The objective function value (OFV) and the estimated parameters, untransformed, "
-                f"at the iterations that {run.made_by} printed.",
+                "The objective function value (OFV) and the estimated parameters at the iterations "
+                f"that {run.made_by} printed. A THETA on the log or logit scale stays on it.",
                 "Negative iterations are burn-in." if (trace.points["iteration"] < 0).any() else "",
                 f"{counted(trace.n_hidden, 'more parameter')} not shown." if trace.n_hidden else "",
                 "" if run.fit.step else "The last iteration is not a final estimate.",

@@ -11,6 +11,7 @@ from pkvpc.formatting import counted
 from pkvpc.run.run import Run
 from pkvpc.sections.checks import main_check
 from pkvpc.sections.estimates import main_parameters
+from pkvpc.sections.outcomes import in_brief
 from pkvpc.sections.parts import sentences
 
 # The summary's page, in lines of text, and the share of each of its parts.
@@ -58,7 +59,9 @@ def summary(analysis: Analysis) -> Iterator[Block]:
         raise SettingsError("The summary needs a run.", remedy="Give one, or use the vpc template.")
     yield from mismatches(run)
     checked = verify(run)
-    opening = sentences(_opening(run), checked.summary if run.fit.step else "")
+    opening = sentences(
+        _opening(run, in_brief(analysis.outcomes)), checked.summary if run.fit.step else ""
+    )
     yield Paragraph(opening)
     raised = [flag for flag in flags(run, engine=checked) if flag not in run.mismatches]
     texts = [opening, *raised, *run.mismatches, *run.mismatches[:1]]
@@ -85,7 +88,7 @@ def _see(what: str, name: str) -> Paragraph:
     return Paragraph([f"The {what} are in ", Ref(f"sec-{name}"), "."])
 
 
-def _opening(run: Run) -> str:
+def _opening(run: Run, outcomes: str) -> str:
     model, step, counts = attempt(lambda: run.model), run.fit.step, run.counts
     structure = "model" if isinstance(model, PkvpcError) else model.structure.description
     data = ""
@@ -97,6 +100,7 @@ def _opening(run: Run) -> str:
     return sentences(
         f"The model of {run.title} is a {structure}.",
         data,
+        outcomes,
         status_sentence(run),
         f"The objective function value is {step.ofv:.3f} ({step.method.label})."
         if step and step.ofv is not None

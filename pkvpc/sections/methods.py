@@ -40,9 +40,12 @@ def data_methods(run: Run) -> Iterator[Block]:
             "this report.",
         ]
     )
+    alike: dict[str, list[str]] = {}
     for endpoint in run.endpoints:
-        if text := _handling(run, endpoint):
-            yield Paragraph(f"{endpoint.title}: {text}" if run.endpoints[1:] else text)
+        alike.setdefault(_handling(run, endpoint), []).append(endpoint.title)
+    for text, titles in alike.items():
+        each = "For each endpoint" if len(alike) == 1 else "; ".join(titles)
+        yield Paragraph(f"{each}: {text}" if run.endpoints[1:] else text)
 
 
 @section("methods of estimation")
@@ -100,10 +103,11 @@ def _handling(run: Run, endpoint: Endpoint) -> str:
         "left out": found.blq_left_out,
     }
     fates = [f"{n:,} {'was' if n == 1 else 'were'} {fate}" for fate, n in counts.items() if n > 0]
+    n_blq = counted(sum(n for n in counts.values() if n > 0), "sample")
     above = len(endpoint.censored) - n_censored
     return sentences(
         "The observations are fitted on a logarithmic scale." if endpoint.log_base else "",
-        f"Of the samples below the limit of quantification, {listed(fates)}."
+        f"Of the {n_blq} below the limit of quantification, {listed(fates)}."
         if fates
         else "No sample is below the limit of quantification."
         if found.blq_rule

@@ -5,18 +5,23 @@ from itertools import groupby
 
 from pkvpc import plots
 from pkvpc.blocks import Block, Equation, Figure, Inline, Math, Paragraph, Ref, Strong, Verbatim
-from pkvpc.evaluation.explain.description import described
+from pkvpc.evaluation.explain.description import described, idle_etas
 from pkvpc.evaluation.explain.equations import Line, explain
 from pkvpc.evaluation.explain.flows import Scheme, scheme
 from pkvpc.evaluation.explain.layout import places
 from pkvpc.evaluation.explain.typeset import typeset
+from pkvpc.formatting import first_few
 from pkvpc.model.definitions import Definition
 from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import introduced, section, sentences
 
 MAX_DRAWN = 40  # compartments
-_AMOUNTS: tuple[Inline, ...] = (", and ", Math("A_i"), " is the amount in compartment ", Math("i"))
+_RANDOM = {
+    "OMEGA": (" The ETAs are ", Math(r"\eta \sim N(0, \Omega)"), "."),
+    "SIGMA": (" The EPSs are ", Math(r"\varepsilon \sim N(0, \Sigma)"), "."),
+}
+_CASES = " Of several cases, the first that holds applies; if none does, the value is unchanged."
 
 
 @section("structure of the model")
@@ -34,25 +39,33 @@ def model(run: Run) -> Iterator[Block]:
 @section("equations of the model")
 def equations(run: Run) -> Iterator[Block]:
     """The code that bears on the predictions, typeset under the model's own names."""
-    explained = explain(run)
+    groups = explain(run).groups
+    lines = (line for own in groups.values() for line in own if isinstance(line, Definition))
     yield Paragraph(
         [
             "These are the parts of the code that bear on the predictions, under its own names. ",
-            Math(r"\theta"),
-            ", ",
-            Math(r"\eta"),
-            " and ",
-            Math(r"\varepsilon"),
-            " are its THETAs, ETAs and EPSs",
-            *(_AMOUNTS if run.model.structure.compartments else ()),
-            ". Of several cases, the first that holds applies. The whole control stream is in ",
+            *_symbols(run),
+            _CASES * any(line.cases[0][0] is not None for line in lines),
+            " The whole control stream is in ",
             Ref("sec-control-stream"),
             ".",
         ]
     )
-    for title, lines in explained.groups.items():
+    for title, own in groups.items():
         yield Paragraph([Strong(title)])
-        yield from _typeset(lines)
+        yield from _typeset(own)
+
+
+def _symbols(run: Run) -> Iterator[Inline]:
+    """What the letters stand for, and how the random ones are distributed."""
+    yield from (Math(r"\theta_i"), " is THETA ", Math("i"))
+    if run.model.structure.compartments:
+        yield from (", and ", Math("A_i"), " the amount in compartment ", Math("i"))
+    yield "."
+    kinds = {each.kind for each in run.model.parameters}
+    yield from (part for kind, parts in _RANDOM.items() if kind in kinds for part in parts)
+    if idle := [f"ETA({number})" for number in idle_etas(run)]:
+        yield f" The variance of {first_few(idle)} is 0."
 
 
 def _diagram(run: Run, found: Scheme) -> Figure:

@@ -51,11 +51,12 @@ def paired_parameters(rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) ->
     for (heading, table), side in zip(tables.items(), ("base", "final"), strict=True):
         shown = parameters.parameters(table).set_axis(table.index)
         shown = shown.reindex(index=rows[side], columns=["Estimate", "RSE (%)", "Meaning"])
+        shown = shown.astype(object).fillna("")
         mark = table["note"].reindex(rows[side]).fillna("").astype(bool)
         columns[heading] = [
             f"{value}{'†' * marked}{f' ({rse}%)' if rse else ''}"
-            for (value, rse, _), marked in zip(shown.fillna("").to_numpy(), mark, strict=True)
+            for (value, rse, _), marked in zip(shown.to_numpy(), mark, strict=True)
         ]
-        columns[f"Meaning, {side}"] = shown["Meaning"].fillna("").tolist()
+        columns[f"Meaning, {side}"] = shown["Meaning"].tolist()
     columns["Change (%)"] = cells(rows["change"], "{:+z.1f}")
     return without_blank_columns(pd.DataFrame(columns))

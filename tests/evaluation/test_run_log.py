@@ -7,6 +7,7 @@ from pkvpc.blocks import Figure, Notice, Table
 from pkvpc.evaluation import run_log, side_by_side
 from pkvpc.nonmem.run_record import RunRecord, from_comments
 from pkvpc.opening import open_project
+from pkvpc.rendering.drawing import draw
 from pkvpc.sections import comparison
 from tests.made_run import CONTROL, ESTIMATES, data, edit, make_run, true_ofv
 from tests.shared import CORPUS, needs_shared
@@ -100,7 +101,19 @@ def test_the_comparison_has_every_part_and_goes_on_past_an_unreadable_run(tmp_pa
     names = {block.name: block for block in blocks if isinstance(block, Figure | Table)}
     assert {"run-log", "parameters", "predictions", "residuals", "eta-covariate-1"} < set(names)
     assert set(names["vpc"].data["stratum"]) == {"Base: run a", "Final: run b"}
-    names["run-tree-1"].plot.draw().canvas.draw()
+    assert all(
+        part in names["vpc"].note for part in ("10th, 50th and 90th", "20 replicates", "bins")
+    )
+    assert draw(names["run-tree-1"].plot)
+
+
+@needs_shared
+def test_a_renamed_variable_keeps_its_variance_and_covariances():
+    """Run 100's V is run 106's V2, and both label its typical value V2."""
+    pair = {name: pkvpc.load(CORPUS / "expo1/model/pk" / name) for name in ("100", "106")}
+    rows = side_by_side.matched(pair).dropna(subset="base").set_index("base")
+    assert rows["final"].tolist() == rows.index.tolist()
+    assert rows.at["OMEGA(2,2)", "change"] == pytest.approx(100 * (0.0824 / 0.0855 - 1), abs=0.2)
 
 
 @needs_shared

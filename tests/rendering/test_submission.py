@@ -128,6 +128,8 @@ def test_in_a_browser_the_html_works_offline_and_on_a_phone(made):
         page.goto(made["html"].as_uri())
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        equation = "getComputedStyle(document.querySelector('.pk-equation'))"
+        assert "gradient" in page.evaluate(f"{equation}.backgroundImage")  # shows that it scrolls
         link = page.locator("#TOC a", has_text="Discussion")
         assert not link.is_visible()
         page.click("#TOC summary")

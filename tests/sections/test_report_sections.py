@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from pkvpc import sections
 from pkvpc.blocks import Bullets, Figure, Notice, Paragraph, Table
@@ -28,7 +29,7 @@ def test_a_complete_run_lacks_nothing_and_every_figure_draws(tmp_path):
     assert len(figures["predictions"].data) == 2 * 52
     for figure in figures.values():
         drawn = figure.plot.draw()
-        drawn.canvas.draw()
+        FigureCanvasAgg(drawn).draw()
         assert all(axes.has_data() for axes in drawn.axes if axes.get_visible() and axes.axison)
         plt.close(drawn)
 

@@ -26,6 +26,12 @@ def described(run: Run) -> list[str]:
     return [sentence for sentence in found if sentence]
 
 
+def idle_etas(run: Run) -> list[int]:
+    """The numbers of the ETAs whose variance is 0."""
+    variances = (p for p in run.model.parameters if p.kind == "OMEGA" and len(set(p.index)) == 1)
+    return [each.index[0] for each in variances if not each.same_as and not _acts(run, each)]
+
+
 def _acts(run: Run, each: Parameter) -> bool:
     estimates = run.fit.estimates
     if estimates is not None and each.name in estimates.index:

@@ -82,11 +82,13 @@ def scheme(explained: Explained) -> Scheme:
         Arrow(*key, reader.label(edges[key], key[0]) if key[2] == labelled else "") for key in shown
     ]
     defined = assigned(explained.code["PK"])
+    observed = reader.states([tree.Name("Y")]) & names.keys()
     for i, ways in explained.doses.items():
+        if ways == {"bolus"} and i not in observed:  # a tablet, for one, is no bolus to a reader
+            ways = {"dose"}
         acting = [name for name in (f"F{i}", f"ALAG{i}", f"D{i}", f"R{i}") if name in defined]
         label = "\n".join(filter(None, [", ".join(sorted(ways)).capitalize(), ", ".join(acting)]))
         arrows += [Arrow(0, i, "dose", label)] if i in names else []
-    observed = reader.states([tree.Name("Y")]) & names.keys()
     return Scheme(names, tuple(arrows), frozenset(observed))
 
 

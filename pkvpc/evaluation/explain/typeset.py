@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pkvpc.blocks import tex_text
 from pkvpc.model.definitions import Definition
+from pkvpc.model.operations import FUNCTIONS
 from pkvpc.nonmem.code import tree
 from pkvpc.nonmem.code.printer import format_expression, is_bracketed
 
@@ -55,7 +56,8 @@ def typeset(definition: Definition) -> str | None:
         tex = tex if rows[1:] else f"{left.tex} = {rows[0].tex}"
     else:
         rows, body = _cases(definition, room - 4)
-        tex = rf"{left.tex} = \begin{{cases}}{body}\end{{cases}}"
+        body = rf"\begin{{cases}}{body}\end{{cases}}" if rows[1:] else body.replace(" & ", " ")
+        tex = f"{left.tex} = {body}"
     return tex if len(rows) <= _MOST_ROWS and max(row.width for row in rows) <= room else None
 
 
@@ -69,7 +71,7 @@ def _cases(definition: Definition, room: float) -> tuple[list[_Piece], str]:
     for (_, value), test in zip(definition.cases, tests, strict=True):
         *early, last = _broken(value, room - taken)
         rows += [_Piece(f"{row.tex} &", row.width + taken + 4) for row in early]
-        rows.append(_Piece(f"{last.tex} & {test.tex}", last.width + taken + 4))
+        rows.append(_Piece(rf"{last.tex} & \quad {test.tex}", last.width + taken + 4))
     return rows, r" \\ ".join(row.tex for row in rows)
 
 
@@ -156,6 +158,8 @@ def _applied(node: tree.Subscripted, flat: bool) -> _Piece:
     if name in _GREEK:
         return _indexed(f"\\{_GREEK[name]}", inside)
     amount = _indexed("A", inside)
+    if name.removeprefix("D") in FUNCTIONS:  # DEXP is EXP in double precision, as all of them are
+        name = name.removeprefix("D")
     match name:
         case "A":
             return amount

@@ -42,7 +42,7 @@ def tex(run):
 def test_a_library_model_has_the_flows_that_predpp_implies(run_of):
     run = run_of(f"$SUB ADVAN4 TRANS4 | $PK | KA=1 | CL=1 | V2=1 | Q=1 | V3=1 | S2=V2 | {ERROR}")
     assert arrows(run) == {(1, 2): "KA", (2, 0): "CL/V2", (2, 3): "Q/V2", (3, 2): "Q/V3"}
-    assert list(arrows(run, "dose")) == [(0, 1)]
+    assert arrows(run, "dose") == {(0, 1): "Dose"}
     assert scheme(explain(run)).observed == {2}
     assert r"\frac{dA_{1}}{dt} = - \text{KA} \cdot A_{1}" in tex(run)
     assert r"\text{F} = \frac{A_{2}}{\text{S2}}" in tex(run)
@@ -76,6 +76,7 @@ def test_a_chain_is_laid_out_in_a_row_from_the_dose(run_of):
     [
         ("THETA(1)*EXP(ETA(1))", r"\theta_{1} \cdot \exp \left(\eta_{1}\right)"),
         ("(WT/70)**0.75", r"{\left(\frac{\text{WT}}{70}\right)}^{0.75}"),
+        ("DEXP(DSQRT(WT))", r"\exp \left(\sqrt{\text{WT}}\right)"),
         ("1-(WT-2)", r"1 - \left(\text{WT} - 2\right)"),
         ("WT/2/3*4", r"\frac{\text{WT}}{2 \cdot 3} \cdot 4"),
         ("2/(WT/3)", r"\frac{2}{\frac{\text{WT}}{3}}"),
@@ -90,10 +91,23 @@ def test_expressions_keep_their_meaning(run_of, code, expected):
 def test_lines_that_amend_a_variable_become_its_cases(run_of):
     run = run_of("$PRED | A_B=1 | IF (SEX.EQ.1) A_B=2 | UNUSED=3 | IF (ICALL.EQ.4) A_B=5 | Y=A_B")
     assert tex(run) == [
-        r"\text{A\_B} = \begin{cases}2 & \text{if}\  \text{SEX} = 1 \\ "
-        r"1 & \text{otherwise}\end{cases}",
+        r"\text{A\_B} = \begin{cases}2 & \quad \text{if}\  \text{SEX} = 1 \\ "
+        r"1 & \quad \text{otherwise}\end{cases}",
         r"\text{Y} = \text{A\_B}",
     ]
+
+
+def test_a_single_case_needs_no_brace_and_the_lead_says_what_holds_otherwise(run_of):
+    run = run_of("$PRED | W=WT | IF (W.EQ.0) W=1 | Y=W")
+    assert r"\text{W} = 1 \quad \text{if}\  \text{W} = 0" in tex(run)
+    assert "if none does, the value is unchanged" in str(sections.equations(run)[0].text)
+
+
+def test_the_lead_gives_the_distributions_that_the_model_has(run_of):
+    run = run_of("$PRED | Y=EXP(ETA(1)+ETA(2)) | $OMEGA 0.1 | $OMEGA 0 FIX | $EST LIKE")
+    lead = str(sections.equations(run)[0].text)
+    assert ("Omega" in lead, "Sigma" in lead, "cases" in lead) == (True, False, False)
+    assert "The variance of ETA(2) is 0." in lead
 
 
 def test_a_loop_stays_code(run_of):
@@ -114,7 +128,7 @@ def test_the_methods_count_what_was_left_out(tmp_path):
     run = pkvpc.load(make_run(tmp_path))
     removed, blq = sections.data_methods(run)
     assert "removed 9 records" in removed.text[0]  # six of subject 12, and three BLQ
-    assert blq.text == "Of the samples below the limit of quantification, 3 were left out."
+    assert blq.text == "Of the 3 samples below the limit of quantification, 3 were left out."
     (estimation,) = sections.estimation_methods(run)
     assert estimation.text.startswith("NONMEM 7.5.1 estimated the parameters by first-order")
 
