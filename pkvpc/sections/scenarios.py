@@ -7,6 +7,7 @@ import pandas as pd
 from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.trials.scenarios import Simulated
+from pkvpc.evaluation.uncertainty import Draws
 from pkvpc.formatting import counted, plain
 from pkvpc.plots import trials as plots
 from pkvpc.sections.parts import introduced, sentences
@@ -23,9 +24,9 @@ _MOST_PANELS = 6
 def assumptions(result: Simulated) -> list[Block]:
     """The model, the subjects, the regimens, and where the uncertainty is from."""
     study, draws = result.protocol.study, result.draws
-    if isinstance(draws, PkvpcError):
+    if isinstance(draws, PkvpcError) and result.run.fit.step:
         uncertainty = f"The results leave out the parameters' uncertainty. {draws.brief}"
-    elif draws:
+    elif isinstance(draws, Draws):
         uncertainty = f"Confidence intervals (CI) are from {draws.origin}. {draws.changes}"
     else:
         uncertainty = "The results leave out the parameters' uncertainty."

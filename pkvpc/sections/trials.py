@@ -158,11 +158,13 @@ def example(result: Trials) -> Iterator[Block]:
     if len(result.power):
         rows = _of_main(result, result.trials).query("trial == 1").dropna(subset="success")
         rows, tests = _grouped(result, rows), planned.plan.trial.analyses
+        levels = [f"{100 * test.level:g}% for {name}" for name, test in tests.items()]
         ratios = [name in tests and tests[name].test != "difference" for name in rows["analysis"]]
         yield Table(
             "example",
             cells.one_trial(rows, ratios),
             f"Conclusions of the first trial{_main(result)}, {result.run.title}.",
+            notes=[f"Confidence intervals: {listed(levels)}."] if levels else [],
             groups=rows["title"].tolist(),
             data=rows,
         )

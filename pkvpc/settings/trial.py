@@ -204,6 +204,11 @@ class Test(Group):
     limits: Annotated[Pair, AfterValidator(_rising)] = (80, 125)
     widen: Names = ()
 
+    @property
+    def level(self) -> float:
+        """Of its intervals. Bioequivalence is two one-sided tests."""
+        return 1 - self.alpha * (2 if self.test == "bioequivalence" else 1)
+
 
 class Study(Group):
     """What scenarios and trials share. `items` gives data items a value or a role."""

@@ -190,7 +190,7 @@ def _test(trial: Trial, test: Test) -> str:
     if test.test == "bioequivalence":
         widened = f", widened by the EMA's rule for {listed(test.widen)}" if test.widen else ""
         return (
-            f"Bioequivalence of {what}: by {how} on logarithms, the {100 - 200 * test.alpha:g}% "
+            f"Bioequivalence of {what}: by {how} on logarithms, the {100 * test.level:g}% "
             f"interval of the ratio is within {plain(test.limits[0])} to "
             f"{plain(test.limits[1])}%{widened}"
         )

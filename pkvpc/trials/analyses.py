@@ -48,15 +48,14 @@ def findings(recorded: Recorded, analyse: Analyse | None = None) -> dict[Finding
 
 def _tested(trial: Trial, test: Test, metric: str, y: Floats, treated: Floats) -> Floats:
     is_ratio, is_equivalence = test.test != "difference", test.test == "bioequivalence"
-    level = 1 - test.alpha * (2 if is_equivalence else 1)
     if is_ratio:
         y = np.log(np.where(y > 0, y, np.nan))
     if trial.n_periods > 1:
-        found = contrasts.crossover(y, treated, level=level)
+        found = contrasts.crossover(y, treated, level=test.level)
     else:
         is_share = trial.metrics[metric].has_limit
         compare = contrasts.proportions if is_share else contrasts.parallel
-        found = compare(y[..., 0], treated[..., 0], level=level)
+        found = compare(y[..., 0], treated[..., 0], level=test.level)
     values = np.array(found[:3])
     estimate, lower, upper = 100 * np.exp(values) if is_ratio else values
     if not is_equivalence:

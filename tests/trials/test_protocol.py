@@ -96,12 +96,12 @@ def test_a_row_that_is_no_subject_is_refused(tmp_path, last, message):
         pkvpc.trial(protocol, model(tmp_path))
 
 
-@pytest.mark.parametrize(
-    "text", ["WT,SEX\n50,0\n60,1\n", "WT\n50\n60\n", "ID,WT\nA-1,50\nA-2,60\n"]
-)
-def test_a_file_needs_no_numbered_subjects(tmp_path, text):
-    (tmp_path / "people.csv").write_text(text)
+def test_a_file_needs_ids_which_may_be_text(tmp_path):
     protocol = bolus(items={"FORM": 0}, population={"file": tmp_path / "people.csv"})
+    (tmp_path / "people.csv").write_text("WT,SEX\n50,0\n60,1\n")
+    with pytest.raises(PkvpcError, match="header has no ID"):
+        pkvpc.trial(protocol, model(tmp_path))
+    (tmp_path / "people.csv").write_text("ID,WT\nA-1,50\nA-2,60\n")
     result = pkvpc.trial(protocol, model(tmp_path), changes={"design.subjects": 20})
     assert set(result.example["WT"]) == {50, 60}
 
