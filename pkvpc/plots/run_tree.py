@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 import plotnine as p9
 
-from pkvpc.plots.theme import BLUE, GREY, WIDTH
+from pkvpc.plots.theme import BLUE, GREY, WIDTH, literal
 
 _ROW, _INDENT, _DEEPEST, _CHARACTER = 0.24, 0.25, 2.5, 0.066  # inches
 
@@ -45,4 +45,4 @@ def _label(row: pd.Series) -> str:
     about = [f"ΔOFV {row['delta_ofv']:+z.2f}" if change else "", row["description"]]
     text = ": ".join(filter(None, [row["run"], "; ".join(filter(None, about))]))
     room = int((WIDTH - row["x"] - 0.15) / _CHARACTER)
-    return (textwrap.wrap(text, room, max_lines=1, placeholder="…") or [""])[0].replace("$", r"\$")
+    return literal((textwrap.wrap(text, room, max_lines=1, placeholder="…") or [""])[0])
