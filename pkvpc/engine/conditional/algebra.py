@@ -2,15 +2,7 @@
 
 import math
 
-from pkvpc.engine.solvers.calls import Pointer, inlined, inner, pointer, short_loops
-
-
-@inlined
-def dot(left: Pointer, right: Pointer, n: int) -> float:
-    total = 0.0
-    for i in range(n):
-        total += left[i] * right[i]
-    return total
+from pkvpc.engine.solvers.calls import Pointer, dot, inner, pointer, short_loops
 
 
 @inner

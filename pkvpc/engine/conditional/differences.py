@@ -7,13 +7,13 @@ taken across one.
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.algebra import dot, invert_root
+from pkvpc.engine.conditional.algebra import invert_root
 from pkvpc.engine.conditional.frames import solve
 from pkvpc.engine.conditional.layout import Approximation
 from pkvpc.engine.conditional.measures import add_divergence, deviance
 from pkvpc.engine.conditional.places import matrix, vector
 from pkvpc.engine.kernel.memory import Row, clear, copy
-from pkvpc.engine.solvers.calls import Pointer, inner, pointer, short_loops
+from pkvpc.engine.solvers.calls import Pointer, dot, inner, pointer, short_loops
 from pkvpc.engine.vectors import WIDTH
 
 _RIGID = 1e8  # the curvature that stands for a corner's

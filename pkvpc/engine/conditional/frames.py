@@ -3,7 +3,7 @@
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.algebra import dot, factor, invert
+from pkvpc.engine.conditional.algebra import factor, invert
 from pkvpc.engine.conditional.layout import Outcome
 from pkvpc.engine.conditional.places import derivatives_of, entry, matrix, values_of, weights_of
 from pkvpc.engine.kernel.memory import (
@@ -18,7 +18,7 @@ from pkvpc.engine.kernel.memory import (
     state_at,
     tangents,
 )
-from pkvpc.engine.solvers.calls import Pointer, inlined, inner, pointer, short_loops
+from pkvpc.engine.solvers.calls import Pointer, dot, inlined, inner, pointer, short_loops
 from pkvpc.engine.solvers.lanes import zeros
 
 

@@ -7,13 +7,13 @@ time (Lewis and Overton 2013). A minimum often lies in one.
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.algebra import divide, dot, factor
+from pkvpc.engine.conditional.algebra import divide, factor
 from pkvpc.engine.conditional.frames import solve
 from pkvpc.engine.conditional.layout import Outcome
 from pkvpc.engine.conditional.measures import deviance, information
 from pkvpc.engine.conditional.places import matrix, vector
 from pkvpc.engine.kernel.memory import Row, clear, copy, merged
-from pkvpc.engine.solvers.calls import Pointer, inner, pointer, short_loops
+from pkvpc.engine.solvers.calls import Pointer, dot, inner, pointer, short_loops
 
 _MOST_STEPS = 300
 _MOST_SCORINGS = 12

@@ -9,7 +9,7 @@ because the minimum moves. Frames a short way ahead and behind along each u give
 import math
 
 from pkvpc.engine.conditional import layout as at
-from pkvpc.engine.conditional.algebra import divide, dot, factor, invert
+from pkvpc.engine.conditional.algebra import divide, factor, invert
 from pkvpc.engine.conditional.differences import differences, straddle
 from pkvpc.engine.conditional.frames import run_pass, solve
 from pkvpc.engine.conditional.layout import Approximation, Outcome
@@ -27,7 +27,7 @@ from pkvpc.engine.kernel.memory import (
     state_at,
     tangents,
 )
-from pkvpc.engine.solvers.calls import Pointer, pointer, short_loops
+from pkvpc.engine.solvers.calls import Pointer, dot, pointer, short_loops
 from pkvpc.engine.state import SUBJECT
 from pkvpc.engine.vectors import WIDTH
 

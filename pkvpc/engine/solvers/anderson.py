@@ -12,7 +12,16 @@ SIAM Journal on Numerical Analysis 49, 1715-1735). Linear equations take about n
 
 import math
 
-from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
+from pkvpc.engine.solvers.calls import (
+    Array,
+    Pointer,
+    dot,
+    inlined,
+    inner,
+    kernel,
+    pointer,
+    short_loops,
+)
 
 MOST_CYCLES = 300  # after which there is taken to be no steady state
 DEPTH = 8  # cycles remembered
@@ -91,14 +100,6 @@ def _vector(work: Pointer, n: int, which: int) -> Pointer:
     return pointer(work, _HEADER + which * n)
 
 
-@inlined
-def _dot(left: Pointer, right: Pointer, n: int) -> float:
-    total = 0.0
-    for i in range(n):
-        total += left[i] * right[i]
-    return total
-
-
 @inner
 def _extrapolate(work: Pointer, n: int, cycles: int) -> None:
     """Fill in JUMP, from the last result to the next guess, by weighted least squares.
@@ -117,17 +118,17 @@ def _extrapolate(work: Pointer, n: int, cycles: int) -> None:
         basis, image = _vector(work, n, _BASIS + used), _vector(work, n, _IMAGES + used)
         for i in range(n):
             basis[i], image[i] = weight[i] * changes[i], results[i]
-        whole = _dot(basis, basis, n)
+        whole = dot(basis, basis, n)
         for other in range(used):
             known, known_image = _vector(work, n, _BASIS + other), _vector(work, n, _IMAGES + other)
-            overlap = _dot(basis, known, n)
+            overlap = dot(basis, known, n)
             for i in range(n):
                 basis[i] -= overlap * known[i]
                 image[i] -= overlap * known_image[i]
-        new = _dot(basis, basis, n)
+        new = dot(basis, basis, n)
         if new > 1e-10 * whole + 1e-30:
             scale = 1 / math.sqrt(new)
-            part = scale * _dot(basis, left, n)
+            part = scale * dot(basis, left, n)
             for i in range(n):
                 basis[i], image[i] = scale * basis[i], scale * image[i]
                 left[i] -= part * basis[i]

@@ -25,6 +25,14 @@ inner: Any = njit(**_INNER)
 inlined: Any = njit(**_INNER, forceinline=True)
 
 
+@inlined
+def dot(left: Pointer, right: Pointer, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += left[i] * right[i]
+    return total
+
+
 def _raw(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):
         return context.make_array(kind)(context, builder, value).data
