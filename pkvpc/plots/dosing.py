@@ -27,7 +27,7 @@ from pkvpc.evaluation.dosing.exposures import ALL, Exposures
 from pkvpc.evaluation.dosing.forest import Forest
 from pkvpc.formatting import plain, significant
 from pkvpc.plots.scales import log_axis
-from pkvpc.plots.theme import BLUE, GREY, report_theme
+from pkvpc.plots.theme import BLUE, GREY, literal, report_theme
 from pkvpc.settings.schema import with_unit
 
 _ROW = 0.165  # inches
@@ -102,7 +102,7 @@ def _placed(rows: pd.DataFrame, *, has_draws: bool) -> tuple[pd.DataFrame, pd.Da
     )
     firsts = rows.drop_duplicates("quantity")
     titles = [
-        f"{name} (reference {significant(value)} {unit}".strip() + ")"
+        literal(f"{name} (reference {significant(value)} {unit}".strip() + ")")
         for name, value, unit in firsts[["quantity", "reference", "unit"]].to_numpy()
     ]
     return shown, pd.DataFrame({"y": shown.loc[firsts.index, "y"] - 1, "text": titles})
