@@ -65,11 +65,13 @@ def effects(result: Scatter, *, same_y: bool = False) -> ggplot:
 
 def pairs(result: Scatter) -> ggplot:
     """Pairs of variables, each in a panel with axes of its own."""
-    n_rows, n_columns = layout(result.points["panel"].nunique(), 4)
+    titles = result.points["panel"].unique()
+    n_rows, n_columns = layout(len(titles), 4)
+    row = 1.3 + 0.135 * max((str(title).count("\n") + 1 for title in titles), default=1)
     return (
         _scatter(result, None, sparse_ticks=n_columns > 1)
         + facet_wrap("panel", ncol=n_columns, scales="free")
-        + report_theme(max(2.6, 0.2 + 1.55 * n_rows))
+        + report_theme(max(2.6, 0.2 + row * n_rows))
         + theme(strip_text=element_text(size=7.5))
     )
 
