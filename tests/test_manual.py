@@ -105,3 +105,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_is_up_to_date():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run `make reference`"
+
+
+@pytest.mark.parametrize("name", pkvpc.__all__)
+def test_whatever_takes_a_run_takes_its_path(name, tmp_path):
+    function = getattr(pkvpc, name)
+    if inspect.isfunction(function) and next(iter(inspect.signature(function).parameters)) == "run":
+        with pytest.raises(pkvpc.PkvpcError, match="absent"):
+            function(str(tmp_path / "absent"))

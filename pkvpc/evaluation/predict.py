@@ -10,12 +10,12 @@ from pkvpc.evaluation.conditional import conditional
 from pkvpc.evaluation.individual import unchecked_etas
 from pkvpc.evaluation.subjects import subpopulations
 from pkvpc.formatting import listed
-from pkvpc.run.run import Run
+from pkvpc.run.run import Run, RunLike, as_run
 
 WEIGHTED = ["WRES", "CWRES"]
 
 
-def predict(run: Run) -> pd.DataFrame:
+def predict(run: RunLike) -> pd.DataFrame:
     """A row per record that NONMEM got, in file order, with pkvpc's own predictions.
 
     PRED is at the final estimates, and IPRED also at the run's ETAs, or at computed ones if its
@@ -23,6 +23,7 @@ def predict(run: Run) -> pd.DataFrame:
     The residuals are blank on records that are not observations, and where Y is a likelihood.
     A mixture model adds each subject's subpopulation, MIXEST. `why_blank` explains empty columns.
     """
+    run = as_run(run)
     frame = with_etas(run)
     weighted = attempt(lambda: conditional(run).residuals)
     if isinstance(weighted, PkvpcError):

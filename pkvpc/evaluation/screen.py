@@ -8,7 +8,7 @@ from pkvpc.errors import DataError
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.groups import MISSING
 from pkvpc.evaluation.random_effects import random_effects
-from pkvpc.run.run import Run
+from pkvpc.run.run import RunLike, as_run
 from pkvpc.stats.association import MIN_PAIRS, holm, with_levels, with_values
 
 LEVEL = 0.05
@@ -35,8 +35,9 @@ class Screen:
         return self.tests[self.tests["stands_out"]].sort_values("p", kind="stable")
 
 
-def screen(run: Run) -> Screen:
+def screen(run: RunLike) -> Screen:
     """Rank tests of the individual ETAs against the covariates, a subject counting once."""
+    run = as_run(run)
     effects, found = random_effects(run), covariates(run)
     # An ETA stays exactly 0 in a subject whose data say nothing of it.
     etas = effects.by_subject.where(effects.by_subject != 0)

@@ -18,7 +18,7 @@ from pkvpc.formatting import counted
 from pkvpc.jobs.progress import announce
 from pkvpc.run.design import read_design
 from pkvpc.run.endpoints import find_endpoints
-from pkvpc.run.run import Run
+from pkvpc.run.run import Run, RunLike, as_run
 
 if TYPE_CHECKING:
     from pkvpc.engine.engine import Batch
@@ -150,7 +150,7 @@ class Simulation:
 
 
 def simulate(
-    run: Run,
+    run: RunLike,
     *,
     n: int | None = None,
     seed: int | None = None,
@@ -179,6 +179,7 @@ def simulate(
     from pkvpc.engine.engine import engine_for
     from pkvpc.engine.values import final_values
 
+    run = as_run(run)
     own = run.settings.simulation
     n, seed = own.replicates if n is None else n, own.seed if seed is None else seed
     if not 1 <= n <= MAX_REPLICATES:

@@ -9,7 +9,7 @@ from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.resampling.precision import Precision, main_precision
-from pkvpc.run.run import Run
+from pkvpc.run.run import RunLike, as_run
 from pkvpc.run.searches import Search, find_searches
 
 _RAW = ["name", "label", "estimate", "se", "fixed"]
@@ -50,8 +50,9 @@ class Summary:
         }
 
 
-def summary(run: Run) -> Summary:
+def summary(run: RunLike) -> Summary:
     """The status, estimates and flags of `run`."""
+    run = as_run(run)
     fit, table = run.fit, attempt(lambda: parameters(run))
     return Summary(
         run=run.name,

@@ -8,7 +8,7 @@ from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.comparison import Comparison, compare_with_tables
 from pkvpc.evaluation.ofv import OfvCheck, compare_ofv
 from pkvpc.formatting import counted, listed, plain, significant
-from pkvpc.run.run import Run
+from pkvpc.run.run import Run, RunLike, as_run
 
 Verdict = Literal["agrees", "differs", "unverified", "unsupported"]
 _ITSELF = "That shows that the run's files belong together, and is no comparison with NONMEM."
@@ -59,9 +59,13 @@ class Verification:
         return about | {"checks": checks}
 
 
-@lru_cache(maxsize=1)
-def verify(run: Run) -> Verification:
+def verify(run: RunLike) -> Verification:
     """Hold the engine's PRED, tabled variables and OFV against the run's own."""
+    return _remembered(as_run(run))
+
+
+@lru_cache(maxsize=1)
+def _remembered(run: Run) -> Verification:
     return replace(_verify(run), against=run.made_by)
 
 

@@ -266,6 +266,14 @@ class Run:
         )
 
 
+RunLike = Run | Path | str
+
+
+def as_run(run: RunLike) -> Run:
+    """The run itself, or the one at a path."""
+    return run if isinstance(run, Run) else load(run)
+
+
 def load(
     run: Path | str,
     *,

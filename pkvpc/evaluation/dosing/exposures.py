@@ -19,7 +19,7 @@ from pkvpc.evaluation.groups import MAX_GROUPS, MISSING, known_columns, levels
 from pkvpc.evaluation.individual import best_etas
 from pkvpc.formatting import plain, rounded
 from pkvpc.run.endpoints import Endpoint
-from pkvpc.run.run import Run
+from pkvpc.run.run import Run, RunLike, as_run
 from pkvpc.settings.schema import with_unit
 from pkvpc.stats.nca import geometric
 
@@ -60,12 +60,13 @@ class Exposures:
         return self.by_dose.to_html(index=False, float_format="{:.3g}".format, na_rep="")
 
 
-def exposures(run: Run, **options: Any) -> Exposures:
+def exposures(run: RunLike, **options: Any) -> Exposures:
     """Each subject's AUC, Cmax, Tmax, trough and half-life, from a dense profile at their ETAs.
 
     `options` are those of the ``dosing`` settings, such as ``amount``, ``interval``, ``doses``,
     ``subgroups`` and ``cuts``, and override them.
     """
+    run = as_run(run)
     setup = set_up(run, options)
     dosed, individual = setup.dosed, best_etas(run)
     of_occasions = [p.index[0] - 1 for p in run.model.parameters if p.panel == "between-occasion"]

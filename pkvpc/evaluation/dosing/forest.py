@@ -20,7 +20,7 @@ from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.uncertainty import Draws, parameter_draws
 from pkvpc.formatting import listed
 from pkvpc.model.quantities import individual_parameters
-from pkvpc.run.run import Run
+from pkvpc.run.run import RunLike, as_run
 from pkvpc.settings.dosing import DosingOptions
 from pkvpc.stats.bins import Floats
 
@@ -62,12 +62,13 @@ class Forest:
         return shown.to_html(index=False, float_format="{:.3g}".format, na_rep="")
 
 
-def forest(run: Run, **options: Any) -> Forest:
+def forest(run: RunLike, **options: Any) -> Forest:
     """The effect of each covariate on the parameters and on exposure, one at a time.
 
     `options` are those of the ``dosing`` settings, such as ``reference={"WT": 70}``, ``values``,
     ``amount``, ``interval`` and ``limits``, and override them.
     """
+    run = as_run(run)
     setup = set_up(run, options)
     dosed = attempt(lambda: setup.dosed)
     everyone = pd.Index(run.records["subject"].unique())
