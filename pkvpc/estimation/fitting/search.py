@@ -66,24 +66,26 @@ def _settled(walk: Walk) -> Search:
 
 
 def _rounds(walk: Walk) -> tuple[Ending, float]:
-    hessian, gain, stalls = None, np.nan, 0
+    hessian, gain, stalls, was_still = None, np.nan, 0, False
     for _ in range(_MAX_ROUNDS):
-        before = walk.here.point.ofv
+        before, was_known = walk.here, hessian is not None
         walk.descend(hessian)
         is_blocked = walk.met_infinity
         if walk.is_spent:
             return "evaluations", np.nan
-        if walk.try_other_etas():
-            hessian, gain = None, np.nan
+        is_still = was_known and walk.here is before  # so its ETAs and curvature were tried
+        if not is_still and walk.try_other_etas():
+            hessian, gain, was_still = None, np.nan, False
             continue
-        stalls = stalls + 1 if before - walk.here.point.ofv < ENOUGH else 0
-        was_known, hessian = hessian is not None, walk.curvature()
+        stalls = stalls + 1 if before.point.ofv - walk.here.point.ofv < ENOUGH else 0
+        hessian = hessian if is_still else walk.curvature()
         if hessian is not None and stalls and was_known:
             # Beside a curved ridge of equal values, the curvature promises what no step finds.
             hessian = walk.here.positive(hessian)
         gain = np.nan if hessian is None else walk.here.gain(hessian)
         if gain < (_NOISE if stalls and was_known else ENOUGH):
             return "converged", gain
-        if stalls == 3:
+        if stalls == 3 or (is_still and was_still):
             break
+        was_still = is_still
     return "infinite" if is_blocked or walk.met_infinity else "stalled", gain
