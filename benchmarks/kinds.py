@@ -78,7 +78,8 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int) -> bool:
     for kind, how in KINDS.items():
         ours[kind] = _pkvpc(how, *_inputs(folder, how.data, *sizes[kind]), repeats)
     for peer, size in dict.fromkeys((how.peer, sizes[kind]) for kind, how in KINDS.items()):
-        rivals = [ours[k].cost.wall for k in KINDS if (KINDS[k].peer, sizes[k]) == (peer, size)]
+        timed = [ours[k] for k in KINDS if (KINDS[k].peer, sizes[k]) == (peer, size)]
+        rivals = [max(each.cost.wall, each.work) for each in timed]
         limit = _HOUR if size == SIZES["small"] and "tte" not in peer else PATIENCE * max(rivals)
         start = [rscript, SCRIPTS / "kinds_vpc.R", peer, *_inputs(folder, KINDS[peer].data, *size)]
         rest = [_BINS, str(_LLOQ), str(limit)]
