@@ -100,8 +100,8 @@ def parameters(project: Project) -> Iterator[Block]:
     """Both runs' estimates, with the change in each variance."""
     pair = project.pair
     rows, tables = side_by_side.matched(pair), {h: estimates(run) for h, run in pair.items()}
-    yield from (Paragraph([Strong(f"{name}. "), standing(run)]) for name, run in pair.items())
-    yield Paragraph([Ref("tbl-parameters"), " has the estimates."])
+    states = (part for h, run in pair.items() for part in (" ", Strong(f"{h}. "), standing(run)))
+    yield Paragraph([Ref("tbl-parameters"), " has the estimates.", *states])
     shown = cells.paired_parameters(rows, tables)
     values = {
         f"{side}_{column}": table[column].reindex(rows[side]).to_numpy()

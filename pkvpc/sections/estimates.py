@@ -30,10 +30,11 @@ def standing(run: Run) -> str:
 def parameters(run: Run) -> Iterator[Block]:
     """Every parameter by panel, with the formula of each derived number."""
     table = results.parameters(run)
-    yield Paragraph(standing(run))  # apart, so that it outlasts a dropped appendix
     yield Paragraph(
         [
-            "Names come from the settings, the control stream's comments or its code, and each "
+            f"{standing(run)} In ",
+            Ref("tbl-parameters"),
+            ", names come from the settings, the control stream's comments or its code, and each "
             f"parameter's scale from the way the code uses it. Both stand beside {run.made_by}'s "
             "own values in ",
             Ref("tbl-raw-estimates"),

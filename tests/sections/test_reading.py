@@ -42,10 +42,10 @@ def test_the_summary_has_all_covariances_or_none(most, n_rows):
 @needs_shared
 def test_warnings_stand_beside_the_estimates_also_in_a_comparison():
     project = open_project([EXPO / "100", EXPO / "106"])
-    for first, *_ in (sections.parameters(project.base), comparison.parameters(project)):
+    for first, table in (sections.parameters(project.base), comparison.parameters(project)):
         assert "near its boundary" in words([first])
         assert "covariance step failed" in words([first])
-        assert "tbl-" not in words([first])  # or it would go with a table that is dropped
+        assert f"@tbl-{table.name}" in words([first])  # so it is dropped only with that table
 
 
 def test_notes_explain_only_what_is_shown(tmp_path):

@@ -56,7 +56,7 @@ def typeset(definition: Definition) -> str | None:
         tex = tex if rows[1:] else f"{left.tex} = {rows[0].tex}"
     else:
         rows, body = _cases(definition, room - 4)
-        body = rf"\begin{{cases}}{body}\end{{cases}}" if rows[1:] else body.replace(" & ", " ")
+        body = rf"\begin{{cases}}{body}\end{{cases}}" if rows[1:] else body.replace(" & ", ", ")
         tex = f"{left.tex} = {body}"
     return tex if len(rows) <= _MOST_ROWS and max(row.width for row in rows) <= room else None
 

@@ -99,7 +99,7 @@ def test_lines_that_amend_a_variable_become_its_cases(run_of):
 
 def test_a_single_case_needs_no_brace_and_the_lead_says_what_holds_otherwise(run_of):
     run = run_of("$PRED | W=WT | IF (W.EQ.0) W=1 | Y=W")
-    assert r"\text{W} = 1 \quad \text{if}\  \text{W} = 0" in tex(run)
+    assert r"\text{W} = 1, \quad \text{if}\  \text{W} = 0" in tex(run)
     assert "if none does, the value is unchanged" in str(sections.equations(run)[0].text)
 
 
