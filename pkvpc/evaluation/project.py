@@ -13,6 +13,7 @@ from pkvpc.evaluation.analysis import RESULTS_VERSION, Analysis
 from pkvpc.evaluation.provenance import run_inputs
 from pkvpc.evaluation.run_log import compare
 from pkvpc.evaluation.side_by_side import Pair
+from pkvpc.formatting import listed
 from pkvpc.run.patterns import find_runs
 from pkvpc.run.run import Run, load
 from pkvpc.version import __version__
@@ -66,7 +67,13 @@ def load_project(
             f"{first.title} would be both the base and the final run.",
             remedy="Name two runs with `-P base=NAME -P final=NAME`.",
         )
-    settings = last.settings, last.settings_files, dict(software)
+    versions = {run.listing.version for run in runs if run.listing and run.made_by == "NONMEM"}
+    known = listed(sorted(filter(None, versions)))
+    settings = (
+        last.settings,
+        last.settings_files,
+        {**software, **({"NONMEM": known} if known else {})},
+    )
     return Project(None, None, None, *settings, runs, first, last, unread)
 
 

@@ -1,7 +1,16 @@
 """Each subject's objective function value, and their pull on the estimates."""
 
 import pandas as pd
-from plotnine import aes, facet_wrap, geom_point, geom_text, ggplot, labs
+from plotnine import (
+    aes,
+    expand_limits,
+    facet_wrap,
+    geom_point,
+    geom_segment,
+    geom_text,
+    ggplot,
+    labs,
+)
 
 from pkvpc.evaluation.influence import Influence
 from pkvpc.formatting import plain
@@ -18,14 +27,31 @@ def influence(result: Influence) -> ggplot:
     points["panel"] = pd.Categorical(points["panel"], list(panels))
     ids = result.highest["ID"].map(lambda value: f" {plain(float(value))} ")
     named = points.assign(ID=points["subject"].map(ids)).dropna()
-    named["side"] = (named["subject"] > 0.85 * rows.index.max()).map({True: "right", False: "left"})
+    width = rows.index.max()
+    # The last subjects' IDs stand in the margin, where they cover no point.
+    named["at"] = named["subject"].mask(named["subject"] > 0.9 * width, width) + 0.025 * width
+    for _, own in points.groupby("panel", observed=True):
+        labels = named[named.index.isin(own.index)]
+        height = own["value"].max() - own["value"].min()
+        named.loc[labels.index, "level"] = _apart(labels, dx=0.1 * width, dy=0.09 * height)
     return (
         ggplot(points, aes("subject", "value"))
         + geom_point(color=BLUE, size=1.2, alpha=0.6, stroke=0.2)
         + geom_point(data=named, color=RED, size=1.6, shape="D")
-        + geom_text(aes(label="ID", ha="side"), named, size=7)
+        + geom_segment(aes(xend="at", yend="level"), named, color=RED, size=0.3)
+        + geom_text(aes("at", "level", label="ID"), named, ha="left", size=7)
+        + expand_limits(x=width * (1.02 + 0.008 * named["ID"].str.len().max()))
         + facet_wrap("panel", ncol=1, scales="free_y")
         + linear_axes()
         + labs(x="Subject, in the order of the data set", y="")
         + report_theme(0.6 + 1.6 * len(panels))
     )
+
+
+def _apart(labels: pd.DataFrame, *, dx: float, dy: float) -> pd.Series:
+    """The labels' heights, each moved down until it is clear of those above it."""
+    levels: dict[object, float] = {}
+    for row, value in labels["value"].sort_values(ascending=False).items():
+        near = (labels["at"] - labels.at[row, "at"]).abs() < dx
+        levels[row] = min([value, *(level - dy for other, level in levels.items() if near[other])])
+    return pd.Series(levels, dtype=float)

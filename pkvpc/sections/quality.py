@@ -1,5 +1,6 @@
 """Where the report's numbers come from: files, software, settings and the control stream."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -47,7 +48,7 @@ def provenance(analysis: Analysis, *, refits: bool = False) -> Iterator[Block]:
         yield Paragraph(
             f"With these files and settings, this command gives the same numbers: {' '.join(words)}"
         )
-    if changed := settings.model_dump(mode="json", exclude_defaults=True):
+    if changed := _as_typed(settings.model_dump(mode="json", exclude_defaults=True)):
         yield Paragraph("These settings differ from the defaults:")
         yield Verbatim(
             yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
@@ -104,6 +105,16 @@ def messages(run: Run) -> Iterator[Block]:
         yield Verbatim("\n\n".join(parts))
     else:
         yield Paragraph(f"There are no messages from {run.made_by}.")
+
+
+def _as_typed(value: object) -> object:
+    """Codes that are keys, which JSON turns into text such as ``1.0``, as whole numbers again."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        int(key[:-2]) if re.fullmatch(r"-?\d+\.0", key) else key: _as_typed(item)
+        for key, item in value.items()
+    }
 
 
 def _options(analysis: Analysis, run: Run) -> list[tuple[str, Path | None]]:

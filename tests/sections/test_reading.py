@@ -1,10 +1,13 @@
 """What a reviewer must find, and must not be told, on the pages about the estimates."""
 
+from itertools import combinations
+
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import pkvpc
 from pkvpc import sections
-from pkvpc.blocks import Paragraph, Table
+from pkvpc.blocks import Figure, Paragraph, Table
 from pkvpc.opening import open_analysis, open_project
 from pkvpc.rendering import markup
 from pkvpc.rendering.abbreviations import GLOSSARY
@@ -71,3 +74,23 @@ def test_endpoints_that_are_handled_alike_share_a_sentence(tmp_path):
 
 def test_each_methods_abbreviation_is_explained():
     assert set(methods._METHODS) - set(GLOSSARY) == {"LAPLACE", "BAYES"}
+
+
+@needs_shared
+def test_provenance_has_nonmems_version_and_the_codes_as_they_were_typed():
+    settings = {"columns": {"SEX": {"categories": {0: "Male", 1: "Female"}}}}
+    blocks = list(
+        sections.provenance(open_project([EXPO / "100", EXPO / "106"], settings=settings))
+    )
+    assert '"NONMEM", "7.5.1"' in words(blocks)
+    assert "{0: Male, 1: Female}" in blocks[-1].text
+
+
+@needs_shared
+def test_the_ids_of_influential_neighbours_do_not_overlap():
+    blocks = sections.influential_subjects(pkvpc.load(EXPO / "106"))
+    figure = next(block for block in blocks if isinstance(block, Figure)).plot.draw()
+    FigureCanvasAgg(figure).draw()
+    boxes = [text.get_window_extent().padded(-1) for axes in figure.axes for text in axes.texts]
+    assert len(boxes) == 10
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
