@@ -66,8 +66,8 @@ def _scope(result: Verification) -> str:
     if result.against != "NONMEM":
         return ""
     if result.tests_variances:
-        return "The check tests the structural model, the dosing, the THETAs, OMEGA and SIGMA."
+        return "The check tests the code, any dosing, and the fixed and random effects."
     return (
-        "The check tests the structural model, the dosing and the THETAs. It does not test OMEGA "
+        "The check tests the code, any dosing and the THETAs. It does not test OMEGA "
         "and SIGMA, which are read from NONMEM's output."
     )

@@ -7,6 +7,7 @@ from typing import ParamSpec
 from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref
 from pkvpc.errors import DataError, attempt
 from pkvpc.evaluation.diagnostics import Observations, observations
+from pkvpc.formatting import counted
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 
@@ -70,4 +71,5 @@ def sentences(*parts: str | None) -> str:
 
 def hidden_on_log_axis(n: int) -> str:
     """A sentence on the points that are not positive."""
-    return f"Values of zero or less cannot be shown on a log axis: {n:,} left out." if n else ""
+    lacks = f"the figure as a whole lacks {counted(n, 'point')}"
+    return f"Values of zero or less cannot be shown on a log axis: {lacks}." if n else ""

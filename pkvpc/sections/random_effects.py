@@ -28,7 +28,10 @@ MAX_AGAINST_COVARIATES = 10
 def shrinkage(run: Run) -> Iterator[Block]:
     """Shrinkage and ETABAR: the run's, or else computed."""
     found = eta_statistics(run)
-    table = found.table
+    if (table := found.table).empty:
+        raise DataError(
+            "The model has no random effect with a variance.", remedy="Shrinkage needs one."
+        )
     if table.drop(columns=["title", "effect"]).isna().all(axis=None):
         raise DataError(
             "The run printed no shrinkage or ETABAR, and pkvpc cannot compute them here.",
