@@ -1,5 +1,6 @@
 """Non-compartmental analysis of observed data: a table's samples sorted into profiles."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pkvpc.errors import DataError, SettingsError, suggest
 from pkvpc.nonmem.dataset.columns import refuse_rows
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.dataset.from_frame import dataset
+from pkvpc.nonmem.inputs import DATE_ORDERS
 from pkvpc.nonmem.tables.frames import read_rows
 from pkvpc.nonmem.tables.source import Source
 from pkvpc.run.dose_profiles import samples_by_dose
@@ -45,7 +47,7 @@ def nca(
     """
     if tau is not None and not tau > 0:
         raise SettingsError(f"`tau` cannot be {tau}.", remedy="Give the dosing interval.")
-    frame = data if isinstance(data, pd.DataFrame) else read_rows(Source(Path(data)))
+    frame = data if isinstance(data, pd.DataFrame) else _read(Source(Path(data)))
     frame = frame.rename(columns=lambda name: str(name).strip().upper())
     keys = list(dict.fromkeys(["ID", *map(str.upper, by), *frame.columns.intersection(["PERIOD"])]))
     for name in (*keys, "TIME", "DV"):
@@ -54,9 +56,9 @@ def nca(
     refuse_rows(frame["ID"].isna(), "ID is missing", "Fill it in.")
     group = frame.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
     frame = frame.iloc[np.argsort(group, kind="stable")].reset_index(drop=True)
-    records = dataset(frame.filter(_READ).assign(ID=np.sort(group)), lloq=lloq).records
-    records = records.assign(subject=records["ID"], EVID=item(records, "EVID"))
     analytes = [name for name in ("DVID", "CMT") if name in frame and name not in keys][:1]
+    assays = [*analytes, *(map(str.upper, by) if lloq is None else ())]
+    records = _records(frame.assign(ID=np.sort(group)), assays, lloq)
     samples = samples_by_dose(records).join(frame[analytes])
     profile = samples.groupby(["period", *analytes, "dose_time"], dropna=False).ngroup()
     firsts = samples.groupby(profile).head(1).set_axis(profile.drop_duplicates()).sort_index()
@@ -87,6 +89,36 @@ def nca(
     return (
         heads.join(firsts[["dose_time", "dose"]]).assign(tau=taus).join(found).assign(flags=flags)
     )
+
+
+def _read(source: Source) -> pd.DataFrame:
+    """The reader leaves a number with a point as text only beside decimal commas."""
+    frame = read_rows(source)
+    for name, column in frame.filter(_READ).select_dtypes(exclude="number").items():
+        for line, cell in column.items():
+            if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d{3}", cell):
+                raise source.error(
+                    f"{name} is {cell} in a file with decimal commas.",
+                    remedy="Write it without a separator of thousands, or with a comma.",
+                    line=line,
+                )
+    return frame
+
+
+def _records(frame: pd.DataFrame, assays: list[str], lloq: float | None) -> pd.DataFrame:
+    """The table as numbers. Samples that differ in a column of `assays` share no limit."""
+    is_dated = frame["TIME"].astype(str).str.contains(r"\d:\d|\d-\d+-\d").any()
+    if is_dated and "AMT" not in frame and frame["TIME"].dtype.kind != "m":
+        raise DataError(
+            "TIME has dates or clock times, and no record says when the dose was given.",
+            remedy="Give the hours since the dose, or each dose as a row with AMT.",
+        )
+    read = frame.filter(["ID", *_READ, *(DATE_ORDERS if is_dated else ())])
+    assay = frame.groupby(assays, dropna=False).ngroup() if assays else 0
+    made = dataset(read.assign(DVID=assay), lloq=lloq)
+    for name, _, text in made.codes.itertuples(index=False):
+        raise DataError(f"{name} has {text!r} where a number belongs.", remedy="Correct it.")
+    return made.records.assign(subject=made.records["ID"], EVID=item(made.records, "EVID"))
 
 
 def _withhold_carried(found: pd.DataFrame, is_later: pd.Series, grids: np.ndarray) -> pd.Series:

@@ -13,9 +13,10 @@ from typing import Any
 from pkvpc.errors import InputError, SettingsError
 from pkvpc.jobs import cache
 from pkvpc.jobs.output import publish_folder
-from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.control import Problem, parse_control
 from pkvpc.nonmem.dataset.from_frame import DataTable
 from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.overlay import overlay, record_names
 from pkvpc.run.run import Run, load
 
@@ -40,12 +41,16 @@ class Stream:
             raise SettingsError(
                 f"{self.name!r} cannot name a model.", remedy="Use letters, digits and `_`."
             )
+        if not isinstance(self.data, DataTable | None):
+            raise SettingsError("`data` is no data set.", remedy="Make it with `pkvpc.dataset`.")
 
     def extend(
         self, name: str, text: str, *, drop: Iterable[str] = (), data: DataTable | None = None
     ) -> "Stream":
         """This stream with the records of `text` in place of all of their names, less `drop`."""
-        return Stream(name, overlay(self.text, text, drop=drop), data or self.data)
+        return Stream(
+            name, overlay(self.text, text, drop=drop), self.data if data is None else data
+        )
 
     @property
     def control(self) -> str:
@@ -99,9 +104,10 @@ class Stream:
         return place, key
 
     def _data(self) -> bytes:
-        if self.data:
-            return self.data.csv()
         problem = parse_control(self.control, file=Path(self.name)).problems[0]
+        if self.data:
+            _check_input(problem, list(self.data.records.columns))
+            return self.data.csv()
         if not (path := Path(data_name(problem) or "")).is_file():
             raise InputError(
                 f"The model {self.name} has no data: $DATA names no file that is there.",
@@ -111,6 +117,19 @@ class Stream:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return highlighted(self.control)
+
+
+def _check_input(problem: Problem, columns: list[str]) -> None:
+    """``$INPUT`` goes by position, so one written for other data would mislabel these."""
+    items = read_inputs(problem)
+    if len(items) != len(columns) or any(
+        column not in item.names and not item.dropped
+        for item, column in zip(items, columns, strict=True)
+    ):
+        raise problem.all("INPUT")[0].error(
+            f"$INPUT does not list the data set's columns, which are {' '.join(columns)}.",
+            remedy="Leave it out, with `--drop INPUT` if it is inherited, or list those in order.",
+        )
 
 
 def highlighted(text: str) -> dict[str, str]:

@@ -51,6 +51,27 @@ def test_a_bolus_into_one_compartment_gives_back_its_parameters(cl, v, has_predo
     np.testing.assert_allclose(found.loc[0, ["cl", "vz", "vss", "mrt"]], [cl, v, v, v / cl])
 
 
+@pytest.mark.parametrize("name", ["DVID", "ANALYTE"])
+def test_each_analyte_has_its_own_limit(name):
+    values = {"DV": [8, 4, "<1", 0.8, 0.4, 0.2], name: [*"aaabbb"]}
+    frame = pd.DataFrame({"ID": 1, "TIME": [1, 2, 3] * 2} | values).sort_values("TIME")
+    assert pkvpc.nca(frame, by=[name] * (name != "DVID"))["clast"].tolist() == [4, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("1;0,5;4;1.200\n1;1;2;1.200", "line 2: DOSE is 1.200"),
+        ("1;0,5;4;high\n1;1;2;high", "DOSE has 'high'"),
+        ("1;2026-01-30 08:30;4;10\n1;2026-01-30 09:30;2;10", "when the dose was given"),
+    ],
+)
+def test_a_dose_or_its_time_is_never_guessed(tmp_path, rows, words):
+    (tmp_path / "in.csv").write_text(f"ID;TIME;DV;DOSE\n{rows}\n")
+    with pytest.raises(pkvpc.PkvpcError, match=words):
+        pkvpc.nca(tmp_path / "in.csv")
+
+
 def test_blq_is_zero_before_the_first_measurable_value_and_left_out_after():
     frame = pd.DataFrame({"ID": "a", "TIME": range(1, 6), "DV": ["BLQ", 4, "<1", 4, "BLQ"]})
     found = pkvpc.nca(frame).iloc[0]

@@ -47,12 +47,44 @@ def test_a_missing_covariate_is_never_read_as_zero():
     data = pkvpc.dataset(frame(WT=[70, *[None] * 5], AGE=[None, 40, None, 30, None, None]))
     assert data.records["WT"].tolist() == [70] * 3 + [-99] * 3
     assert data.records["AGE"].tolist() == [40] * 3 + [30] * 3
-    assert "WT is missing in 1 subject, where it is -99." in data.notes
+    assert data.notes[1].endswith("one value, and is missing in 1 subject, where it is -99.")
 
 
 def test_clock_times_become_hours_since_each_first_record():
     times = pd.Timestamp("2026-03-01 08:00") + pd.to_timedelta([0, 1.5, 26, 50, 51, 58], unit="h")
-    assert pkvpc.dataset(frame(Time=times)).records["TIME"].tolist() == [0, 1.5, 26, 0, 1, 8]
+    for columns in (
+        {"Time": times},
+        {"Time": times.astype(str)},
+        {"Time": times.time, "Date": times.date},
+        {"Time": [f"{t.hour}:{t.minute:02}" for t in times], "Date": times.normalize()},
+    ):
+        records = pkvpc.dataset(frame(**columns)).records
+        assert (records["TIME"].tolist(), "DATE" in records) == ([0, 1.5, 26, 0, 1, 8], False)
+
+
+def test_the_limit_of_one_analyte_drops_no_sample_of_another():
+    both = {"DVID": [None, "drug", "drug", None, "effect", "effect"]}
+    for columns in (
+        {"DV": [None, 4, "BLQ (<0.5)", None, -2, 0.3]},
+        {"DV": [None, 4, 0.2, None, -2, 0.3], "LLOQ": [None, 0.5, 0.5, None, None, None]},
+    ):
+        assert pkvpc.dataset(frame(**both, **columns)).records["MDV"].tolist() == [1, 0, 1, 1, 0, 0]
+    with pytest.raises(DataError, match="several analytes"):
+        pkvpc.dataset(frame(**both), lloq=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [([1, 0, 1, 1, 0, 1], [1, 0, 0, 1, 0, 0]), ([1, 0, 0, 1, 0, 1], [1, 0, 0, 1, 0, 1])],
+)
+def test_censoring_brings_back_neither_a_dose_nor_a_sample_left_out_by_itself(given, expected):
+    flagged = frame(DV=[None, 4, 0, None, 2, None], BLQ=list("YNYYNY"), MDV=given)
+    assert pkvpc.dataset(flagged, lloq=1, blq="censor").records["MDV"].tolist() == expected
+
+
+def test_ids_too_long_for_a_float_stay_apart():
+    ids = [10**17 + 1] * 3 + [10**17 + 2] * 3
+    assert pkvpc.dataset(frame(id=ids)).records["ID"].tolist() == [1, 1, 1, 2, 2, 2]
 
 
 def test_ordered_scores_count_from_zero():
@@ -70,6 +102,14 @@ def test_ordered_scores_count_from_zero():
         ({"Time": [0, None, 8, 0, 1, 8]}, "TIME is missing in row 2"),
         ({"DV": [3, 4, 5, None, 2, 1]}, "A dose has a sample in row 1"),
         ({"DV": [None, 4, "<1", None, 2, "<2"]}, "varies, and is unknown"),
+        ({"DV": [None, 4, "<1", None, 2, 0.3]}, "varies, and is unknown in row 6"),
+        ({"DV": [None, 4, -99, None, 2, 1]}, "the code -99"),
+        ({"DV": [None, "ND", "BLQ", None, "ND", "ND"]}, "a word beside BLQ"),
+        ({"DOSE": ["100 mg"] * 3 + ["50 mg"] * 3}, "DOSE has '100 mg'"),
+        ({"SEX": ["M"] * 3 + ["m"] * 3}, "'M', and 'm' in row 4"),
+        ({"OMIT": [None, 1, None, None, None, None]}, "may mark single records"),
+        ({"DATE": ["30/01/2026"] * 6}, "would add DATE to TIME"),
+        ({"DATE": "01/02/2026", "Time": ["8:00", "9:00", "16:00"] * 2}, "nor a date and time"),
         ({"body weight": 1}, "cannot name a data item"),
     ],
 )

@@ -31,6 +31,15 @@ def test_only_a_changed_model_is_fitted_again(data, monkeypatch):
         estimate = stream.fit().fit.estimates.at["THETA1", "estimate"]
         assert estimate == pytest.approx(data.records["DV"].mean(), rel=1e-3)
     assert fitted == ["base", "other"]
+    data.records["DV"] += 1
+    assert base.fit().fit.estimates.at["THETA1", "estimate"] == pytest.approx(estimate + 1, 1e-3)
+
+
+@pytest.mark.parametrize("items", ["ID DV TIME MDV", "ID TIME DV"])
+def test_an_input_record_must_list_the_columns_of_the_data(data, items):
+    pkvpc.Stream("a", f"$INPUT ID DROP Y1=DV MDV\n{MEAN}", data).load()
+    with pytest.raises(pkvpc.PkvpcError, match="which are ID TIME DV MDV"):
+        pkvpc.Stream("a", f"$INPUT {items}\n{MEAN}", data).load()
 
 
 def test_cells_hand_their_streams_to_python(data):

@@ -11,10 +11,11 @@ import pandas as pd
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import counted
 from pkvpc.jobs.named import named_output
-from pkvpc.nonmem.dataset.columns import as_numbers, read_dv, refuse_rows
+from pkvpc.nonmem.dataset.columns import as_numbers, read_dv, refuse_rows, with_hours
+from pkvpc.nonmem.dataset.events import item
 
 MISSING = -99
-_NULLABLE = ("DV", "AMT", "RATE", "II", "ADDL", "SS", "CMT", "PCMT", "LLOQ")
+_NULLABLE = ("DV", "AMT", "RATE", "II", "ADDL", "SS", "CMT", "PCMT", "DVID", "LLOQ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +61,24 @@ def dataset(
     """
     if blq not in ("drop", "censor"):
         raise SettingsError(f"`blq` cannot be {blq!r}.", remedy="Use 'drop' or 'censor'.")
-    frame = _labelled(frame)
+    frame = with_hours(_labelled(frame))
     frame["DV"], is_below, stated = read_dv(frame["DV"])
     converted = {name: as_numbers(frame, name) for name in frame}
     records = pd.DataFrame({name: values for name, (values, _) in converted.items()})
     codes = [(name, *pair) for name, (_, key) in converted.items() for pair in key.items()]
     _check_order(records)
-    _mark_events(records, is_below)
-    notes = _censor(records, is_below, stated.fillna(np.nan if lloq is None else lloq), blq)
+    _check_dv(records["DV"], is_coded=bool(converted["DV"][1]) and is_below.any())
+    is_below = _mark_events(records, is_below)
+    notes = _censor(records, is_below, _limits(records, is_below, stated, lloq), blq)
     notes += [note for name in records if (note := _fill(records, name))]
     return DataTable(records, pd.DataFrame(codes, columns=["column", "code", "text"]), tuple(notes))
 
 
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise DataError(
+            "A data set is made from a data frame with rows.", remedy="Try `pandas.read_csv`."
+        )
     names = [str(name).strip().upper() for name in frame.columns]
     for name in names:
         if not re.fullmatch("[A-Z][A-Z0-9_]{0,19}", name) or names.count(name) > 1:
@@ -98,54 +104,85 @@ def _check_order(records: pd.DataFrame) -> None:
     refuse_rows(is_back, "The records are out of order", remedy)
 
 
-def _mark_events(records: pd.DataFrame, is_below: pd.Series) -> None:
-    has_value = records["DV"].notna() | is_below
+def _check_dv(values: pd.Series, *, is_coded: bool) -> None:
+    refuse_rows(values.notna() & is_coded, "DV has a word beside BLQ samples", "Correct it.")
+    negative = values[values < 0]
+    if negative.nunique() == 1 and negative.iloc[0] in (MISSING, -999, -9999):
+        refuse_rows(values < 0, f"DV has the code {negative.iloc[0]:g}", "Leave it empty.")
+
+
+def _mark_events(records: pd.DataFrame, is_below: pd.Series) -> pd.Series:
+    """Complete EVID and MDV, and give the samples that DV or BLQ says are below the limit."""
     if "AMT" in records and "EVID" not in records:
         records["EVID"] = records["AMT"].gt(0).astype(float)
-        is_both = records["EVID"].eq(1) & has_value & records["DV"].ne(0)
+        is_both = records["EVID"].eq(1) & (records["DV"].fillna(0).ne(0) | is_below)
         refuse_rows(is_both, "A dose has a sample", "Give each a row of its own.")
-    is_left_out = ~has_value | records.get("EVID", pd.Series(0, records.index)).ne(0)
-    records["MDV"] = records.get("MDV", pd.Series(0.0, records.index)).mask(is_left_out, 1)
+    flag = item(records, "BLQ")
+    refuse_rows(~flag.isin([0, 1]), "BLQ is no flag", "Use True and False, or 1 and 0.")
+    is_sample = item(records, "EVID").eq(0)
+    is_below = (is_below | flag.eq(1)) & is_sample
+    is_used = is_sample & (records["DV"].notna() | is_below)
+    records["MDV"] = item(records, "MDV").where(is_used, 1)
+    return is_below
+
+
+def _limits(
+    records: pd.DataFrame, is_below: pd.Series, stated: pd.Series, lloq: float | None
+) -> pd.Series:
+    """Each record's limit. Where an analyte's samples name just one, it holds for all of them."""
+    remedy = "Give each sample's limit in a column LLOQ."
+    is_used = records["MDV"].eq(0)
+    analyte = item(records, "DVID" if "DVID" in records else "CMT")
+    if analyte[is_used | is_below].nunique() < 2:
+        analyte = analyte * 0
+    elif lloq is not None:
+        raise DataError("`lloq` is one limit, and there are several analytes.", remedy=remedy)
+    own = records["LLOQ"].fillna(stated) if "LLOQ" in records else stated
+    own = own.fillna(np.nan if lloq is None else float(lloq))
+    by_analyte = own.groupby(analyte)
+    limit = own.fillna(by_analyte.transform("max").where(by_analyte.transform("nunique") == 1))
+    is_under = records["DV"].gt(0) & records["DV"].lt(limit) & ~is_below
+    is_unknown = (limit.isna() | is_under) & own.isna() & by_analyte.transform("count").gt(0)
+    refuse_rows(is_unknown & is_used, "The limit of quantification varies, and is unknown", remedy)
+    return limit
 
 
 def _censor(records: pd.DataFrame, is_below: pd.Series, limit: pd.Series, blq: str) -> list[str]:
-    limit = records["LLOQ"].fillna(limit) if "LLOQ" in records else limit
-    if limit.nunique() == 1:
-        limit = limit.fillna(limit.max())
-    if "BLQ" in records:
-        remedy = "Use True and False, or 1 and 0."
-        refuse_rows(~records["BLQ"].fillna(0).isin([0, 1]), "BLQ is no flag", remedy)
-        is_below = is_below | records["BLQ"].eq(1)
     is_below = is_below | (records["DV"].lt(limit) & records["MDV"].eq(0))
     if limit.notna().any():
-        refuse_rows(
-            limit.isna() & records["MDV"].eq(0),
-            "The limit of quantification varies, and is unknown",
-            "Give each sample's limit in a column LLOQ.",
-        )
         records["LLOQ"] = limit
     if not is_below.any() and "BLQ" not in records:
         return []
     records["BLQ"] = is_below.astype(float)
-    if blq == "censor":
-        refuse_rows(is_below & limit.isna(), "A censored sample has no limit", "Give `lloq`.")
-        records["MDV"] = records["MDV"].mask(is_below & records["DV"].isna(), 0)
-        records["DV"] = records["DV"].mask(is_below, limit)
-    else:
+    marked = f"BLQ=1 marks {counted(int(is_below.sum()), 'sample')} below the limit"
+    if blq == "drop":
         records.loc[is_below, ["DV", "MDV"]] = np.nan, 1
-    fate = "kept, with the limit in DV" if blq == "censor" else "dropped with MDV=1"
-    return [f"BLQ=1 marks {counted(int(is_below.sum()), 'sample')} below the limit: {fate}."]
+        return [f"{marked}: dropped with MDV=1."]
+    refuse_rows(is_below & limit.isna(), "A censored sample has no limit", "Give `lloq`.")
+    records["DV"] = records["DV"].mask(is_below, limit)
+    if records["MDV"][is_below].all():  # set aside for being below the limit, and not one by one
+        records.loc[is_below, "MDV"] = 0
+    left_out = int(records["MDV"][is_below].sum())
+    return [
+        f"{marked}: kept, with the limit in DV{f', but {left_out} had MDV=1' * (left_out > 0)}."
+    ]
 
 
 def _fill(records: pd.DataFrame, name: str) -> str:
     """NONMEM reads an empty field as 0, so a covariate has none."""
-    if name in _NULLABLE or records[name].notna().all():
+    given = records[name]
+    if name in _NULLABLE or given.notna().all():
         return ""
-    subjects = records[name].groupby(records["ID"])
+    subjects = given.groupby(records["ID"])
     own = subjects.transform("first").where(subjects.transform("nunique") == 1)
-    is_missing = records[name].isna() & own.isna()
-    records[name] = records[name].fillna(own).fillna(MISSING)
-    if not is_missing.any():
-        return f"{name} was filled in from each subject's one value."
-    subjects_affected = counted(records["ID"][is_missing].nunique(), "subject")
-    return f"{name} is missing in {subjects_affected}, where it is {MISSING}."
+    if set(given.dropna()) == {1} or (subjects.count() == 0).any():
+        refuse_rows(
+            given.isna() & own.notna() & (subjects.cumcount() == 0),
+            f"{name} may mark single records or describe subjects, and is empty",
+            "Fill its gaps, as with 0 for a flag, or drop the column.",
+        )
+    records[name] = given.fillna(own).fillna(MISSING)
+    lacking = records["ID"][given.isna() & own.isna()].nunique()
+    done = ["was filled in from each subject's one value"] * int((given.isna() & own.notna()).any())
+    done += [f"is missing in {counted(lacking, 'subject')}, where it is {MISSING}"] * (lacking > 0)
+    return f"{name} {', and '.join(done)}."
