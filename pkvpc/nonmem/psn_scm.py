@@ -21,7 +21,7 @@ _ROW = re.compile(
 _ANY_ROW = re.compile(r"^\w+-\d+ *(?:PVAL|OFV)", re.MULTILINE)
 _CHOSEN = re.compile(r"chosen in this \w+ step: *(\w+)-(\w+)-(\d+)")
 _CRITERION = re.compile(r"^CRITERION +PVAL *[<>] *(\d*\.?\d+(?:e-\d+)?)", re.MULTILINE)
-_INCLUDED = re.compile(r"^Relations included after this step:\n((?:\w.*\n)*)", re.MULTILINE)
+_INCLUDED = re.compile(r"^Relations included after this step: *\n((?:\w.*\n)*)", re.MULTILINE)
 
 
 def read_scm_log(path: Path) -> pd.DataFrame:

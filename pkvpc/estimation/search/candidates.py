@@ -9,6 +9,7 @@ from itertools import count
 from pkvpc.errors import UnsupportedError
 from pkvpc.estimation.search.effects import Effect
 from pkvpc.estimation.search.placing import Change, Placing
+from pkvpc.model.model import build_model
 from pkvpc.nonmem.code import read_code
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.draft import Draft
@@ -109,7 +110,19 @@ class Base:
         draft.comment(
             [f"Written by pkvpc from {self.control.file.stem}{', with' * bool(added)}", *added]
         )
+        self._check_used(draft.control, numbers)
         return draft.text
+
+    def _check_used(self, control: ControlStream, numbers: Mapping[Effect, range]) -> None:
+        """An effect that reached no prediction would pass for one that the data do not support."""
+        thetas = build_model(control).graph.leaves("THETA") if numbers else {}
+        for effect, (number, *_) in numbers.items():
+            if number not in thetas or not thetas[number].is_live:
+                raise UnsupportedError(
+                    f"The effect of {effect.title} would change no prediction.",
+                    remedy="Name a parameter that the model uses, and each under one name only.",
+                    file=self.control.file,
+                )
 
     def _variables(self, effects: Sequence[Effect]) -> Iterator[str]:
         """A name such as CL_WT for each effect, which the control stream does not use."""

@@ -9,6 +9,7 @@ from pkvpc.errors import UnsupportedError
 from pkvpc.nonmem.code import Code
 from pkvpc.nonmem.code.tree import (
     Assignment,
+    Branch,
     Expression,
     Name,
     Number,
@@ -21,6 +22,7 @@ from pkvpc.nonmem.code.tree import (
 )
 
 RECORDS = ("PRED", "PK", "ERROR")
+_EXP = ("EXP", "DEXP")
 
 Parts = list[tuple[str, Expression]]  # the terms of a sum, or the factors of a product, with signs
 
@@ -39,7 +41,7 @@ class Change:
 
     def applied_to_log(self, value: Expression) -> Expression:
         if self.addends:
-            is_log = isinstance(value, Subscripted) and value.name == "LOG"
+            is_log = isinstance(value, Subscripted) and value.name in ("LOG", "DLOG")
             natural = value.arguments[0] if isinstance(value, Subscripted) and is_log else None
             return _call("LOG", self.applied(natural or _call("EXP", value)))
         logs = (("+", _call("LOG", Name(name))) for name in self.factors)
@@ -50,7 +52,7 @@ class Placing:
     """The code of a model, as far as it shows how each parameter is made up."""
 
     def __init__(self, code: Code) -> None:
-        self._file = code.file
+        self._code = code
         self._top = code.statements(*RECORDS)
         self._given: dict[str, list[Assignment]] = {}
         self._holder: dict[int, Statement] = {}  # the outermost statement, by an assignment's line
@@ -75,19 +77,44 @@ class Placing:
         return self._holder[statement.line].line
 
     def _definitions(self, name: str) -> list[Assignment]:
-        """The last assignment that always runs, and the later ones that do not merely scale it."""
+        """The last assignment that always runs, and the later ones that do not scale or cap it.
+
+        One that only rescales a value which the code has already used gives way to that value's.
+        """
         given = self._given[name]
         always = [n for n, each in enumerate(given) if self._holder[each.line] is each]
+        while always and always[-1] and self._revises_used(*given[always[-1] - 1 :][:2]):
+            always.pop()
         found = given[always[-1] :] if always else given
         for each in found:
             if any(isinstance(node, While) for node in walk([self._holder[each.line]])):
                 raise self._refusal(each, "is assigned in a loop")
         later = found[bool(always) :]
-        scaling = [each for each in later if _count(name, each.value)]
+        scaling = [each for each in later if name in self._sources(each.value)]
         for each in scaling:
-            if _count(name, each.value) > 1 or ("*", Name(name)) not in _parts(each.value, "*"):
-                raise self._refusal(each, "is changed under a condition, other than by a factor")
-        return [each for each in found if not any(each is other for other in scaling)]
+            if _count(name, each.value) != 1 or ("*", Name(name)) not in _parts(each.value, "*"):
+                cause = "is changed under a condition or after its use, other than by a factor"
+                raise self._refusal(each, cause)
+        passed = [*scaling, *filter(self._is_cap, later)]
+        return [each for each in found if not any(each is other for other in passed)]
+
+    def _revises_used(self, earlier: Assignment, statement: Assignment) -> bool:
+        """Whether `statement` builds on a value that others have read since `earlier` gave it."""
+        name, start = _name(statement), self._holder[earlier.line].line
+        between = [each for each in self._top if start < each.line < statement.line]
+        is_used = Name(name) in walk(between) or self._record(earlier) != self._record(statement)
+        return is_used and _count(name, statement.value) > 0
+
+    def _record(self, statement: Assignment) -> str:
+        holder = self._holder[statement.line]
+        return next(n for n in RECORDS if any(s is holder for s in self._code.statements(n)))
+
+    def _is_cap(self, statement: Assignment) -> bool:
+        """Whether it is like ``IF (V.LT.0.01) V = 0.01``."""
+        return isinstance(statement.value, Number) and any(
+            isinstance(node, Branch) and node.condition and _count(_name(statement), node.condition)
+            for node in walk([self._holder[statement.line]])
+        )
 
     def _before(self, statement: Assignment) -> "Placing":
         """The code in which the statement's own variable is still what came before it."""
@@ -136,7 +163,7 @@ class Placing:
         spread: Parts = []
         plain = True
         for sign, factor in _parts(value, "*"):
-            is_exp = isinstance(factor, Subscripted) and factor.name == "EXP"
+            is_exp = isinstance(factor, Subscripted) and factor.name in _EXP
             inner = factor.arguments[0] if isinstance(factor, Subscripted) and is_exp else factor
             typical, random = self._split(inner)
             if not self._is_random(factor):
@@ -173,21 +200,23 @@ class Placing:
 
     def _in_exponent(self, mu: Expression, factor: tuple[str, Expression]) -> bool:
         sign, node = factor
-        is_exp = sign == "*" and isinstance(node, Subscripted) and node.name == "EXP"
+        is_exp = sign == "*" and isinstance(node, Subscripted) and node.name in _EXP
         return (
             is_exp and isinstance(node, Subscripted) and ("+", mu) in _parts(node.arguments[0], "+")
         )
 
     def _is_random(self, value: Expression) -> bool:
+        return "ETA" in self._sources(value)
+
+    def _sources(self, value: Expression) -> set[str]:
+        """The names in `value`, and in whatever is assigned to those."""
         pending, seen = [value], set()
         while pending:
             for node in walk([pending.pop()]):
-                if getattr(node, "name", "") == "ETA":
-                    return True
-                if isinstance(node, Name) and node.name not in seen:
+                if isinstance(node, Name | Subscripted) and node.name not in seen:
                     seen.add(node.name)
                     pending += [each.value for each in self._given.get(node.name, [])]
-        return False
+        return seen
 
     def _vanishes(self, value: Expression, within: frozenset[str] = frozenset()) -> bool:
         """Whether it is 0 when the ETAs are."""
@@ -207,7 +236,7 @@ class Placing:
         return UnsupportedError(
             f"{_name(statement)} {why}, so the effect cannot be written into it.",
             remedy="Test another form, or name a variable that holds the typical value alone.",
-            file=self._file,
+            file=self._code.file,
             line=statement.line,
         )
 

@@ -15,9 +15,11 @@ from pkvpc.estimation.search.effects import CATEGORICAL, CONTINUOUS, Covariate, 
 from pkvpc.evaluation.covariates import covariates, given_values, is_coded
 from pkvpc.formatting import listed, plain
 from pkvpc.model.evaluate import evaluate, record_leaves
+from pkvpc.model.graph import downstream, upstream
 from pkvpc.run.run import Run
 
 MAX_LEVELS = 20
+_NO_COVARIATES = ("DV", "MDV", "EVID", "AMT", "RATE", "ADDL", "II", "SS")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +94,34 @@ class Scope:
                 f"{parameter} lies between 0 and 1, which an effect on it would not respect.",
                 remedy="Test an absolute effect on the variable that holds its logit.",
             )
+        if set(chosen) != {"absolute"} and (natural := self._antilog(parameter)):
+            raise DataError(
+                f"{parameter} is on the log scale, so a factor on it is no factor on {natural}.",
+                remedy=f"Test {natural}, or an absolute effect on {parameter}.",
+            )
         effects = [Effect(parameter, item, form, self._size(parameter)) for form in chosen]
         for effect in effects:
             self.base.written([effect], {})  # raises now what it would raise later
         return effects
 
+    def _antilog(self, name: str) -> str | None:
+        """The log-normal parameter, if any, in whose exponent the variable is a term."""
+        variables = self.run.model.graph.variables
+        terms = [variables[name]]
+        terms += downstream(terms, lambda term: term.operation in ("variable", "choice", "sum"))
+        powers = {user for term in terms for user in term.users if user.operation == "EXP"}
+        for each in self.run.model.parameters:
+            own = variables.get(each.variable or "") if each.scale == "lognormal" else None
+            if own and any("ETA" in term.kinds for term in powers.intersection(upstream([own]))):
+                return each.variable
+        return None
+
     def _covariate(self, name: str, forms: Sequence[str]) -> Covariate:
+        if name in _NO_COVARIATES:
+            raise SettingsError(
+                f"{name} describes a record, and is no covariate.",
+                remedy="For the dose, use an item that has it on all of a subject's records.",
+            )
         records = self.run.records
         observed = records["MDV"].eq(0).groupby(records["subject"]).transform("any")
         given, raw = given_values(self.run, name)[observed], records.loc[observed, name]

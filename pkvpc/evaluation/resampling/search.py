@@ -62,6 +62,11 @@ def covariates(
     """
     run = run if isinstance(run, Run) else load(run)
     _check(direction, forward, backward)
+    if output and Path(output, "final").resolve() == run.files.folder.resolve():
+        raise SettingsError(
+            "The output would replace the run that the search starts from.",
+            remedy="Choose a new output folder with `-o`.",
+        )
     study, control = study_of(run, method)
     data = "data" + re.sub(r"[^.\w]", "", run.dataset.file.suffix)
     base = Base(control, f"../{data}")

@@ -28,6 +28,8 @@ LOGNORMAL = [
     "p = THETA(1)* &\n  ; between\n  EXP(ETA(1))",
     "P = EXP(LOG(THETA(1)) + ETA(1))",
     "MU_1 = LOG(THETA(1))\nP = EXP(MU_1 + ETA(1))",
+    "MU_1 = DLOG(THETA(1))\nP = DEXP(MU_1 + ETA(1))",
+    "P = THETA(1)*EXP(ETA(1))\nIF (P.GT.99) P = 99",
     "MU_1 = LOG(THETA(1)) + 0*THETA(2)\nP = EXP(MU_1)*EXP(ETA(1))",
     "TVP = THETA(1)\nMU_1 = LOG(TVP)\nP = TVP*EXP(ETA(1))",
     "IOV = 0\nIF (OCC.EQ.3) IOV = ETA(2)\nP = THETA(1)*EXP(ETA(1) + IOV)",
@@ -116,6 +118,21 @@ def test_a_mu_follows_the_typical_value_unless_the_covariate_changes_with_time(c
     np.testing.assert_allclose(values(text, [5, 2, 0.004], eta=0), TYPICAL[WT, "power"])
 
 
+def test_an_effect_precedes_every_use_and_leaves_a_cap_alone():
+    code = "P = THETA(1)\nIF (P.GT.6) P = 6\nHALF = P/2\nP = P*1000"
+    text = base(code).written([Effect("P", WT, "power")], {})
+    capped = np.minimum(5 * RECORDS["WT"] / 70, 6)
+    np.testing.assert_allclose(values(text, [5, 2, 1], name="HALF"), capped / 2)
+    np.testing.assert_allclose(values(text, [5, 2, 1]), capped * 1000)
+
+
+def test_an_effect_that_reaches_no_prediction_is_refused():
+    start = base("TVP = THETA(1)\nMU_1 = LOG(THETA(1))\nP = EXP(MU_1 + ETA(1))")
+    for names in (["TVP"], ["MU_1", "P"]):
+        with pytest.raises(UnsupportedError, match="change no prediction"):
+            start.written([Effect(name, WT, "absolute") for name in names], {})
+
+
 def test_a_missing_value_counts_as_the_reference():
     records = pd.DataFrame({"WT": [-99.0, 0, 140]})
     item = Covariate("WT", 70, 40, 140, missing=(-99, 0))
@@ -176,6 +193,7 @@ def test_a_name_in_use_is_not_taken():
         (LOGNORMAL[0], "$PRIOR NWPRI NTHETA=1", "PRIOR"),
         ("Q = THETA(1)*EXP(ETA(1))\nP = Q*THETA(2)", "", "no typical value"),
         ("P = THETA(1)\nIF (OCC.EQ.1) P = P + THETA(2)", "", "under a condition"),
+        ("P = THETA(1)\nQ = P\nIF (OCC.EQ.1) P = Q/2", "", "under a condition"),
     ],
 )
 def test_what_cannot_be_written_rightly_is_refused(code, more, words):

@@ -76,6 +76,18 @@ def test_the_same_search_again_repeats_no_candidate(fitted, search, monkeypatch)
     assert covariates(fitted, output=search.file.parent, **ASKED).as_bytes() == search.as_bytes()
 
 
+def test_a_search_never_replaces_the_run_that_it_starts_from(search):
+    with pytest.raises(PkvpcError, match="would replace the run"):
+        covariates(search.file.parent / "final", test="V:AGE", output=search.file.parent)
+
+
+def test_a_factor_on_a_logarithm_is_refused(fitted, tmp_path):
+    text = MODEL.replace("CL = THETA(1)*EXP(ETA(1))", "TVCL = THETA(1)\nCL = EXP(TVCL + ETA(1))")
+    (tmp_path / "log.mod").write_text(text)
+    with pytest.raises(PkvpcError, match="Test CL, or an absolute"):
+        covariates(load(tmp_path / "log.mod", data=fitted.parent / "study.csv"), test="TVCL:WT")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -85,6 +97,7 @@ def test_the_same_search_again_repeats_no_candidate(fitted, search, monkeypatch)
         ({"test": "CL:SEX:power"}, "positive values"),
         ({"test": "CL:WT:percent"}, "continuous"),
         ({"test": "CL:RACE", "reference": {"RACE": 7}}, "no level 7"),
+        ({"test": "CL:DV"}, "no covariate"),
         ({"forward": 5}, "between 0 and 1"),
     ],
 )
