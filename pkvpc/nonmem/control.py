@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from pkvpc.errors import InputError
+from pkvpc.errors import InputError, suggest
 from pkvpc.text import read_text
 
 # A prefix means the first name here that starts with it, so THETA stands before THETAP.
@@ -100,6 +100,11 @@ class Record:
             for match in _OPTION.finditer(text)
             if match[0].strip()
         )
+
+    def require_known(self) -> None:
+        """Refuse a misspelt record in a control stream that NM-TRAN has never checked."""
+        if self.name not in (names := [*_RECORD_NAMES.split(), "INCLUDE"]):
+            raise self.error(f"${self.name} is no record.", remedy=suggest(self.name, names))
 
     def option(self, *names: str) -> Option | None:
         """The last option that means one of `names`."""

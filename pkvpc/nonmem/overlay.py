@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pkvpc.errors import SettingsError, suggest
+from pkvpc.errors import InputError, SettingsError, suggest
 from pkvpc.nonmem.control import split_records
 
 #: Where a record goes that the stream lacks. Those that are not here go last.
@@ -47,6 +47,21 @@ def overlay(base: str, changes: str, *, drop: Iterable[str] = ()) -> str:
 def record_names(text: str) -> set[str]:
     """The full names of the records in some or all of a control stream."""
     return {name for name, _ in _parts(text)}
+
+
+def check_records(text: str, file: Path) -> None:
+    """Refuse what `overlay` would lose, or leave at the end of another record."""
+    records, lines = list(split_records(text, file)), text.split("\n")
+    for number, line in enumerate(lines[: records[0].line - 1] if records else lines, start=1):
+        if line.partition(";")[0].strip():
+            raise InputError(
+                f"`{line.strip()}` stands before the first record.",
+                remedy="Give the whole record, from its name on. Cell options precede `%%nonmem`.",
+                file=file,
+                line=number,
+            )
+    for record in records:
+        record.require_known()
 
 
 def _parts(text: str) -> list[tuple[str, str]]:

@@ -17,7 +17,7 @@ from pkvpc.nonmem.control import Problem, parse_control
 from pkvpc.nonmem.dataset.from_frame import DataTable
 from pkvpc.nonmem.dataset.spec import data_name
 from pkvpc.nonmem.inputs import read_inputs
-from pkvpc.nonmem.overlay import overlay, record_names
+from pkvpc.nonmem.overlay import check_records, overlay, record_names
 from pkvpc.run.run import Run, load
 
 FOLDER = "pkvpc-runs"
@@ -43,11 +43,13 @@ class Stream:
             )
         if not isinstance(self.data, DataTable | None):
             raise SettingsError("`data` is no data set.", remedy="Make it with `pkvpc.dataset`.")
+        check_records(self.text, Path(self.name))
 
     def extend(
         self, name: str, text: str, *, drop: Iterable[str] = (), data: DataTable | None = None
     ) -> "Stream":
         """This stream with the records of `text` in place of all of their names, less `drop`."""
+        check_records(text, Path(name))
         return Stream(
             name, overlay(self.text, text, drop=drop), self.data if data is None else data
         )

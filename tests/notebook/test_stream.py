@@ -42,6 +42,19 @@ def test_an_input_record_must_list_the_columns_of_the_data(data, items):
         pkvpc.Stream("a", f"$INPUT {items}\n{MEAN}", data).load()
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("; more\nY = 2*Y\n$THETA 3", "line 2: `Y = 2.Y` stands before"),
+        ("THETA 3", "stands before"),
+        ("$THETTA 3", "Did you mean `THETA`"),
+    ],
+)
+def test_a_change_that_would_be_lost_or_misplaced_is_refused(text, words):
+    with pytest.raises(pkvpc.PkvpcError, match=words):
+        pkvpc.Stream("a", MEAN).extend("b", text)
+
+
 def test_cells_hand_their_streams_to_python(data):
     shell = InteractiveShell(user_ns={"data": data})
     shell.run_line_magic("load_ext", "pkvpc")
