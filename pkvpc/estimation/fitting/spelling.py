@@ -16,7 +16,9 @@ _DECISIVE = {"ESTIMATION": ("METHOD", "MAXEVALS"), "COVARIANCE": ("MATRIX",)}
 
 
 def check_spelling(problem: Problem) -> None:
-    """Refuse an unknown switch of ``$ESTIMATION``, and a near miss of a decisive option."""
+    """Refuse an unknown record or switch of ``$ESTIMATION``, and a decisive option's near miss."""
+    for record in problem.records:
+        record.require_known()
     for record in problem.all(*_DECISIVE):
         options = record.options_taking(*_TAKING_WORDS)
         for option, following in zip(options, (*options[1:], None), strict=False):

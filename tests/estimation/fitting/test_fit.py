@@ -207,6 +207,7 @@ def test_other_methods_are_refused_by_name_and_fitted_by_the_method_given(
         ("METHOD=1", "METHOD=1 INTERACTOIN PRINT 5", "line 10.*INTERACTOIN.*`INTERACTION`"),
         ("METHOD=1", "PRINT 5 MSFO msf NOAB METOHD=1", "line 10.*METOHD.*`METHOD`"),
         ("$COVARIANCE", "$COVARIANCE MATIRX=R", "line 11.*MATIRX.*`MATRIX`"),
+        ("$COVARIANCE", "$COVARAINCE", "line 11.*COVARAINCE"),
     ],
 )
 def test_a_misspelt_option_is_refused_and_not_passed_over(fitted, old, new, words):
