@@ -17,9 +17,16 @@ def corpus_index():
         return list(csv.DictReader(index))
 
 
-def corpus_runs(keep=lambda row: True):
-    """Parametrize a test's `row` over the rows of the corpus index that `keep` accepts."""
+def corpus_runs(keep=lambda row: True, *, every=1):
+    """Parametrize a test's `row` over the rows of the corpus index that `keep` accepts.
+
+    One in `every` is tested by default, and the others by `make sweep`.
+    """
     if not SHARED.is_dir():
         return pytest.mark.parametrize("row", [pytest.param(None, marks=needs_shared)])
     rows = [row for row in corpus_index() if keep(row)]
-    return pytest.mark.parametrize("row", rows, ids=[row["run"] for row in rows])
+    cases = [
+        pytest.param(row, id=row["run"], marks=[pytest.mark.sweep] * bool(number % every))
+        for number, row in enumerate(rows)
+    ]
+    return pytest.mark.parametrize("row", cases)

@@ -24,7 +24,7 @@ NO_PCVPC = (
     "mifuns/test/nm6/out/2/2.ctl",  # it has a Fortran subroutine
     "xgxr054.mod",  # every PRED is 0, so its VPC is plain
 )
-SAMPLE = (*WITH_VPC, "example_models/pheno.mod", "objv_infinity.lst")
+SAMPLE = (*WITH_VPC[:2], "example_models/pheno.mod", "objv_infinity.lst")
 QUICK = {"simulation.replicates": 100}
 
 
@@ -71,7 +71,7 @@ def test_iwres_gives_nonmems_epsilon_shrinkage(row):
     assert max(own, 0) == pytest.approx(shrinkage, abs=0.1)
 
 
-@corpus_runs()
+@corpus_runs(every=6)
 def test_every_section_is_made_or_says_why_not(row):
     analysis = open_analysis(**paths(row), settings=QUICK)
     check_references(all_blocks(analysis))

@@ -25,7 +25,7 @@ def test_this_installation_passes_and_gets_a_dated_record(tmp_path, monkeypatch)
 
 
 def refuses(_):
-    raise ToolError("Quarto does not start.")
+    raise ToolError("Quarto does not start.", remedy="Install it again.")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from plotnine import coord_cartesian
 from plotnine.facets.facet import facet
+from plotnine.guides.guides import guides
 from plotnine.mapping.aes import X_AESTHETICS, Y_AESTHETICS
 from plotnine.scales.scale_xy import scale_position_continuous
 from plotnine.scales.scales import Scales
@@ -36,6 +37,7 @@ def shortcuts() -> Iterator[None]:
             (Scales, "train", _train),
             (Scales, "map", _map),
             (facet, "set_limits_breaks_and_labels", _set_breaks),
+            (guides, "_apply_guide_themes", _theme_legends),
         ]:
             usual = vars(owner)[name]
             undo.callback(setattr, owner, name, usual)
@@ -77,6 +79,13 @@ def _map(scales: Any, usual: _Usual, data: pd.DataFrame, names: Any, panels: Any
 def _is_plain(scales: Any, column: pd.Series) -> bool:
     continuous = all(isinstance(scale, scale_position_continuous) for scale in scales)
     return continuous and column.dtype == np.float64
+
+
+def _theme_legends(legends: Any, usual: _Usual, drawn: list[Any]) -> None:
+    """A legend's theme would also style every panel, which the plot's own does afterwards."""
+    for legend in drawn:
+        legend.theme.axs = []
+    usual(legends, drawn)
 
 
 def _set_breaks(panels: Any, usual: _Usual, view: Any, axes: Any) -> None:

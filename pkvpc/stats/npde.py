@@ -6,7 +6,7 @@ Arrays of `values` have a row per observation: the observed value, then the simu
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg, special
 
 from pkvpc.stats.bins import Floats
 
@@ -81,6 +81,8 @@ def _npde(values: Floats, *, first: int) -> Floats:
 
 def moments(values: Floats) -> Moments:
     """Describe three or more values that are not all equal."""
+    from scipy import stats  # slow, and no figure should wait for it
+
     n, variance = len(values), float(values.var(ddof=1))
     tail = stats.chi2.cdf((n - 1) * variance, n - 1), stats.chi2.sf((n - 1) * variance, n - 1)
     return Moments(

@@ -28,5 +28,5 @@ def exposures(summary: pd.DataFrame, measures: dict[str, tuple[str, str]]) -> pd
         own = rows.setdefault((row["group"], row["level"]), {"n": f"{n:,}"})
         own[with_unit(*measures[row["measure"]])] = text(row, n)
     columns = ["n", *(with_unit(*named) for named in measures.values())]
-    table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows), columns).fillna("")
+    table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows), columns, object).fillna("")
     return without_blank_columns(table).rename_axis(["group", "level"]).reset_index()

@@ -44,7 +44,7 @@ def test_pred_is_nonmems(row):
     assert found[run.records["MDV"] == 0].max() < (2e-4 if run.fit.digits == 6 else 0.05)
 
 
-@corpus_runs(lambda row: is_tabled(row) and row["has_ext"] == "yes")
+@corpus_runs(lambda row: is_tabled(row) and row["has_ext"] == "yes", every=2)
 def test_tabled_variables_are_nonmems_at_its_etas(row):
     run = loaded(row)
     engine, records = engine_for(run), run.records
@@ -72,7 +72,7 @@ def test_every_dosing_pattern_of_nmtests_is_nonmems(row):
     assert ours.to_numpy() == pytest.approx(table[name].to_numpy(), rel=6e-5, abs=1e-9)
 
 
-@corpus_runs(lambda row: row["has_data"] == "yes")
+@corpus_runs(lambda row: row["has_data"] == "yes", every=3)
 def test_every_run_is_simulated_or_refused_by_name(row):
     run = loaded(row)
     ready = attempt(lambda: (final_values(run), run.dataset, run.continuous_endpoints))

@@ -86,9 +86,10 @@ def test_a_tabled_iwres_gets_the_usual_sign_and_scale(tmp_path):
 
 def test_wres_is_never_passed_off_as_cwres(tmp_path):
     control = CONTROL.replace("IPRED CWRES", "IPRED")
-    (found,) = observed(make_run(tmp_path, control=control, sdtab="ID TIME IPRED"))
-    assert "CWRES" not in found.frame
-    assert "WRES" in found.frame
+    (found,) = observed(path := make_run(tmp_path, control=control, sdtab="ID TIME IPRED"))
+    run = pkvpc.load(path)
+    assert "computed by pkvpc" in found.origins["CWRES"]
+    assert not np.allclose(found.frame["CWRES"], run.records.loc[found.frame.index, "WRES"])
 
 
 def test_log_scale_data_come_back_in_concentration_units(tmp_path):

@@ -118,7 +118,7 @@ def test_information_criteria_count_the_estimated_parameters(tmp_path):
 
 def test_the_shrinkage_threshold_applies_on_the_sd_scale(tmp_path):
     run = pkvpc.load(make_run(tmp_path))
-    first = eta_statistics(run).iloc[0]
+    first = eta_statistics(run).table.iloc[0]
     assert first[["shrinkage_sd", "shrinkage_var"]].tolist() == pytest.approx([20, 36])
     assert not any("Shrinkage" in flag for flag in pkvpc.summary(run).flags)
     stricter = pkvpc.load(tmp_path, settings={"thresholds.shrinkage": 19})

@@ -96,7 +96,7 @@ def test_verbatim_code_is_unsupported(tmp_path):
     assert (result.verdict, "line 9" in result.reason) == ("unsupported", True)
 
 
-@corpus_runs(lambda row: row["consistent"] == "yes" and row["has_tables"] == "yes")
+@corpus_runs(lambda row: row["consistent"] == "yes" and row["has_tables"] == "yes", every=3)
 def test_no_consistent_run_differs(row):
     found = verdict(CORPUS / row["run"])
     assert found == "agrees" if "pred" in row["checks"].split() else found != "differs"

@@ -104,6 +104,7 @@ def test_the_shortcuts_change_no_pixel(monkeypatch):
     band = geom_rect(xmin=-float("inf"), xmax=float("inf"), ymin=0.2, ymax=0.4, alpha=0.1)
     panels = ggplot(data, aes("x", "y")) + band + geom_line() + facet_wrap("g", scales="free")
     plots = [
+        panels + aes(color="g") + report_theme(2),  # a legend
         panels + scale_y_log10(limits=(0.5, 800)) + report_theme(2),
         ggplot(data, aes("g", "y")) + geom_boxplot() + theme(figure_size=(2, 2)),  # minor grid
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.estimation.refits import Refit, require_fit
@@ -85,7 +85,7 @@ class Stepwise:
         self._step += 1
         # The gain in OFV that the effect brings. Its p underflows where it is large.
         gains = {e: (parent.ofv - m.ofv) * (1 if forward else -1) for e, m in models.items()}
-        p = {effect: float(chi2.sf(gain, effect.df)) for effect, gain in gains.items()}
+        p = {effect: float(chdtrc(effect.df, max(gain, 0))) for effect, gain in gains.items()}
         ranked = sorted((e for e in p if not math.isnan(p[e])), key=lambda e: (p[e], -gains[e]))
         best = ranked[0 if forward else -1] if ranked else None
         chosen = best if best and (p[best] < level) == forward else None
