@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import environments, estimation, kinds, report, simulation, trials, w1
+from benchmarks import environments, estimation, kinds, report, simulation, trials, w1, wide
 
-WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7"]
+WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7", "wide"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
@@ -20,7 +20,7 @@ parser.add_argument("--r", type=Path, help="a conda environment with r-vpc and r
 parser.add_argument("--rxode2", type=Path, help="one with r-rxode2, r-data.table and compilers")
 parser.add_argument("--nlmixr2", type=Path, help="one with r-nlmixr2est and compilers")
 parser.add_argument("--pharmpy", type=Path, help="a virtual environment with pharmpy-core")
-parser.add_argument("--corpus", type=Path, default=Path("../shared/corpus"), help="of W5 and W6")
+parser.add_argument("--corpus", type=Path, default=Path("../shared/corpus"), help="of W5, W6, wide")
 given = parser.parse_args()
 
 
@@ -54,7 +54,11 @@ def beside_nlmixr2(name: str) -> Iterator[bool]:
     yield estimation.run(folder, corpus=corpus, rscript=rscript, repeats=given.repeats)
 
 
-RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc, "W6": beside_nlmixr2}
+def alone(name: str) -> Iterator[bool]:
+    yield wide.run(given.work / name, corpus=given.corpus.absolute())
+
+
+RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc, "W6": beside_nlmixr2, "wide": alone}
 passed = [
     outcome
     for name in given.workload or WORKLOADS
