@@ -21,6 +21,11 @@ from pkvpc.settings.document import DocumentSettings
 
 BODY = "executed.md"
 _KERNEL = f"__import__('importlib').import_module({kernel.__name__!r})"
+# Completion and debugging are of no use here, and would take half of the kernel's start.
+_LAUNCH = (
+    "import sys; sys.modules.update(jedi=None, debugpy=None); "
+    "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
+)
 _Outputs = list[dict[str, Any]]
 
 
@@ -152,7 +157,7 @@ def _manager(private: Path) -> Any:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
 
-    command = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    command = [sys.executable, "-P", "-c", _LAUNCH, "-f", "{connection_file}"]
     command += ["--IPKernelApp.ignore_cwd=True", "--HistoryManager.enabled=False"]
 
     class ThisPython(KernelSpecManager):
