@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from pkvpc.errors import PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.estimation import criteria
 from pkvpc.evaluation.lineage import in_tree_order, parents, run_record
-from pkvpc.run.run import Run, load
+from pkvpc.run.run import Run, as_run
 
 
 def compare(runs: Iterable[Run | Path | str]) -> pd.DataFrame:
@@ -19,7 +19,7 @@ def compare(runs: Iterable[Run | Path | str]) -> pd.DataFrame:
     `delta_ofv` and `delta_df` are empty where the two cannot be compared, and `note` then says why.
     `p` is the likelihood-ratio test's, for a run that the settings call `nested` in its parent.
     """
-    loaded = [run if isinstance(run, Run) else load(run) for run in runs]
+    loaded = [as_run(run) for run in runs]
     if not loaded:
         raise SettingsError("There are no runs to compare.", remedy="Give one or more.")
     records = [run_record(run) for run in loaded]

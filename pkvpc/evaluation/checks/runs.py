@@ -32,7 +32,7 @@ from pkvpc.nonmem.psn import read_vpc_folder
 from pkvpc.nonmem.tables.replicates import Replicates
 from pkvpc.run import simulations as nonmem
 from pkvpc.run.frem import holds_covariate
-from pkvpc.run.run import Run, load
+from pkvpc.run.run import Run, as_run
 from pkvpc.run.simulations_checks import require_final_values
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.vpc import VpcOptions
@@ -54,7 +54,7 @@ def on_outcomes(
     given: dict[str, Any],
 ) -> T:
     """The result of `check` on the run's endpoints. `settings` take the place of the run's own."""
-    run = run if isinstance(run, Run) else load(run)
+    run = as_run(run)
     run = replace(run, settings=settings) if settings and settings != run.settings else run
     on_continuous = partial(on_study, run=run, obs=None, sim=sim, settings=None)
     if not (codes := {endpoint.code for endpoint in run.endpoints if endpoint.likelihood}):

@@ -21,7 +21,7 @@ from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.run.beside import say_if_apart
 from pkvpc.run.resamples import FILE, Resamples
-from pkvpc.run.run import Run, load
+from pkvpc.run.run import Run, as_run
 
 MAX_SAMPLES = 100_000
 _FILES = [FILE, "samples.csv", "summary.csv", "subjects.csv"]
@@ -52,7 +52,7 @@ def bootstrap(
     jobs, scheduler
         How many local processes to use (all cores), or the address of a Dask scheduler.
     """
-    run = run if isinstance(run, Run) else load(run)
+    run = as_run(run)
     if not 1 <= n <= MAX_SAMPLES or seed < 0:
         raise SettingsError(
             f"`n` is {n} and `seed` {seed}.",

@@ -22,7 +22,7 @@ from pkvpc.jobs.resumable import Job
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.run.beside import say_if_apart
-from pkvpc.run.run import Run, load
+from pkvpc.run.run import Run, as_run
 from pkvpc.run.searches import COLUMNS, FILE, Search
 
 DIRECTIONS = ("both", "forward", "backward")
@@ -60,7 +60,7 @@ def covariates(
     method, jobs, scheduler
         As for `bootstrap`.
     """
-    run = run if isinstance(run, Run) else load(run)
+    run = as_run(run)
     _check(direction, forward, backward)
     if output and Path(output, "final").resolve() == run.files.folder.resolve():
         raise SettingsError(

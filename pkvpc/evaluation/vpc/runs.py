@@ -28,7 +28,7 @@ from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.frem import holds_covariate
 from pkvpc.run.restored import dropped_blq
-from pkvpc.run.run import Run, load
+from pkvpc.run.run import Run, as_run
 from pkvpc.run.samples import filtered_limit, samples
 from pkvpc.run.simulations_checks import require_final_values
 from pkvpc.settings.schema import Settings
@@ -54,7 +54,7 @@ def study_from_run(
 
     After the engine's `failure`, the simulations are NONMEM's, or it is raised.
     """
-    run = run if isinstance(run, Run) else load(run)
+    run = as_run(run)
     run = replace(run, settings=settings) if settings and settings != run.settings else run
     _require_observations(run)
     if not sim:
