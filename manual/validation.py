@@ -1,5 +1,6 @@
 """Writes docs/validation.md: each run of the corpus against NONMEM, and tests against peers."""
 
+import math
 import platform
 import subprocess
 import sys
@@ -65,7 +66,12 @@ def page() -> str:
         table(
             ["Run", "OFV less NONMEM's", "Standard errors within 10%", "Outcome"],
             [
-                (f"`{run}`", f"{above:+.3f}", f"{sum(each)} of {len(each)}" * bool(each), outcome)
+                (
+                    f"`{run}`",
+                    f"{above:+.3f}" if math.isfinite(above) else "",
+                    f"{sum(each)} of {len(each)}" if each else "",
+                    outcome,
+                )
                 for run, above, each, outcome in refitted
             ],
         ),
