@@ -15,7 +15,7 @@ website:
       - section: Reports
         contents: reports/*.qmd
       - section: Manual
-        contents: [docs/*.md, docs/gallery.qmd]
+        contents: docs/*md
 
 format:
   html:

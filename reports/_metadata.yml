@@ -2,5 +2,6 @@
 format:
   html: default
   typst:
+    display-name: PDF
     papersize: us-letter
     margin: {x: 1in, y: 1in}

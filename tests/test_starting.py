@@ -53,7 +53,7 @@ def test_a_new_project_renders_and_keeps_what_was_there(tmp_path):
 def test_the_walk_through_agrees_with_pkvpc_and_shows_the_plain_vpc_mislead(site):
     quarto_render(site, "reports/pcvpc-walkthrough.qmd", "--to", "html")  # it asserts the former
     page = " ".join((site / "_site/reports/pcvpc-walkthrough.html").read_text("utf-8").split())
-    plain, corrected = re.search(r"wrong: (\d+) of 18 .*? right (\d+) do", page).groups()
+    plain, corrected = re.search(r"wrong: (\d+) of 18 .*? right leaves (\d+)", page).groups()
     assert int(plain) >= 9 > 3 >= int(corrected)
 
 
