@@ -15,7 +15,7 @@ from pkvpc.sections.outcomes import in_brief
 from pkvpc.sections.parts import sentences
 
 # The summary's page, in lines of text, and the share of each of its parts.
-_PAGE, _FIGURE, _TABLE_FRAME, _CHARACTERS = 45, 20, 6, 95
+_PAGE, _FIGURE, _TABLE_FRAME, _CHARACTERS = 43, 20, 6, 90
 _PRECISION = {
     "ok": "The covariance step gave standard errors.",
     "failed": "The covariance step failed.",
