@@ -1,6 +1,5 @@
 """Fits of real control streams from their own initial values, against NONMEM's."""
 
-import csv
 import signal
 import time
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import pkvpc
-from tests.shared import CORPUS, needs_shared
+from tests.shared import CORPUS, corpus_index, needs_shared
 
 pytestmark = needs_shared
 CPU_SECONDS = 300  # for each run; one that takes longer is a miss
@@ -18,14 +17,13 @@ CLASSICAL = ("FO", "FOCE", "FOCEI", "LAPLACE")
 
 def successful_runs():
     """Smallest first, and differential equations last."""
-    with (CORPUS / "index.csv").open(encoding="utf-8", newline="") as index:
-        rows = [
-            row
-            for row in csv.DictReader(index)
-            if "pred" in row["checks"].split()
-            and row["minimization"] == "successful"
-            and row["methods"].split()[-1] in CLASSICAL
-        ]
+    rows = [
+        row
+        for row in corpus_index()
+        if "pred" in row["checks"].split()
+        and row["minimization"] == "successful"
+        and row["methods"].split()[-1] in CLASSICAL
+    ]
     return sorted(
         rows, key=lambda row: (row["advan"] in ("ADVAN6", "ADVAN13"), int(row["n_observations"]))
     )
