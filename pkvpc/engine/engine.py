@@ -1,10 +1,9 @@
 """`Engine`: a run's model, compiled, with the records on which it predicts and simulates."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -22,15 +21,14 @@ from pkvpc.engine.events import Schedule, can_skip_error, make_schedule
 from pkvpc.engine.faults import fault_error
 from pkvpc.engine.job import Call, Job, in_order
 from pkvpc.engine.state import EVENT, POINT, Method
-from pkvpc.engine.values import Values, final_values, lower_root
+from pkvpc.engine.tolerances import TOLERANCE, negligible, stated_tolerance
+from pkvpc.engine.values import Values, lower_root
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, suggest
 from pkvpc.jobs.workers import available_cores
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.run.run import Run
 from pkvpc.stats.survival import Histories
 
-TOLERANCE = 1e-6  # of the differential equations, in simulation
-_FINER = (1, 1e-3, 1e-6, 1e-9, 1e-12, 1e-18, 1e-27, 1e-40)
 _BATCH = 200_000  # records; a tenth of that where the equations are differential
 _INTERNAL = {"DV": "Y", "IPRED": "#IPRED"}
 _PROGRAMS: WeakKeyDictionary[Run, dict[bool, Program]] = WeakKeyDictionary()
@@ -88,11 +86,7 @@ class Engine:
     @cached_property
     def tolerance(self) -> float:
         """The relative tolerance of NONMEM's solver in the run; 0 for linear models."""
-        if self.program.method != Method.ODE:
-            return 0.0
-        text = " ".join(each.code for each in self.program.problem.all("SUBROUTINES", "TOL"))
-        digits = re.findall(r"(?i)\b(?:TOL|NRD(?:\([ \d]*\))?)[\s=]*(\d{1,2})\b", text)
-        return 10.0 ** -min(map(int, digits), default=4)
+        return stated_tolerance(self.program)
 
     @property
     def absolute_tolerance(self) -> float:
@@ -170,11 +164,15 @@ class Engine:
         jobs: int | None = None,
         tolerance: float | None = None,
         absolute_tolerance: float | None = None,
+        into: np.ndarray | None = None,
     ) -> Iterator[Batch]:
         """`n` replicates of the records at the positions `rows`, in order, a batch at a time.
 
         `outputs` are DV, IPRED (Y at EPS = 0), PRED, ETA, or variables of the code. The numbers
         depend on `seed` alone, not on `jobs`, the number of threads, nor on `n` or `rows`.
+
+        A caller who keeps every value can lend the array for them, replicates by outputs by rows.
+        Where they need no rearranging, the threads write `into` it, and the batches are its views.
         """
         model = self.program.model
         if model.is_likelihood:
@@ -200,6 +198,8 @@ class Engine:
         threads = max(jobs or available_cores(), 1)
         size = _BATCH // (10 if self.program.method == Method.ODE else 1) // len(self.records)
         size = max(min(size, n // (4 * threads)), 1)
+        if into is not None and not (is_sorted and into.shape == (n, len(names), len(rows))):
+            into = None
 
         def batch(call: Call) -> Batch:
             self._check(call)
@@ -213,9 +213,12 @@ class Engine:
             redraws, curves = int(call.state["redraws"]), call.curve.reshape(len(call.etas), -1)
             return Batch(call.first, found, etas, call.subpopulations, redraws, curves)
 
+        def call(first: int) -> Call:
+            room = None if into is None else into[first : first + size]
+            return Call(job, first, min(size, n - first), room)
+
         def batches() -> Iterator[Batch]:
-            calls = (Call(job, first, min(size, n - first)) for first in range(0, n, size))
-            with closing(in_order(calls, threads)) as done:
+            with closing(in_order(map(call, range(0, n, size)), threads)) as done:
                 yield from map(batch, done)
 
         return batches()
@@ -308,44 +311,7 @@ class Engine:
 
     @cached_property
     def _negligible(self) -> float:
-        """The size of a state that needs no digits: the absolute tolerance over the relative one.
-
-        That is far below the smallest dose, but other states may be near 1, or in mol/L. So it is
-        lowered until the predictions are those of a far finer solution: the typical ones, and
-        those of subjects with wide ETAs, whose states may regrow from a far lower nadir.
-        """
-        amounts = self.schedule.events["amount"]
-        scale = min(1e-3 * amounts[amounts > 0].min() if amounts.any() else 1e-3, 0.1)
-        if not {"LOG", "LOG10"}.isdisjoint(mentioned(self.program.source.blocks["ERROR"])):
-            scale *= 1e-4  # a logarithm shows the digits of the smallest amounts too
-        values = attempt(lambda: final_values(self.run))
-        rows = np.flatnonzero(self.records["MDV"].eq(0) | self.records["MDV"].ne(0).all())
-        if self.program.method != Method.ODE or isinstance(values, PkvpcError):
-            return scale
-
-        shape = (min(-(-100 // self.n_subjects), 20), self.n_subjects)
-        draws = [np.zeros((self.n_subjects, self.n_etas))]
-        if self.n_etas:
-            wide = 2 * self._fitted(values.omega, "OMEGA")
-            random = np.random.default_rng(0)
-            draws += [*random.multivariate_normal(draws[0][0], wide, shape, check_valid="ignore")]
-
-        typical = self._job(values, ["Y"], rows, continuous=False, strict=False, rtol=TOLERANCE)
-        atol = TOLERANCE * scale
-
-        @cache
-        def solved(factor: float) -> np.ndarray:
-            job = replace(typical, settings={**typical.settings, "atol": atol * factor})
-            return np.array([self._solve(job, etas, None).results[0, 0] for etas in draws])
-
-        for i, factor in enumerate(_FINER[:-1]):
-            finer = solved(_FINER[min(i + 4, len(_FINER) - 1)])
-            with np.errstate(invalid="ignore"):
-                error, size = np.abs(solved(factor) - finer), np.abs(finer)
-            is_off = error > 1e-2 * np.maximum(size, 1e-3 * size[0])
-            if np.mean(error[0] > 1e-3 * size[0]) <= 0.01 and is_off.mean() <= 0.002:
-                return scale * factor
-        return scale * _FINER[-1]
+        return negligible(self)
 
     def _fitted(self, array: np.ndarray, name: str) -> np.ndarray:
         """`array` without any elements beyond the model's, such as a prior's."""

@@ -40,21 +40,30 @@ class Job:
 
 
 class Call:
-    """The memory of a job's replicates `first` to ``first + count - 1``, and their results."""
+    """The memory of a job's replicates `first` to ``first + count - 1``, and their results.
 
-    def __init__(self, job: Job, first: int = 0, count: int = 1) -> None:
+    `results` are outputs by replicates by columns. They are written `into` an array of replicates
+    by outputs by columns, if one is given.
+    """
+
+    def __init__(
+        self, job: Job, first: int = 0, count: int = 1, into: np.ndarray | None = None
+    ) -> None:
         program, schedule = job.program, job.schedule
         self.job, self.first = job, first
         self._state = np.zeros(1 + _MARGIN, dtype=STATE)
         self._held: list[np.ndarray] = []
         n_subjects, n_columns = len(schedule.subjects), schedule.events["column"].max() + 1
-        self.results = np.empty((len(job.outputs), count, n_columns))
+        shape = (count, len(job.outputs), n_columns)
+        into = np.empty(shape) if into is None else into
+        assert into.shape == shape
+        self.results = into.swapaxes(0, 1)
         self.etas = np.zeros((count, *schedule.owners.shape))
         self.subpopulations = np.ones((count, n_subjects), dtype=np.int64)
         self.curve = np.zeros(count * len(job.points))
         self.variables = aligned_zeros(program.room)
         self._set(address=self._state, first=first, count=count, variables=self.variables)
-        self._set(results=self.results, subject_etas=self.etas, curve=self.curve)
+        self._set(results=into, subject_etas=self.etas, curve=self.curve)
         self._set(subpopulations=self.subpopulations, n_subjects=n_subjects, n_columns=n_columns)
         self._describe_model()
         self._describe_data()

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pkvpc.engine.engine import TOLERANCE, Engine, engine_for
+from pkvpc.engine.engine import Engine, engine_for
+from pkvpc.engine.tolerances import TOLERANCE
 from pkvpc.engine.values import Values
 
 

@@ -142,9 +142,10 @@ class Simulation:
                 f"That is over {MAX_VALUES:,} values, the most that pkvpc holds in memory.",
                 remedy="Go through `frames()`, or write a file with `pkvpc simulate`.",
             )
-        whole = {name: np.empty((self.n, len(self.rows))) for name in names}
-        for batch in self.batches(outputs=names):
-            for name, values in batch.values.items():
+        room = np.empty((self.n, len(names), len(self.rows)))
+        whole = dict(zip(names, room.swapaxes(0, 1), strict=True))
+        for batch in self.batches(outputs=names, into=room):
+            for name, values in batch.values.items():  # NumPy copies no view onto itself
                 whole[name][batch.first : batch.first + len(values)] = values
         return whole
 
@@ -232,9 +233,9 @@ def require_engine(run: Run) -> Verification:
     return checked
 
 
-def _watched(made: Callable[..., Iterator[Batch]], *, outputs: Sequence[str]) -> Iterator[Batch]:
+def _watched(made: Callable[..., Iterator[Batch]], **asked: object) -> Iterator[Batch]:
     redraws = subjects = 0
-    for batch in made(outputs=outputs):
+    for batch in made(**asked):
         redraws, subjects = redraws + batch.redraws, subjects + batch.subpopulations.size
         yield batch
     if redraws:

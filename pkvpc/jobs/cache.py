@@ -15,7 +15,8 @@ from pkvpc.errors import ToolError
 from pkvpc.jobs.output import write_file
 from pkvpc.version import __version__
 
-MAX_BYTES = 500_000_000
+#: The most bytes on each shelf. The engine has its own, so that figures never push it out.
+SHELVES = {"results": 500_000_000, "engine": 50_000_000}
 LIBRARIES = ("matplotlib", "mizani", "numpy", "pandas", "pillow", "plotnine", "scipy")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -33,9 +34,9 @@ def content_key(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def load(key: str) -> bytes | None:
+def load(key: str, shelf: str = "results") -> bytes | None:
     """What was stored under `key`, if it is still there and whole."""
-    path = _entries() / key
+    path = _entries(shelf) / key
     try:
         stored = path.read_bytes()
     except OSError:
@@ -48,25 +49,25 @@ def load(key: str) -> bytes | None:
     return content
 
 
-def store(key: str, content: bytes) -> None:
+def store(key: str, content: bytes, shelf: str = "results") -> None:
     """Keep `content` under `key`. Call `prune` when the job is done."""
     with suppress(ToolError):
-        write_file(_entries() / key, hashlib.sha256(content).digest() + content)
+        write_file(_entries(shelf) / key, hashlib.sha256(content).digest() + content)
 
 
-def prune(max_bytes: int = MAX_BYTES) -> None:
-    """Remove the entries that were used longest ago, until the rest fit in `max_bytes`."""
+def prune(shelf: str = "results") -> None:
+    """Remove the entries that were used longest ago, until the rest fit on the `shelf`."""
     with suppress(OSError):  # another process may be pruning too
-        entries = [(path.stat(), path) for path in _entries().iterdir()]
+        entries = [(path.stat(), path) for path in _entries(shelf).iterdir() if path.is_file()]
         total = 0
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
             total += status.st_size
-            if total > max_bytes:
+            if total > SHELVES[shelf]:
                 path.unlink()
 
 
-def _entries() -> Path:
-    return cache_folder() / "pkvpc-results"
+def _entries(shelf: str) -> Path:
+    return cache_folder() / f"pkvpc-{shelf}"
 
 
 @functools.cache

@@ -8,20 +8,15 @@ import functools
 import hashlib
 import importlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 
-from pkvpc.errors import ToolError
-from pkvpc.jobs import machine
-from pkvpc.jobs.cache import cache_folder
-from pkvpc.jobs.output import write_file
+from pkvpc.jobs import cache, machine
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True)
@@ -44,16 +39,13 @@ def version_of(files: Iterable[Path], *facts: object) -> str:
 
 def kept(name: str, version: str, source: Callable[[], Callable[[int, int], int]]) -> Entry:
     """The function that `source` gives, which is asked only if this `version` is not at hand."""
-    path, stored = cache_folder() / "pkvpc-engine" / version / f"{name}.bin", b""
-    with suppress(OSError):
-        stored = path.read_bytes()
-    content = stored[_DIGEST_SIZE:]
-    if stored[:_DIGEST_SIZE] != hashlib.sha256(content).digest():  # damage only costs time
+    key = f"{name}-{version}"
+    if (content := cache.load(key, "engine")) is None:
         from pkvpc.jobs.building import translate
 
         content = machine.object_code(*translate(source()), f"pkvpc_{name}")
-        with suppress(ToolError):
-            write_file(path, hashlib.sha256(content).digest() + content)
+        cache.store(key, content, "engine")
+        cache.prune("engine")
     if b"numba_" in content:  # it calls Numba's own library, which a first compilation links
         importlib.import_module("numba").njit(lambda: 0)()
     code = machine.load(content)

@@ -34,7 +34,7 @@ def test_the_engine_is_compiled_once_for_each_version_and_outside_the_package(tm
 
     assert compiles()
     assert not compiles()
-    for damaged in cache.rglob("*.bin"):
+    for damaged in cache.rglob("draw-*"):
         damaged.write_bytes(damaged.read_bytes()[:100])
     assert compiles()
     with (package / "engine" / "state.py").open("a") as file:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pkvpc.jobs import cache
+from pkvpc.jobs import cache, native
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +35,21 @@ def test_a_cache_that_cannot_be_written_stops_nothing(folder):
     assert cache.load("key") is None
 
 
-def test_pruning_removes_what_was_used_longest_ago(folder):
+def test_pruning_removes_what_was_used_longest_ago(folder, monkeypatch):
+    monkeypatch.setitem(cache.SHELVES, "results", 2500)
     for time, key in enumerate("abc"):
         cache.store(key, bytes(1000))
         os.utime(next(folder.rglob(key)), (time, time))
     cache.load("a")
-    cache.prune(max_bytes=2500)
+    cache.prune()
     assert [key for key in "abc" if cache.load(key)] == ["a", "c"]
+
+
+def test_compiled_code_pushes_out_older_code_and_no_figure(monkeypatch):
+    monkeypatch.setitem(cache.SHELVES, "engine", 50_000)
+    cache.store("figure", bytes(60_000))
+    cache.store("older", bytes(49_900), "engine")
+    assert native.kept("sum", "1", lambda: lambda a, b: a + b).ctypes(2, 3) == 5
+    assert cache.load("older", "engine") is None
+    assert cache.load("figure")
+    assert native.kept("sum", "1", pytest.fail).ctypes(4, 5) == 9

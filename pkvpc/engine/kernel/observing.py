@@ -75,7 +75,7 @@ def _residual_sd(s: Row) -> float:
 
 @inlined
 def _result(s: Row, output: int, column: int) -> int:
-    return (output * s.count + s.replicate - s.first) * s.n_columns + column
+    return ((s.replicate - s.first) * s.n_outputs + output) * s.n_columns + column
 
 
 @inlined
