@@ -13,11 +13,15 @@ _TRIED, _ROUNDS = 20_000, 12
 
 @dataclass(frozen=True, eq=False)
 class Copula:
-    """`ordered` has each column of the sample sorted. A `discrete` one keeps to its values."""
+    """`ordered` has each column of the sample in the order of its `latent` normal variable.
+
+    A `discrete` column keeps to its values. Those that code one category share a variable.
+    """
 
     ordered: Floats
     discrete: np.ndarray
     root: Floats
+    latent: np.ndarray
 
     def draw(self, n: int, random: np.random.Generator) -> Floats:
         """`n` rows."""
@@ -26,7 +30,7 @@ class Copula:
     def at(self, normals: Floats) -> Floats:
         """The rows that independent standard normal values stand for."""
         size = len(self.ordered)
-        places = (ndtr(normals @ self.root.T) * size).T
+        places = (ndtr(normals @ self.root.T) * size).T[self.latent]
         columns = [
             values[place.astype(int).clip(max=size - 1)]
             if is_discrete
@@ -39,15 +43,53 @@ class Copula:
 
 
 def fit_copula(sample: Floats, discrete: np.ndarray) -> Copula:
+    """The copula of the columns of `sample`, some of which are `discrete`."""
+    groups = _categories(sample, discrete)
+    codes = np.column_stack([_code(sample[:, group]) for group in groups])
+    latent = np.zeros(sample.shape[1], dtype=int)
+    for number, group in enumerate(groups):
+        latent[group] = number
+    ordered = np.take_along_axis(sample, codes.argsort(axis=0)[:, latent], axis=0)
+    return Copula(ordered, discrete, _matched(codes, discrete[[g[0] for g in groups]]), latent)
+
+
+def _categories(sample: Floats, discrete: np.ndarray) -> list[list[int]]:
+    """Columns in groups: flags that exclude each other, or a category and what follows from it."""
+
+    def belongs(column: int, group: list[int]) -> bool:
+        own, others = sample[:, column], sample[:, group]
+        follows = _code(sample[:, [*group, column]]).max() == _code(others).max()
+        are_flags = np.isin(own, (0, 1)).all() and np.isin(others, (0, 1)).all()
+        excludes = are_flags and not (own @ others).any()
+        return bool(discrete[[column, *group]].all() and (follows or excludes))
+
+    groups: list[list[int]] = []
+    levels = [len(np.unique(column)) for column in sample.T]
+    for column in sorted(range(len(levels)), key=lambda i: (-levels[i], -sample[:, i].sum())):
+        if (home := next((each for each in groups if belongs(column, each)), None)) is None:
+            groups.append(home := [])
+        home.append(column)
+    return sorted(groups, key=min)
+
+
+def _code(columns: Floats) -> Floats:
+    """Each row's place among the distinct ones."""
+    return np.unique(columns, axis=0, return_inverse=True)[1].ravel().astype(float)
+
+
+def _matched(sample: Floats, discrete: np.ndarray) -> Floats:
     """Ties weaken a correlation, so the normal one is adjusted until draws have the sample's."""
     target, size = _spearman(sample), sample.shape[1]
     normals = np.random.default_rng(0).standard_normal((_TRIED, size))
     normals = normals @ np.linalg.inv(np.linalg.cholesky(np.cov(normals.T).reshape(size, size))).T
-    copula, latent = Copula(np.sort(sample, axis=0), discrete, np.eye(size)), target
+    copula, latent = (
+        Copula(np.sort(sample, axis=0), discrete, np.eye(size), np.arange(size)),
+        target,
+    )
     for _ in range(_ROUNDS):
         copula = replace(copula, root=_root(latent))
         latent = copula.root @ copula.root.T + target - _spearman(copula.at(normals))
-    return copula
+    return copula.root
 
 
 def _spearman(sample: Floats) -> Floats:

@@ -21,3 +21,17 @@ def test_draws_keep_the_marginals_and_the_rank_correlations(seed):
     assert set(drawn[:, 2]) == {0, 1, 2}
     difference = stats.spearmanr(drawn[:, :4])[0] - stats.spearmanr(sample[:, :4])[0]
     assert np.abs(difference).max() < 0.025
+
+
+def test_flags_of_one_category_are_drawn_as_that_category():
+    random = np.random.default_rng(1)
+    race, sex = random.choice(4, 400, p=[0.3, 0.3, 0.2, 0.2]), random.random(400) < 0.5
+    flags = race[:, None] == [1, 2, 3]
+    sample = np.column_stack([flags, sex, random.lognormal(4.2 + 0.2 * sex, 0.15), race])
+    discrete = np.array([True] * 4 + [False, True])
+    alone = fit_copula(sample[:, :5], discrete[:5]).draw(40_000, random)
+    assert alone[:, :3].sum(axis=1).max() == 1
+    np.testing.assert_allclose(alone[:, :4].mean(axis=0), sample[:, :4].mean(axis=0), atol=0.01)
+    assert abs(stats.spearmanr(alone[:, 3:])[0] - stats.spearmanr(sample[:, 3:5])[0]) < 0.025
+    with_race = fit_copula(sample, discrete).draw(1000, random)
+    np.testing.assert_array_equal(with_race[:, :3] @ [1, 2, 3], with_race[:, 5])
