@@ -1,7 +1,6 @@
 """A report for each of many runs, and a page that leads to them."""
 
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from pkvpc import reporting
 from pkvpc.errors import PkvpcError
-from pkvpc.jobs.output import check_folder, publish_folder, write_file
+from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.progress import progress
 from pkvpc.jobs.workers import Workers, available_cores
 
@@ -80,9 +79,7 @@ def report_all(
             documents[name] = tuple(folders[path] / file for file in outcome)
             results[name] = json.loads((folders[path] / RESULTS).read_bytes())
     page = index_page(list(names.values()), documents, results, failed)
-    with tempfile.TemporaryDirectory() as scratch:
-        write_file(Path(scratch, INDEX), page.encode())
-        publish_folder(folder, {INDEX: Path(scratch, INDEX)})
+    publish_folder(folder, {INDEX: page.encode()})
     return Reports(folder / INDEX, documents, failed)
 
 

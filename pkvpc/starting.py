@@ -1,13 +1,13 @@
 """Ways to begin: the whole job on an embedded study, and a project of one's own."""
 
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from pkvpc import reporting
 from pkvpc.jobs.output import write_file
 from pkvpc.jobs.progress import announce
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.resources import EXAMPLES, TEMPLATES
 
 DEMO_FOLDER = "pkvpc-demo"
@@ -23,8 +23,8 @@ def demo(
     from pkvpc.estimation.fitting.api import fit
     from pkvpc.nonmem.dataset.from_frame import dataset
 
-    with tempfile.TemporaryDirectory() as scratch:
-        write_file(Path(scratch, "data.csv"), dataset(pd.read_csv(STUDY / "source.csv")).csv())
+    with scratch_folder() as scratch:
+        write_file(scratch / "data.csv", dataset(pd.read_csv(STUDY / "source.csv")).csv())
         run = fit(shutil.copy(STUDY / "run1.mod", scratch), Path(output, "run"))
     return reporting.report(run, config=STUDY / "pkvpc.yml", to=to, output=output)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pkvpc.errors import ToolError
 from pkvpc.jobs import cache
-from pkvpc.jobs.output import drafting
+from pkvpc.jobs.output import clear_drafts, drafting
 
 
 def check_file(path: Path, *inputs: Path | None) -> None:
@@ -30,6 +30,7 @@ def check_file(path: Path, *inputs: Path | None) -> None:
 def named_output(path: Path) -> Iterator[Path]:
     """A draft to write, which becomes `path` if the block ends well."""
     check_file(path)
+    clear_drafts(path.parent)
     with drafting(path) as draft:
         yield draft
     cache.store(_key(path), _state(path))

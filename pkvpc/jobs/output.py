@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +18,7 @@ from pkvpc.errors import ToolError
 
 MANIFEST_VERSION = 1
 _PRIVATE = ".pkvpc"
+_DRAFT = ".pkvpc-part"
 MANIFEST = Path(_PRIVATE, "manifest.json")
 
 _Entries = list[tuple[str, str]]  # a file's name in the folder, and its checksum
@@ -33,12 +35,20 @@ def drafting(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` if the block ends well."""
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.parent / f".{uuid.uuid4().hex}.part"
+        draft = path.parent / f".{uuid.uuid4().hex}{_DRAFT}"
         try:
             yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def clear_drafts(folder: Path) -> None:
+    """Remove the drafts that killed jobs left, once nothing has been written to them for a day."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 32}{_DRAFT}"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > 24 * 3600:
+                draft.unlink()
 
 
 def check_folder(folder: Path, names: Iterable[str]) -> None:
@@ -58,17 +68,20 @@ def check_folder(folder: Path, names: Iterable[str]) -> None:
             _replaceable(folder, names)
 
 
-def publish_folder(folder: Path, files: Mapping[str, Path]) -> None:
-    """Copy `files` into `folder`, under their keys, in place of all that pkvpc put there before."""
+def publish_folder(folder: Path, files: Mapping[str, Path | bytes]) -> None:
+    """Put `files` into `folder`, under their keys, in place of all that pkvpc put there before."""
     with _writing(folder), _locked(folder):
         earlier = _replaceable(folder, files)
         staging = folder / _PRIVATE / "staging"
         shutil.rmtree(staging, ignore_errors=True)
         try:
             for name, source in files.items():
-                (staging / "new" / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, staging / "new" / name)
-            entries = [(name, _checksum(source)) for name, source in sorted(files.items())]
+                (new := staging / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(source, bytes):
+                    new.write_bytes(source)
+                else:
+                    shutil.copyfile(source, new)
+            entries = [(name, _checksum(staging / "new" / name)) for name in sorted(files)]
             # Should the process be killed half way, both generations are known to be ours.
             _write_manifest(folder, earlier + entries)
             _move_all(

@@ -7,7 +7,6 @@ its own tasks and never those of another's.
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pkvpc.errors import ToolError
@@ -68,10 +67,7 @@ class Job:
     def publish(self, files: Mapping[str, bytes]) -> None:
         """Make `files` the folder's content, in place of the earlier output."""
         assert self.folder
-        with TemporaryDirectory() as scratch:
-            for name, content in files.items():
-                write_file(Path(scratch, name), content)
-            publish_folder(self.folder, {name: Path(scratch, name) for name in files})
+        publish_folder(self.folder, files)
 
     def _entry(self, key: str) -> Path:
         assert self.folder

@@ -3,9 +3,8 @@
 import html
 import io
 import re
-import tempfile
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from pkvpc.errors import InputError, SettingsError
 from pkvpc.jobs import cache
 from pkvpc.jobs.output import publish_folder
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.nonmem.control import Problem, parse_control
 from pkvpc.nonmem.dataset.from_frame import DataTable
 from pkvpc.nonmem.dataset.spec import data_name
@@ -87,22 +87,22 @@ class Stream:
         if (stored := cache.load(key)) is None:
             from pkvpc.estimation.fitting.api import fit
 
-            with tempfile.TemporaryDirectory() as scratch:
+            with scratch_folder() as scratch:
                 choices: dict[str, Any] = {"method": method, "covariance": covariance, "jobs": jobs}
                 fit(place / f"{self.name}.mod", scratch, data=place / _DATA, **choices)
-                stored = _packed(Path(scratch))
+                stored = _packed(scratch)
             cache.store(key, stored)
             cache.prune()
         with zipfile.ZipFile(io.BytesIO(stored)) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
-        _publish(fitted := Path(folder, f"{self.name}-fit-{key[:8]}"), files)
+        publish_folder(fitted := Path(folder, f"{self.name}-fit-{key[:8]}"), files)
         return load(fitted / f"{self.name}.mod", **options)
 
     def _write(self, folder: Path) -> tuple[Path, str]:
         """A folder for each content, so that a run which is still in use never changes."""
         files = {f"{self.name}.mod": self.control.encode(), _DATA: self._data()}
         key = cache.content_key(self.name.encode(), *files.values())
-        _publish(place := folder / f"{self.name}-{key[:8]}", files)
+        publish_folder(place := folder / f"{self.name}-{key[:8]}", files)
         return place, key
 
     def _data(self) -> bytes:
@@ -157,10 +157,3 @@ def _packed(folder: Path) -> bytes:
         for path in filter(Path.is_file, sorted(folder.iterdir())):
             archive.write(path, path.name)
     return buffer.getvalue()
-
-
-def _publish(folder: Path, files: Mapping[str, bytes]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, content in files.items():
-            Path(scratch, name).write_bytes(content)
-        publish_folder(folder, {name: Path(scratch, name) for name in files})

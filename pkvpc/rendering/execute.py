@@ -6,13 +6,13 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
 from pkvpc.jobs.progress import Update
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering import kernel
 from pkvpc.rendering.inputs import Inputs
 from pkvpc.rendering.outputs import cell_markdown, traceback_text
@@ -130,10 +130,10 @@ def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[...
             raise TemplateError(f"The template failed at {place}.\n{traceback_text(errors[0])}")
         return cell.outputs
 
-    with tempfile.TemporaryDirectory(prefix="pk", ignore_cleanup_errors=True) as private:
+    with scratch_folder() as private:
         client = Client(
             new_notebook(),
-            km=_manager(Path(private)),
+            km=_manager(private),
             allow_errors=True,
             coalesce_streams=True,
             record_timing=False,
@@ -144,7 +144,10 @@ def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[...
         client.reset_execution_trackers()
         # Relative entries in PYTHONPATH would lead to the working folder.
         paths = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        environment = os.environ | {"IPYTHONDIR": private, "PYTHONPATH": os.pathsep.join(paths)}
+        environment = os.environ | {
+            "IPYTHONDIR": str(private),
+            "PYTHONPATH": os.pathsep.join(paths),
+        }
         environment.pop("MPLBACKEND", None)  # the kernel's own backend puts plots in the document
         with client.setup_kernel(
             cleanup_kc=True, cwd=str(cwd), env=environment, stdout=subprocess.DEVNULL

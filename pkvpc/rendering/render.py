@@ -1,6 +1,5 @@
 """From a template to a folder of documents, figures, tables and results."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from pkvpc.errors import SettingsError, suggest
 from pkvpc.jobs import cache
 from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.progress import announce, progress
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.jobs.workers import available_cores
 from pkvpc.rendering.analyst import text_files
 from pkvpc.rendering.execute import execute, literal
@@ -69,9 +69,9 @@ def render(
         return tuple(output / name for name in documents)
 
     with (
-        tempfile.TemporaryDirectory(prefix="pkvpc-", ignore_cleanup_errors=True) as temporary,
+        scratch_folder() as scratch,
         progress("Starting") as update,
-        Press(source, settings, texts, quarto, Path(temporary), jobs=jobs) as press,
+        Press(source, settings, texts, quarto, scratch, jobs=jobs) as press,
     ):
         folder, start = press.executed, partial(press.start, documents)
         if execution and execution.restore(folder):

@@ -1,14 +1,13 @@
 """An installation held against analytic cases, and the dated record of that."""
 
-import tempfile
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 
 from pkvpc.errors import PkvpcError
 from pkvpc.jobs.progress import announce
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering.doctor import doctor, listed
 from pkvpc.selftest.cases import CASES, Case
 
@@ -41,8 +40,8 @@ def self_test() -> SelfTest:
 def _tried(case: Case) -> tuple[bool, str]:
     announce(case.title)
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            found, expected = np.array(case.compute(Path(folder)), dtype=float)
+        with scratch_folder() as folder:
+            found, expected = np.array(case.compute(folder), dtype=float)
     except PkvpcError as error:
         return False, f"{'':8}{error}"
     difference = np.abs(found / expected - 1).max()

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 from pkvpc.errors import InputError, ToolError
@@ -11,6 +10,7 @@ from pkvpc.estimation.fitting.names import contained, own_names
 from pkvpc.estimation.fitting.plan import as_asked
 from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.progress import announce, progress
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.nonmem.control import ControlStream, parse_control, read_control
 from pkvpc.nonmem.listing import read_listing
 from pkvpc.run.files import RunFiles, find_run
@@ -65,8 +65,7 @@ def fit(
     if method and any(problem.first("PRIOR") for problem in control.problems):
         announce("Warning: with --method, the model is fitted without its prior.")
 
-    with tempfile.TemporaryDirectory(prefix="pkvpc-fit-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         (folder / f"{stem}.mod").write_text(own.control.text, encoding="utf-8")
         for name, source in own.inputs.items():
             _copy(source, folder / name)

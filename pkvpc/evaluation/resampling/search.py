@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -19,6 +18,7 @@ from pkvpc.evaluation.resampling.scope import Scope
 from pkvpc.evaluation.resampling.study import study_of
 from pkvpc.formatting import counted, significant
 from pkvpc.jobs.resumable import Job
+from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.run.beside import say_if_apart
@@ -174,8 +174,8 @@ def _notes(run: Run, search: Stepwise) -> Iterator[str]:
 
 def _final_run(text: str, data: Path, jobs: int | None) -> dict[str, bytes]:
     """The files of the final model's run, with its covariance step and tables."""
-    with TemporaryDirectory() as scratch:
-        model, folder = Path(scratch, "final.mod"), Path(scratch, "final")
+    with scratch_folder() as scratch:
+        model, folder = scratch / "final.mod", scratch / "final"
         model.write_text(text, encoding="utf-8")
         fit(model, folder, data=data, jobs=jobs)
         return {f"final/{p.name}": p.read_bytes() for p in folder.iterdir() if p.is_file()}
