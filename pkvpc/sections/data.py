@@ -176,4 +176,5 @@ def _profiles(run: Run, observed: Observations) -> Iterator[Block]:
                     observed.left_out,
                 ),
                 data=result.points,
+                subject_level=True,
             )

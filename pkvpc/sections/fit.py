@@ -16,6 +16,7 @@ from pkvpc.sections.parts import (
     each_endpoint,
     file_name,
     hidden_on_log_axis,
+    require_individuals,
     section,
     sentences,
     subject_of,
@@ -178,7 +179,7 @@ def _distributions(run: Run, observed: Observations) -> Iterator[Block]:
 
 
 def _examples(run: Run, observed: Observations) -> Iterator[Block]:
-    _require_individuals(run, observed)
+    _require_fits(run, observed)
     residual = next((n for n in ("IWRES", "CWRES", "WRES") if n in observed.frame), None)
     titles = profiles.ranked_examples(observed, residual=residual) if residual else ()
     if not len(titles):
@@ -195,11 +196,12 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
             _individual_key(run, result, observed),
         ),
         data=result.points,
+        subject_level=True,
     )
 
 
 def _everyone(run: Run, observed: Observations) -> Iterator[Block]:
-    _require_individuals(run, observed)
+    _require_fits(run, observed)
     titles = profiles.subject_titles(observed)
     pages = profiles.pages(titles, everyone=run.settings.individuals == "all")
     if (shown := sum(map(len, pages))) < len(titles):
@@ -215,14 +217,12 @@ def _everyone(run: Run, observed: Observations) -> Iterator[Block]:
             f"Individual fits, {number} of {len(pages)}, {subject_of(run, observed.endpoint)}.",
             _individual_key(run, result, observed),
             data=result.points,
+            subject_level=True,
         )
 
 
-def _require_individuals(run: Run, observed: Observations) -> None:
-    if run.settings.individuals == "none":
-        raise DataError(
-            "Single subjects are switched off.", remedy="See the setting `individuals`."
-        )
+def _require_fits(run: Run, observed: Observations) -> None:
+    require_individuals(run)
     observed.require("PRED", "IPRED")
     if "TIME" not in observed.frame:
         raise DataError("The data have no TIME item.", remedy="These plots need one in $INPUT.")

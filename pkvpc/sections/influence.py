@@ -6,22 +6,18 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
-from pkvpc.errors import DataError
 from pkvpc.evaluation.influence import Influence, influence
 from pkvpc.formatting import counted, plain
 from pkvpc.plots.influence import influence as plot
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import require_individuals, section, sentences
 from pkvpc.tables.cells import cells
 
 
 @section("influential subjects")
 def influential_subjects(run: Run) -> Iterator[Block]:
     """Each subject's OFV and one-step Cook score, and the subjects with the highest."""
-    if run.settings.individuals == "none":
-        raise DataError(
-            "Single subjects are switched off.", remedy="See the setting `individuals`."
-        )
+    require_individuals(run)
     result = influence(run)
     highest, measure = result.highest, "OFV per observation" if result.why_no_cook else "Cook score"
     yield Paragraph(

@@ -73,3 +73,12 @@ def hidden_on_log_axis(n: int) -> str:
     """A sentence on the points that are not positive."""
     lacks = f"the figure as a whole lacks {counted(n, 'point')}"
     return f"Values of zero or less cannot be shown on a log axis: {lacks}." if n else ""
+
+
+def require_individuals(run: Run) -> None:
+    """Refuse a section about single subjects, if the settings want none shown."""
+    if run.settings.individuals == "none" or not run.settings.subject_level:
+        raise DataError(
+            "Single subjects are switched off.",
+            remedy="See the settings `individuals` and `subject_level`.",
+        )

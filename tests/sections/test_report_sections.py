@@ -6,6 +6,7 @@ from pkvpc import sections
 from pkvpc.blocks import Bullets, Figure, Notice, Paragraph, Table
 from pkvpc.errors import SettingsError
 from pkvpc.opening import open_analysis
+from pkvpc.rendering.withhold import shows_subjects
 from tests.made_run import data, edit, make_run
 from tests.sections.everything import all_blocks, check_references
 
@@ -85,3 +86,11 @@ def test_a_wrong_setting_stops_the_report(tmp_path):
 def test_a_path_that_quarto_read_as_a_number_is_refused():
     with pytest.raises(SettingsError, match=r"\./001"):
         open_analysis(run=1)
+
+
+def test_no_subject_is_drawn_apart_when_subject_level_content_is_off(tmp_path):
+    analysis = open_analysis(run=make_run(tmp_path), settings={"subject_level": False})
+    figures = named(all_blocks(analysis), Figure)
+    shown = [name for name, figure in figures.items() if not shows_subjects(figure)]
+    assert "predictions" in shown
+    assert not [name for name in shown if name.startswith(("individual", "profiles", "influence"))]
