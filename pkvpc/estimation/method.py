@@ -91,11 +91,6 @@ def estimation_options(problem: Problem, step: int = -1) -> tuple[Option, ...]:
     return tuple(option for record in used for option in record.options_taking("METHOD"))
 
 
-def has_prior(run: Run) -> bool:
-    """Whether NONMEM's objective function has a prior's penalty, which pkvpc's lacks."""
-    return bool(run.problem.first("PRIOR")) or "PRIOR" in run.model.structure.user_routines
-
-
 def _last(options: tuple[Option, ...], *names: str) -> Option | None:
     return next((option for option in reversed(options) if option.means(*names)), None)
 

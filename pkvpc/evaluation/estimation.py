@@ -43,8 +43,7 @@ def criteria(run: Run) -> Criteria:
         return Criteria(step.ofv if step else None, None, None, None)
     p = int((~table["fixed"]).sum())
     n = run.counts.n_observations if run.counts else None
-    has_prior = run.streams.ran is not None and run.problem.first("PRIOR") is not None
-    if step.ofv is None or step.method.code in NO_LIKELIHOOD or has_prior:
+    if step.ofv is None or step.method.code in NO_LIKELIHOOD or run.has_prior:
         return Criteria(step.ofv, p, None, None)
     return Criteria(step.ofv, p, step.ofv + 2 * p, step.ofv + p * math.log(n) if n else None)
 

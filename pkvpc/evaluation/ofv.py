@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
-from pkvpc.estimation.method import has_prior
 from pkvpc.evaluation.comparison import N_WORST
 from pkvpc.evaluation.conditional import Conditional, allowed, conditional
 from pkvpc.formatting import significant
@@ -95,7 +94,7 @@ def why_not_comparable(run: Run) -> str:
         return "The run's value is not that of the observations in its data set."
     if not step.method.follows_gradient:
         return f"The run's value is that of the {step.method.code} method, which pkvpc lacks."
-    return "The run's value includes the penalty of a prior." if has_prior(run) else ""
+    return "The run's value includes the penalty of a prior." if run.has_prior else ""
 
 
 def _from_rounding(run: Run, found: Conditional) -> float:

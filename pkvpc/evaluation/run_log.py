@@ -45,7 +45,7 @@ def why_not_comparable(run: Run, other: Run) -> str:
     for each in (run, other):
         if (step := each.fit.step) is None or step.ofv is None:
             return f"{each.title} has no result"
-        if each.fit.ofv_note or (each.streams.ran and each.problem.first("PRIOR")):
+        if each.fit.ofv_note or each.has_prior:
             return f"the OFV of {each.title} is no likelihood"
         methods.add((step.method.code, "INTERACTION" in step.method.name.upper()))
     if len(methods) > 1:

@@ -56,16 +56,21 @@ class Structure:
         return _default(self.compartments, "DEFOBSERVATION", "CENTRAL")
 
 
+def user_routines(problem: Problem) -> tuple[str, ...]:
+    """The routines that ``$SUBROUTINES`` takes from Fortran files."""
+    return tuple(
+        name
+        for record in problem.all("SUBROUTINES")
+        for option in record.options
+        if option.value and (name := expand(option.key, _USER_ROUTINES.split()))
+    )
+
+
 def read_structure(problem: Problem, *, assigned: Collection[str] = ()) -> Structure:
     """The structure of `problem`. `assigned` names the variables of ``$PK``, to find lag times."""
     records = problem.all("SUBROUTINES")
     text = " ".join(record.code for record in records).upper()
-    routines = tuple(
-        name
-        for record in records
-        for option in record.options
-        if option.value and (name := expand(option.key, _USER_ROUTINES.split()))
-    )
+    routines = user_routines(problem)
     advan = _routine_number("ADV(?:AN?)?", text) or (1 if problem.first("PK") else None)
     if advan is None:
         where = "$PRED" if problem.first("PRED") else "Fortran"

@@ -20,6 +20,7 @@ from pkvpc.nonmem.dataset import Dataset, read_dataset, uses_predpp
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.listing import Listing, ListingProblem, read_listing
 from pkvpc.nonmem.listing.values import Maker
+from pkvpc.nonmem.structure import user_routines
 from pkvpc.nonmem.table_spec import read_table_specs
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.files import RunFiles, find_data, find_run
@@ -105,6 +106,18 @@ class Run:
     def simulates(self) -> bool:
         """Whether NONMEM replaced the data set's DV by simulated values."""
         return self.streams.ran is not None and self.problem.first("SIMULATION") is not None
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether the objective function has the penalty of a prior, and so is no likelihood."""
+        if self.streams.ran is None:
+            return False
+        return bool(self.problem.first("PRIOR")) or "PRIOR" in user_routines(self.problem)
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether the model has subpopulations."""
+        return self.streams.ran is not None and self.control.problems[0].first("MIX") is not None
 
     @property
     def data_items(self) -> tuple[str, ...]:
@@ -226,7 +239,7 @@ class Run:
             {name for name in names if re.fullmatch(r"THETA\d+|\w+\((\d+),\1\)", name)}
             for names in ([each.name for each in model.parameters], estimates.index)
         )
-        if own - fitted or (fitted - own and not self.problem.first("PRIOR")):
+        if own - fitted or (fitted - own and not self.has_prior):
             return MismatchError(
                 f"The control stream and the estimates differ in {listed(sorted(own ^ fitted))}, "
                 "so it is not the one that ran.",

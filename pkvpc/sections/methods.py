@@ -60,9 +60,7 @@ def estimation_methods(run: Run) -> Iterator[Block]:
     yield Paragraph(
         sentences(
             f"{run.made_by}{version} {', then '.join(steps)}.",
-            "The objective function includes a prior ($PRIOR)."
-            if run.streams.ran and run.problem.first("PRIOR")
-            else "",
+            "The objective function includes a prior." * run.has_prior,
             _precision(fit.step),
         )
     )

@@ -14,7 +14,7 @@ from pkvpc.tables.cells import cells
 @section("subpopulations")
 def subpopulations(run: Run) -> Iterator[Block]:
     """How a mixture model classifies the subjects, under a heading; nothing for other models."""
-    if run.streams.ran is None or run.control.problems[0].first("MIX") is None:
+    if not run.is_mixture:
         return
     yield Heading("Subpopulations", level=2)
     found = membership(run)

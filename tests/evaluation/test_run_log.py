@@ -121,3 +121,14 @@ def test_runs_of_different_data_sets_have_no_difference():
     log = pkvpc.compare(CORPUS / "expo1/model/pk" / name for name in ("102", "106", "100"))
     assert log["delta_ofv"].notna().tolist() == [False, True, log.at[2, "observations"] == 3142]
     assert log.at[1, "delta_df"] == 3
+
+
+@pytest.mark.parametrize("prior", ["TRANS2\n$PRIOR NWPRI", "TRANS2 PRIOR=prior.f90"])
+def test_a_value_with_the_penalty_of_a_prior_is_no_likelihood(tmp_path, prior):
+    paths = [
+        run_named(tmp_path, "run1", ofv=100.0),
+        run_named(tmp_path, "run2", control=CONTROL.replace("TRANS2", prior), ofv=90.0),
+    ]
+    row = pkvpc.compare(paths).iloc[1]
+    assert row[["delta_ofv", "aic", "bic"]].isna().all()
+    assert row["note"] == "the OFV of run2 is no likelihood"

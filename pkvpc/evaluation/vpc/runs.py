@@ -18,7 +18,7 @@ from pkvpc.evaluation.vpc.limits import (
     find_upper_limit,
     flagged_above,
 )
-from pkvpc.evaluation.vpc.source import Source, choose_source, is_mixture, simulates_flags
+from pkvpc.evaluation.vpc.source import Source, choose_source, simulates_flags
 from pkvpc.evaluation.vpc.study import EngineError, Measure, Simulations, Study
 from pkvpc.evaluation.vpc.wording import is_telling
 from pkvpc.formatting import counted
@@ -86,7 +86,7 @@ def study_of(run: Run, source: Source, measures: tuple[Measure, ...]) -> Study:
         inputs=source.inputs,
         groups=tuple(name.upper() for name in run.settings.group_by or ()) or tuple(named),
         run_title=run.title,
-        is_mixture=is_mixture(run),
+        is_mixture=run.is_mixture,
         predictors=_predictors(run),
         thinning=source.thinning,
         reference=partial(_reference, run, source.records),

@@ -74,11 +74,6 @@ def choose_source(
     return _from_nonmem(run, found, own.cause) if isinstance(own, PkvpcError) else own
 
 
-def is_mixture(run: Run) -> bool:
-    """Whether the model has subpopulations."""
-    return run.control.problems[0].first("MIX") is not None
-
-
 def simulates_flags(run: Run) -> bool:
     """Whether NONMEM's simulations know which samples were BLQ, as those of an M7+ model do."""
     if isinstance(attempt(lambda: run.dataset), PkvpcError):
@@ -93,12 +88,12 @@ def _lack(run: Run, found: nonmem.Simulations, dropped: pd.DataFrame) -> str:
         return "depend on the observed BLQ flags"
     if found.n_asked < ENOUGH_REPLICATES:
         return f"hold fewer than {ENOUGH_REPLICATES} replicates"
-    return "have no one PRED to correct a mixture by" if is_mixture(run) else ""
+    return "have no one PRED to correct a mixture by" if run.is_mixture else ""
 
 
 def _from_nonmem(run: Run, found: nonmem.Simulations, why: str = "") -> Source:
     records = with_simulated_columns(run.records, found.replicates)
-    if "PRED" not in records and not is_mixture(run) and verify(run).allows_engine:
+    if "PRED" not in records and not run.is_mixture and verify(run).allows_engine:
         from pkvpc.engine.engine import engine_for
         from pkvpc.evaluation.vpc.simulated import population_prediction
 
