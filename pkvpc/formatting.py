@@ -1,6 +1,7 @@
 """Numbers and phrases, written the same way in every table, caption and message."""
 
 import math
+import re
 from collections.abc import Iterable
 
 
@@ -89,3 +90,13 @@ def first_few(items: Iterable[str], most: int = 6) -> str:
     """
     named = list(items)
     return listed(named[:most] + ([f"{len(named) - most} more"] if named[most:] else []))
+
+
+def slug(name: str) -> str:
+    """A name that is fit for a file and for a cross-reference, in whatever script it is written.
+
+    >>> slug("vpc CL/F (L)"), slug("DVID α"), slug("CMT -3")
+    ('vpc-CL-F-L', 'DVID-u3b1', 'CMT-minus3')
+    """
+    spelled = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name)
+    return "-".join(re.findall(r"\w+", re.sub(r"(?<= )-(?=\d)", "minus", spelled))) or "unnamed"

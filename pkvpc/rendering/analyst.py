@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pkvpc.blocks import Notice, Paragraph, Ref, Strong
 from pkvpc.errors import InputError, SettingsError, suggest
+from pkvpc.formatting import slug
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.pictures import copy_picture
 from pkvpc.rendering.placeholders import Values
@@ -91,7 +92,7 @@ class Analyst:
 
     def _picture(self, file: Path, path: str, caption: str) -> str:
         source = _inside(file.parent / path, self.source)
-        name = stem = markup.slug(source.stem).lower()
+        name = stem = slug(source.stem).lower()
         copies = 1
         while any(self.work.glob(f"*/text-{name}.png")):
             name = f"{stem}-{(copies := copies + 1)}"

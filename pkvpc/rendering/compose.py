@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pkvpc.errors import InputError, SettingsError, suggest
-from pkvpc.formatting import listed
+from pkvpc.formatting import listed, slug
 from pkvpc.jobs.output import write_file
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.abbreviations import abbreviations
@@ -62,7 +62,7 @@ def compose(
 
     for name, section in outline.named_sections(root).items():
         if files and not section.identifier:  # so that the text can refer to it
-            section.marks.insert(0, f"#sec-{markup.slug(name)}")
+            section.marks.insert(0, f"#sec-{slug(name)}")
     values = placeholders(root, json.loads((executed / RESULTS).read_bytes()), settings)
     if has_slots or files:
         write_file(work / LIST, listing(values).encode())
@@ -82,7 +82,7 @@ def compose(
 def _add_sections(root: outline.Section, settings: Settings) -> None:
     for name, new in settings.sections.add.items():
         names = outline.named_sections(root)
-        if markup.slug(name).lower() in names:
+        if slug(name).lower() in names:
             raise SettingsError(
                 f"`sections.add` cannot add `{name}`: the document has such a section.",
                 remedy="Choose another name.",

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path, PurePath
 
 from pkvpc import blocks
+from pkvpc.formatting import slug
 from pkvpc.jobs.output import write_file
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import available_cores
@@ -86,7 +87,7 @@ class Document:
 
     def _register(self, kind: str, block: blocks.Figure | blocks.Table, data: object) -> str:
         """Claim the block's file name, and save its data under it."""
-        name = markup.slug(block.name)
+        name = slug(block.name)
         if (claim := f"{kind}/{name.lower()}") in self._names:
             raise ValueError(f"Two {kind} are named {name}.")
         self._names.add(claim)
@@ -113,7 +114,7 @@ def _withholding() -> bool:
 def _as_set(block: blocks.Block) -> blocks.Block:
     """The block as the settings would have it."""
     if kernel.settings and isinstance(block, blocks.Figure):
-        block = reduce(restyled, styles_of(markup.slug(block.name), kernel.settings.figures), block)
+        block = reduce(restyled, styles_of(slug(block.name), kernel.settings.figures), block)
     return withhold.without_subjects(block) if _withholding() else block
 
 

@@ -10,22 +10,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pkvpc import blocks
+from pkvpc.formatting import slug
 from pkvpc.rendering.table_layout import BREAK, lay_out
 
 TEXT_WIDTH = 6.5  # inches
 MAX_HEIGHT = 7.5  # leaves room on the page for a heading and a caption
 LANDSCAPE = (9.0, 5.0)  # the same two on a page that is turned
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-
-def slug(name: str) -> str:
-    """A name that is fit for a file and for a cross-reference.
-
-    >>> slug("vpc CL/F (L)")
-    'vpc-CL-F-L'
-    """
-    spelled = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name)
-    return "-".join(re.findall(r"\w+", spelled)) or "unnamed"
 
 
 def inline(text: blocks.Text) -> str:

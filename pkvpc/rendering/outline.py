@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from pkvpc.formatting import slug
 from pkvpc.rendering import markup
 
 _HEADING = re.compile(r"(#{1,6}) +(.*?)(?: +\{([^{}]*)\})?\s*")
@@ -38,7 +39,7 @@ class Section:
     def names(self) -> list[str]:
         """What a user may call it: its identifier less ``sec-``, or its title as one word."""
         own = [self.identifier.removeprefix("sec-")] if self.identifier else []
-        return list(dict.fromkeys([*own, markup.slug(markup.words(self.title)).lower()]))
+        return list(dict.fromkeys([*own, slug(markup.words(self.title)).lower()]))
 
     def walk(self) -> Iterator[Section]:
         """This section and all within it, in the order of the document."""
@@ -102,7 +103,7 @@ def targets(root: Section) -> set[str]:
 def add(name: str, title: str, *, after: Section) -> Section:
     """Put in a section for the analyst to fill."""
     assert after.parent
-    marks = [f"#sec-{markup.slug(name)}", ".slot"]
+    marks = [f"#sec-{slug(name)}", ".slot"]
     marks += [".appendix", ".new-page"] if ".appendix" in after.marks else []
     section = Section(after.level, markup.inline(title), marks, parent=after.parent)
     after.parent.children.insert(after.parent.children.index(after) + 1, section)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pkvpc.blocks import Verbatim
+from pkvpc.formatting import slug
 from pkvpc.jobs.output import write_file
 from pkvpc.rendering import markup
 
@@ -26,7 +27,7 @@ def cell_markdown(
     if not options.get("include", True):
         return ""
     label = str(options.get("label", ""))
-    name = markup.slug(label or name)
+    name = slug(label or name)
     parts: list[str] = []
     for output in outputs if options.get("output", True) else []:
         stem = f"{name}-{len(parts) + 1}" if parts else name

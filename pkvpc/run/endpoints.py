@@ -1,13 +1,12 @@
 """A run's endpoints: the kinds of observation in its DV column, under the user's names."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
-from pkvpc.formatting import plain
+from pkvpc.formatting import plain, slug
 from pkvpc.model.endpoints import ObservationKinds, observation_kinds
 from pkvpc.model.model import Model
 from pkvpc.run.frem import holds_covariate
@@ -44,7 +43,7 @@ class Endpoint:
     @property
     def key(self) -> str:
         """The name as part of a file's name."""
-        return re.sub(r"[^a-z0-9-]+", "-", self.name.lower())
+        return self.name and slug(self.name).lower()
 
     @property
     def title(self) -> str:

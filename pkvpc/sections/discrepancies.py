@@ -1,6 +1,5 @@
 """The NPDE and the numerical predictive check of a report."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
@@ -11,7 +10,7 @@ from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref, Table
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.vpc import UNVERIFIED
 from pkvpc.evaluation.vpc.discrepancies import MOST_TRUNCATED, Checked, Discrepancies
-from pkvpc.formatting import counted, plain
+from pkvpc.formatting import counted, plain, slug
 from pkvpc.plots.bands import flagged
 from pkvpc.sections.parts import introduced, sentences
 from pkvpc.stats.npde import REPLICATES_PER_OBSERVATION
@@ -54,7 +53,7 @@ def _each(
         if len(checked) > 1:
             yield Heading(measure.label)
             where = f"{measure.label}, {run_title}"
-            suffix = "-" + re.sub("[^a-z0-9-]+", "-", measure.key.lower())
+            suffix = f"-{slug(measure.key).lower()}"
         if isinstance(found, PkvpcError):
             yield Notice(f"Not shown: {what}", found.brief)
         else:

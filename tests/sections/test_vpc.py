@@ -159,3 +159,9 @@ def test_a_late_sample_counts_in_its_bin_but_does_not_stretch_the_axis(tmp_path)
     view = result.view(log_y=False)
     assert (result.bands["n"].iloc[-1], result.bands["bin_hi"].max() > 50) == (40, True)
     assert (view.n_far, view.bands["bin_hi"].max() < 9) == (1, True)
+
+
+def test_endpoints_named_in_any_script_get_files_of_their_own(tmp_path):
+    records = RECORDS.assign(DVID=np.where(RECORDS["ID"] % 2, "α", "β"))
+    results = vpcs(**write_study(tmp_path, records, SIMULATED))
+    assert len({result.name for result in results}) == 2

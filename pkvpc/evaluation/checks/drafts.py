@@ -1,6 +1,5 @@
 """From an outcome and options to a check that waits for its simulations."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +14,7 @@ from pkvpc.evaluation.checks.result import ObservedCurves, OutcomeCheck
 from pkvpc.evaluation.vpc import design
 from pkvpc.evaluation.vpc.layout import Layout, lay_out
 from pkvpc.evaluation.vpc.study import Study
-from pkvpc.formatting import listed
+from pkvpc.formatting import listed, slug
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats import calibration
 from pkvpc.stats.binning import sort_into_bins
@@ -95,7 +94,7 @@ def draft(
     words.insert(1, measure.key if len(study.measures) > 1 else "")
     result = partial(
         OutcomeCheck,
-        name=re.sub("[^a-z0-9]+", "-", " ".join(words).lower()).strip("-"),
+        name=slug(" ".join(words)).lower(),
         statistic=statistic,
         outcome=outcome,
         curves=plan.curves,

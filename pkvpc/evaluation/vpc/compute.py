@@ -1,7 +1,6 @@
 """From a study and options to VPCs, in one pass over the simulations."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from pkvpc.evaluation.vpc import design
 from pkvpc.evaluation.vpc.layout import lay_out
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import Measure, Study
+from pkvpc.formatting import slug
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.correction import is_below_bound, spread_of
@@ -98,7 +98,7 @@ def draft(
     words = ["vpc", own.key if len(study.measures) > 1 else "", layout.x_name, *layout.names]
     finish = partial(
         Vpc,
-        name=re.sub("[^a-z0-9]+", "-", " ".join(words).lower()).strip("-"),
+        name=slug(" ".join(words)).lower(),
         options=settled.model_copy(update=in_force),
         chosen=chosen | {name for name, is_open in left_open.items() if is_open},
         measure=own,
