@@ -25,11 +25,12 @@ USUAL = re.compile(r"B?(WT|WGT|BW|WEIGHT|AGE|BMI|BSA|FFM|LBW|CRCL|CLCR|E?GFR|S?C
 class Covariates:
     """Baseline values by `subject`, under each covariate's label. The model's own come first.
 
-    `left_out` names those beyond the number that is shown unasked.
+    `items` are their names in the data, and `left_out` those beyond the number shown unasked.
     """
 
     continuous: pd.DataFrame
     categorical: pd.DataFrame
+    items: tuple[str, ...]
     in_model: tuple[str, ...]
     time_varying: tuple[str, ...]
     left_out: tuple[str, ...]
@@ -70,6 +71,7 @@ def covariates(run: Run) -> Covariates:
     return Covariates(
         continuous=pd.DataFrame(continuous, index=baseline.index),
         categorical=pd.DataFrame(categorical, index=baseline.index),
+        items=tuple(names),
         in_model=tuple(labels[name] for name in names if name in used),
         time_varying=tuple(labels[name] for name in names if varying[name] > 0),
         left_out=tuple(left_out),

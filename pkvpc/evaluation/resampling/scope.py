@@ -50,8 +50,7 @@ class Scope:
     def usual(self) -> tuple[list[Effect], list[str]]:
         """Each covariate on each log-normal parameter that lacks it, and why any is left out."""
         run, found = self.run, covariates(self.run)
-        labels = [*found.continuous, *found.categorical]
-        names = [name for name in run.data_items if run.settings.column_label(name) in labels]
+        names = [name for name in run.data_items if name in found.items]
         parameters = dict.fromkeys(
             each.variable
             for each in run.model.parameters

@@ -6,6 +6,8 @@ from scipy.stats import chi2
 from pkvpc.errors import PkvpcError
 from pkvpc.estimation import refits
 from pkvpc.estimation.fitting.api import fit
+from pkvpc.estimation.search.candidates import Base
+from pkvpc.evaluation.resampling.scope import Scope
 from pkvpc.evaluation.resampling.search import covariates
 from pkvpc.run.run import load
 from pkvpc.run.searches import find_searches
@@ -104,3 +106,9 @@ def test_a_factor_on_a_logarithm_is_refused(fitted, tmp_path):
 def test_a_search_that_makes_no_sense_is_refused(fitted, options, words):
     with pytest.raises(PkvpcError, match=words):
         covariates(fitted, **options)
+
+
+def test_covariates_that_share_a_label_are_all_tested(fitted):
+    run = load(fitted, settings={"columns": {"WT": {"label": "Size"}, "AGE": {"label": "Size"}}})
+    effects, _ = Scope(run, Base(run.control, "study.csv"), {}).usual()
+    assert {"CL on WT", "CL on AGE"} <= {" on ".join(effect.pair) for effect in effects}
