@@ -13,6 +13,7 @@ from pkvpc.cli.nca import nca
 from pkvpc.cli.options import complain
 from pkvpc.cli.report import demo, init, quarto, report
 from pkvpc.cli.resampling import bootstrap, covariates
+from pkvpc.cli.starting import prepared
 from pkvpc.cli.summary import summary
 from pkvpc.cli.trial import trial
 from pkvpc.cli.vpc import vpc
@@ -56,7 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks ω
     try:
-        app(arguments, prog_name="pkvpc")
+        prepared(app, sys.argv[1:] if arguments is None else arguments)(
+            arguments, prog_name="pkvpc"
+        )
     except PkvpcError as error:
         complain(error)
         raise SystemExit(1) from None

@@ -1,9 +1,23 @@
 """A quick start of a short command."""
 
+import atexit
+import copy
 import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import typer
+
+
+def prepared(app: typer.Typer, arguments: list[str]) -> typer.Typer:
+    """`app` with only the command that `arguments` name, since Typer builds all that it has."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it reads all packages' lists
+    atexit.register(gc.freeze)  # no search for garbage as the process ends
+    known, app = app.registered_commands, copy.copy(app)
+    named = [each for each in known if each.callback and [each.callback.__name__] == arguments[:1]]
+    app.registered_commands = named or known
+    return app
 
 
 @contextmanager
@@ -12,7 +26,6 @@ def quick_imports() -> Iterator[None]:
 
     Only a command may do this: in a user's process, their own objects would be passed over too.
     """
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it reads all packages' lists
     gc.disable()
     try:
         yield

@@ -6,8 +6,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pkvpc.errors import SettingsError
 from pkvpc.text import read_text
 
@@ -71,6 +69,8 @@ def nest(key: str, value: Any) -> dict[str, Any]:
 
 
 def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> Any:
+    import yaml
+
     too_large = SettingsError(
         f"The settings hold over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
         remedy="Check that this is the settings file.",
