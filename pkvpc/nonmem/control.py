@@ -39,11 +39,11 @@ _RECORD_ALIASES = {
 _RECORD_START = re.compile(r"[ \t]*\$([A-Za-z]+)")
 _CODE_AND_COMMENT = re.compile(r"""((?:[^;"']|"[^"]*"|'[^']*'|["'])*);?(.*)""")
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
-_GROUP = rf"""\((?:[^()"']|{_QUOTED}|\([^()]*\))*\)"""
+_GROUP = rf"""\((?:[^()"']|{_QUOTED}|\([^()]*+\))*+\)"""
 _OPTION = re.compile(
-    rf"""(?P<key>[^\s=,()"']*(?:{_QUOTED})?)
-        (?:\s*=?\s*(?P<group>{_GROUP})
-          |\s*=\s*(?P<value>{_QUOTED}|,?[^\s,]*))?""",
+    rf"""\s*+(?P<key>[^\s=,()"']*(?:{_QUOTED})?)
+        (?:\s*+=?\s*+(?P<group>{_GROUP})
+          |\s*+=\s*(?P<value>{_QUOTED}|,?[^\s,]*))?""",
     re.VERBOSE,
 )
 

@@ -15,12 +15,13 @@ _HEADING = re.compile(r"^MODEL +TEST\b.*$", re.MULTILINE)
 # The columns are of fixed width with five decimals, so large values touch each other.
 _VALUE = r" *(-?\d+\.\d{5}|FAILED)"
 _ROW = re.compile(
-    rf"^(\w+)-(\d+?) *(?:PVAL|OFV){_VALUE * 3} *[<>]{_VALUE} *(-?\d+)? *(YES!)? *(\S*) *$",
+    rf"^(\w+)-(\d{{1,9}}) *(?:PVAL|OFV){_VALUE * 3} *[<>]{_VALUE}"
+    r" *+(-?\d++)? *+(YES!)? *+(\S*+) *$",
     re.MULTILINE,
 )
 _ANY_ROW = re.compile(r"^\w+-\d+ *(?:PVAL|OFV)", re.MULTILINE)
 _CHOSEN = re.compile(r"chosen in this \w+ step: *(\w+)-(\w+)-(\d+)")
-_CRITERION = re.compile(r"^CRITERION +PVAL *[<>] *(\d*\.?\d+(?:e-\d+)?)", re.MULTILINE)
+_CRITERION = re.compile(r"^CRITERION +PVAL *[<>] *([0-9]*\.?[0-9]+(?:e-[0-9]+)?)", re.MULTILINE)
 _INCLUDED = re.compile(r"^Relations included after this step: *\n((?:\w.*\n)*)", re.MULTILINE)
 
 

@@ -17,7 +17,9 @@ from pkvpc.text import read_text
 
 #: Ends the title of each section that pkvpc writes.
 OWN_MARK = "Program=pkvpc"
-_TITLE = re.compile(r"TABLE NO\. *(\d+):? *(.*?)(?:: Goal Function=.*?)?(?:: Problem=(\d+).*)?")
+_TITLE = re.compile(
+    r"TABLE NO\. *(\d{1,9}):? *(.*?)(?:: Goal Function=.*?)?(?:: Problem=(\d{1,9}).*)?"
+)
 _FIRST_LABELS = ("ITERATION", "SUBJECT_NO", "NAME", "TYPE")
 _FIELD = re.compile(r'[^\s,"()]+(?:\([^)]*\))?')
 SHK_TYPES = {
@@ -123,7 +125,7 @@ def _section(path: Path, title: str, lines: list[tuple[int, list[str]]]) -> Sect
     frame = pd.DataFrame(values, index=pd.Index(index, name=labels[0]), columns=columns)
     if not (titled := _TITLE.fullmatch(title)):
         return Section(path, frame)
-    subproblem = re.search(r"Subproblem=(\d+)", title)
+    subproblem = re.search(r"Subproblem=(\d{1,9})", title)
     return Section(
         path,
         frame,

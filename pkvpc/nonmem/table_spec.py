@@ -20,7 +20,7 @@ _SWITCHES = (
 )
 _ROWS: dict[str, Rows] = {"FIRSTL": "first and last", "FIRST": "first", "LAST": "last"}
 _APPENDED = ("DV", "PRED", "RES", "WRES")
-_ETA_RANGE = re.compile(r"(\d+)(?:\s*(?::|TO)\s*(\d+)(?:\s*BY\s*(-?\d+))?)?")
+_ETA_RANGE = re.compile(r"(\d{1,9})(?:\s*(?::|TO)\s*(\d{1,9})(?:\s*BY\s*(-?\d{1,9}))?)?")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def eta_number(column: str) -> int | None:
     >>> eta_number("ETA2"), eta_number("ET10"), eta_number("ETA(3)"), eta_number("ETAV")
     (2, 10, 3, None)
     """
-    match = re.fullmatch(r"ETA(\d+)|ETA\((\d+)\)|ET(\d\d+)", column)
+    match = re.fullmatch(r"ETA(\d{1,9})|ETA\((\d{1,9})\)|ET(\d{2,9})", column)
     return int(match[1] or match[2] or match[3]) if match else None
 
 

@@ -16,7 +16,7 @@ _REPLACE = re.compile(rf"\bREP(?:L|LA|LAC|LACE)?\b[ =]*{_SIDE} *(=?) *{_SIDE}")
 _DECLARE = re.compile(r"\bDEC(?:L|LA|LAR|LARE)?\b")
 _DECLARED = re.compile(r"([A-Z]\w*) *(?:\(([^()]*)\))?")
 _LIST = re.compile(r"([A-Z]\w*) *\(([^()]*)\)")
-_RANGE = re.compile(r"([0-9]{1,6})(?:(?:TO|:)([0-9]{1,6})(?:BY(-?0*[1-9][0-9]{0,5}))?)?")
+_RANGE = re.compile(r"([0-9]{1,6})(?:(?:TO|:)([0-9]{1,6})(?:BY(-?0{0,5}[1-9][0-9]{0,5}))?)?")
 _TOKEN = re.compile(r"\w+|\S")
 
 

@@ -1,6 +1,7 @@
 """``$DATA``: which file, and which of its rows."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pkvpc.errors import UnsupportedError, suggest
@@ -9,11 +10,12 @@ from pkvpc.nonmem.inputs import Item, read_inputs
 
 _OPERATORS = {"=": "EQ", "==": "EQ", "/=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
 _CONDITION = re.compile(
-    r"""[\s,]*(?P<label>\w+)\s*(?:\.(?P<word>EQN|NEN|EQ|NE|GT|GE|LT|LE)\.|(?P<sign>[=/<>]=|[=<>]))?
+    r"""[\s,]*+(?P<label>\w++)\s*+
+        (?:\.(?P<word>EQN|NEN|EQ|NE|GT|GE|LT|LE)\.|(?P<sign>[=/<>]=|[=<>]))?
         \s*(?P<value>"[^"]*"|'[^']*'|[^\s,]+)[\s,]*""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TRANSLATION = re.compile(r"(TIME|II)\s*/\s*(\d*\.?(\d*))\s*(?:/\s*(\d+))?", re.IGNORECASE)
+_TRANSLATION = re.compile(r"(TIME|II)/([0-9]{0,9}(?:\.([0-9]{0,19}))?)(?:/([0-9]{1,2}))?")
 _RECORDS = ("RECORDS", "NRECORDS", "RECS", "NRECS")
 _WITH_VALUE = ("IGNORE", "NULL", "LAST20", "LRECL", "MISDAT", *_RECORDS)
 
@@ -79,8 +81,12 @@ def read_data_spec(problem: Problem) -> DataSpec:
     limit = ["", *values(*_RECORDS)][-1].upper()
     by_label = "ID" if limit in ("IR", "INDREC", "INDIVIDUALRECORD") else limit
     last20 = ["50", *values("LAST20")][-1]
-    if not re.fullmatch(r"-?\d+", last20):
-        raise record.error(f"LAST20={last20} is not a whole number.", remedy="Correct it.")
+    if not re.fullmatch(r"-?[0-9]{1,9}", last20):
+        raise record.error(f"LAST20={last20[:30]} is not a year.", remedy="Write it as LAST20=50.")
+    if not re.fullmatch(r"|[0-9]{1,10}|[A-Z].*", limit):
+        raise record.error(
+            f"RECORDS={limit[:30]} is not a number of records.", remedy="Give one, or a label."
+        )
     return DataSpec(
         name=name,
         record=record,
@@ -94,14 +100,18 @@ def read_data_spec(problem: Problem) -> DataSpec:
         blank_ok=any(option.key.upper() == "BLANKOK" for option in options),
         last20=int(last20),
         missing=tuple(values("MISDAT")),
-        translate=tuple(
-            (item.upper(), float(divisor), int(digits or len(decimals) or 2))
-            for item, divisor, decimals, digits in _TRANSLATION.findall(
-                " ".join(values("TRANSLATE"))
-            )
-            if divisor.strip(".0")
-        ),
+        translate=tuple(_translations(" ".join(values("TRANSLATE")), record)),
     )
+
+
+def _translations(text: str, record: Record) -> Iterator[tuple[str, float, int]]:
+    for written in re.findall(r"[^\s,()]+", "/".join(map(str.strip, text.upper().split("/")))):
+        if not (match := _TRANSLATION.fullmatch(written)) or not match[2].strip(".0"):
+            raise record.error(
+                f"`{written[:30]}` cannot be read as part of TRANSLATE.",
+                remedy="Write it as in TRANSLATE=(TIME/24, II/24/3).",
+            )
+        yield match[1], float(match[2]), int(match[4] or len(match[3] or "") or 2)
 
 
 def _is_list(value: str | None) -> bool:

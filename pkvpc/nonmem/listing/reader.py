@@ -13,8 +13,8 @@ from pkvpc.nonmem.listing.step import read_step
 from pkvpc.nonmem.listing.values import Ending, Listing, ListingProblem, Step
 from pkvpc.text import read_text
 
-_PROBLEM = re.compile(r"\n PROBLEM NO\.: *(\d+)(?: +SUBPROBLEM NO\.: *(\d+))?")
-_STEP_START = re.compile(r"\n(?: #TBLN:.*\s*)? #METH:")
+_PROBLEM = re.compile(r"\n PROBLEM NO\.: *(\d{1,9})(?: +SUBPROBLEM NO\.: *(\d{1,9}))?")
+_STEP_START = re.compile(r"\n(?: #TBLN:.*+\s*)? #METH:")
 _UNNAMED_STEP = re.compile("MONITORING OF SEARCH|MINIMIZATION [ST]|VALUE OF OBJECTIVE FUNCTION")
 _ESTIMATION = re.compile(r"^[ \t]*\$EST", re.MULTILINE | re.IGNORECASE)
 # What follows these was added by the script that ran NONMEM.

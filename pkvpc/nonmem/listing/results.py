@@ -7,10 +7,10 @@ from itertools import pairwise
 from pkvpc.nonmem.listing.numbers import DOTS, number, tokens
 from pkvpc.nonmem.listing.values import Parameters
 
-_TITLE = re.compile(r"\n \*{20} +([A-Z][^*\n]*?) +\*{20}")
+_TITLE = re.compile(r"\n \*{20} +([A-Z][^*\n]*?)(?<! ) +\*{20}")
 _END_OF_PAGE = re.compile(r"\n(?:[^ +1\n]|1\S| Elapsed| #)")
 _PART = re.compile(r"\n (THETA|OMEGA|SIGMA) - (VECTOR|COV|CORR) .*")
-_LABEL = r"TH ?\d+|(?:OM|SG)\d+"
+_LABEL = r"TH ?\d{1,9}|(?:OM|SG)\d{1,9}"
 _PAIR = re.compile(rf"({_LABEL}) *\| *({_LABEL})")
 
 

@@ -10,7 +10,8 @@ from pkvpc.nonmem.listing.results import pages, read_correlations, read_paramete
 from pkvpc.nonmem.listing.values import EtaStatistics, Iteration, Parameters, Step
 
 _ITERATION = re.compile(
-    r"\n(?:0ITERATION NO\.: *(\d+) +OBJECTIVE VALUE:| iteration +(-?\d+) +[A-Z]*OBJ=) *(\S+)"
+    r"\n(?:0ITERATION NO\.: *(\d{1,10}) +OBJECTIVE VALUE:| iteration +(-?\d{1,10}) +[A-Z]*OBJ=)"
+    r" *(\S+)"
 )
 _OFV = r"\n(?: #OBJV:| )\*{44,50}(?= )"
 # Before NONMEM 7.4 there is one shrinkage of each kind, on the standard-deviation scale.

@@ -138,5 +138,5 @@ def _files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return [
         entry
         for entry in archive.infolist()
-        if not entry.is_dir() and not entry.filename.startswith("__MACOSX/")
+        if entry.filename and not entry.is_dir() and not entry.filename.startswith("__MACOSX/")
     ]

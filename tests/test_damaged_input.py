@@ -1,0 +1,81 @@
+"""Inputs of the kinds that fuzzing has found: each gives its value, or a message."""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from pkvpc.errors import InputError
+from pkvpc.nonmem.code import read_code
+from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.dataset.spec import read_data_spec
+from pkvpc.nonmem.listing import read_listing
+from pkvpc.nonmem.psn_scm import read_scm_log
+from pkvpc.nonmem.table_spec import eta_number
+from pkvpc.nonmem.tables import read_table
+
+DIGITS = "9" * 5000  # more than Python turns into an integer
+BANNER = "1NONLINEAR MIXED EFFECTS MODEL PROGRAM (NONMEM) VERSION 7.5.0\n"
+
+
+def problem(text):
+    return parse_control(f"$PROBLEM\n{text}", file=Path("run.mod")).problems[0]
+
+
+def written(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def test_options_stand_among_any_number_of_comment_lines():
+    record = problem("$INPUT ID" + "\n  ; unused" * 20_000 + "\nCONC = DV").first("INPUT")
+    found = [(option.key, option.value, option.line) for option in record.options]
+    assert found == [("ID", None, 2), ("CONC", "DV", 20_003)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (f"LAST20={DIGITS}", "is not a year"),
+        (f"RECORDS={DIGITS}", "not a number of records"),
+        ("RECORDS=-5", "not a number of records"),
+        (f"TRANSLATE=(TIME/24/{DIGITS})", "part of TRANSLATE"),
+        ("TRANSLATE=(TIME/0)", "part of TRANSLATE"),
+        ("TRANSLATE=(TIME*24)", "part of TRANSLATE"),
+        ("IGNORE=(TIME)", "`TIME` is not a condition"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_an_option_of_data_that_has_no_meaning(options, message):
+    with pytest.raises(InputError, match=f"line 3: .*{message}"):
+        read_data_spec(problem(f"$INPUT ID TIME\n$DATA d {options}"))
+
+
+def test_translate_may_hold_blanks():
+    spec = read_data_spec(problem("$INPUT ID\n$DATA d TRANSLATE=( time / 24.0, II/24/ 6)"))
+    assert spec.translate == (("TIME", 24, 1), ("II", 24, 6))
+
+
+def test_endless_digits_are_no_number(tmp_path):
+    assert eta_number(f"ETA{DIGITS}") is None
+    with pytest.raises(InputError, match="part of a REPLACE list"):
+        read_code(problem(f"$ABBR REPLACE ETA(A,B)=ETA(1 TO 2 BY {'0' * 5000}1)"))
+    search = "".join(f"0ITERATION NO.: {n} OBJECTIVE VALUE: 1.5\n" for n in (DIGITS, 5))
+    text = f"{BANNER} PROBLEM NO.: 1\n #METH: First Order\n{search}"
+    (step,) = read_listing(written(tmp_path / "run.lst", text)).steps
+    assert [each.number for each in step.iterations] == [5]
+
+
+@pytest.mark.parametrize(("state", "end"), [(DIGITS, ""), (2, " " * 5000 + "a b")], ids=range(2))
+def test_a_damaged_row_of_a_search(tmp_path, state, end):
+    text = f"MODEL TEST\nCLWT-{state} PVAL 2.00000 1.00000 1.00000 > 3.84150{end}\n"
+    with pytest.raises(InputError, match="cannot be read as the log"):
+        read_scm_log(written(tmp_path / "scmlog.txt", text))
+
+
+def test_an_archive_whose_entry_has_no_name(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "sdtab.zip", "w") as archive:
+        archive.writestr("name", "ID\n1\n")
+    path.write_bytes(path.read_bytes().replace(b"name", b"\0ame"))
+    with pytest.raises(InputError, match="exactly one table"):
+        read_table(path)
