@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint sweep site reference validation
+.PHONY: demo test lint sweep fuzz site reference validation
 
 demo: $(READY)
 	$(BIN)/pkvpc demo
@@ -19,6 +19,10 @@ lint: $(READY)
 
 sweep: $(READY)
 	$(BIN)/python -m pytest -n 2 -m sweep
+
+fuzz: $(READY)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[fuzz]"
+	$(BIN)/python -m fuzz
 
 site: $(READY)
 	$(BIN)/pkvpc quarto render
