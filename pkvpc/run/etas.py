@@ -80,7 +80,7 @@ def _from_tables(run: Run) -> tuple[pd.DataFrame, str] | None:
 
 
 def _from_means(run: Run) -> tuple[pd.DataFrame, str] | None:
-    """EM methods write PHI = MU + ETA."""
+    """EM methods write PHI = MU + ETA. Those that sample write means, though tables have modes."""
     phi, records = _phi(run, "PHI"), attempt(lambda: run.records)
     if phi is None or isinstance(records, PkvpcError):
         return None
@@ -91,7 +91,9 @@ def _from_means(run: Run) -> tuple[pd.DataFrame, str] | None:
     mu = by_subject.first().where(by_subject.nunique(dropna=False) == 1)
     mu = mu.rename(columns=lambda name: f"ETA{name[3:]}").reindex(columns=phi.columns, fill_value=0)
     etas = (phi - mu).dropna(axis="columns")
-    return (etas, "the .phi file, less each subject's MU") if etas.shape[1] else None
+    is_sampled = run.fit.step and run.fit.step.method.code != "ITS"
+    origin = "the .phi file" + "'s conditional means" * bool(is_sampled)
+    return (etas, f"{origin}, less each subject's MU") if etas.shape[1] else None
 
 
 def _phi(run: Run, kind: str) -> pd.DataFrame | None:
