@@ -1,5 +1,6 @@
 """Every command, function and template, on studies of 500 and 5,000 subjects and on corpus runs."""
 
+import contextlib
 import csv
 import os
 import random
@@ -31,12 +32,21 @@ ON_THE_STUDY = {
     **ON_ANY_RUN,
     "report -t vpc": "report RUN -t vpc -o OUT/vpc --force",
     "report -t comparison": "report RUN OUT/twin -t comparison -o OUT/comparison --force",
+    "report, two runs": "report RUN OUT/twin -t vpc --to html -o OUT/both --force",
     "nca": "nca OUT/data.csv -o OUT/nca.csv",
     "bootstrap": "bootstrap RUN -n 4 -o OUT/jobs/bootstrap",
     "covariates": "covariates RUN --test CL:AGE:power -o OUT/jobs/search",
     "trial": "trial OUT/trial.yml -o OUT/jobs/trial",
     "trial, scenarios": "trial OUT/scenarios.yml -o OUT/jobs/scenarios",
     **{name: f"pkvpc.{name}(run)" for name in ("screen", "forest", "exposures")},
+    "compare": "pkvpc.compare([run, 'OUT/twin'])",
+    "dataset": "pkvpc.dataset(run.dataset.records[list(run.data_items)])",
+}
+WITHOUT_INPUT = {
+    "demo": "demo -o OUT/demo",
+    "init": "init OUT/project",
+    "doctor": "doctor",
+    "doctor --self-test": "doctor --self-test",
 }
 REGIMENS = "run: run\nregimens: {low: {amount: 50}, high: {amount: 100}}\n"
 TRIAL = """trials: 100
@@ -60,6 +70,10 @@ def run(folder: Path, *, corpus: Path, n_runs: int = 3) -> bool:
     for path in sorted((folder / str(SIZES[1]) / "evaluation").glob("run1-evaluation.*")):
         size = path.stat().st_size / 1e6
         checks[f"{path.suffix}: {size:.1f} MB (under {MOST_MEGABYTES})"] = size < MOST_MEGABYTES
+
+    with contextlib.chdir(folder):  # where the self-test writes its record
+        for name, cost in _timed(WITHOUT_INPUT, folder, folder).items():
+            print(f"{name:21}{cost.wall:8.1f}{cost.megabytes:16.0f}")
 
     print(f"\nWall s on corpus runs drawn at random: {', '.join(ON_ANY_RUN)}")
     for number, name in enumerate(random.sample(_plain_runs(corpus), n_runs)):
@@ -95,6 +109,7 @@ def _on_study(folder: Path, size: int) -> dict[str, Cost]:
 def _timed(jobs: dict[str, str], run: Path, output: Path) -> dict[str, Cost]:
     def command(job: str) -> list[str]:
         if job.startswith("pkvpc."):
+            job = job.replace("OUT", output.as_posix())
             return ["-c", f"import pkvpc; run = pkvpc.load({os.fspath(run)!r}); {job}"]
         words = [word.replace("OUT", str(output)).replace("RUN", str(run)) for word in job.split()]
         return ["-m", "pkvpc", *words]
