@@ -82,7 +82,9 @@ def data() -> Iterator[bytes]:
         for row in csv.DictReader(index.read_text("utf-8").splitlines()):
             if row["data"]:
                 stream = _records((CORPUS / row["run"]).read_bytes(), b"PRO|INP|DAT|SUB")
-                yield stream + BREAK + _head((CORPUS / row["data"]).read_bytes(), 6)
+                rows = _head((CORPUS / row["data"]).read_bytes(), 6)
+                if len(rows) < 300:  # the time goes by the number of columns
+                    yield re.sub(b";.*", b"", stream) + BREAK + rows
 
 
 def listing() -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from pkvpc.nonmem.listing import read_listing
 from pkvpc.nonmem.psn_scm import read_scm_log
 from pkvpc.nonmem.table_spec import eta_number
 from pkvpc.nonmem.tables import read_table
+from pkvpc.rendering.prose import Prose
 
 DIGITS = "9" * 5000  # more than Python turns into an integer
 BANNER = "1NONLINEAR MIXED EFFECTS MODEL PROGRAM (NONMEM) VERSION 7.5.0\n"
@@ -79,3 +80,9 @@ def test_an_archive_whose_entry_has_no_name(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"name", b"\0ame"))
     with pytest.raises(InputError, match="exactly one table"):
         read_table(path)
+
+
+@pytest.mark.parametrize("text", [f"{'*' * 2000}a{'*' * 2000}", ">" * 200 + " a"], ids=range(2))
+def test_prose_that_is_nested_without_end(text):
+    with pytest.raises(InputError, match=r"line 3: .*nested more than 50"):
+        Prose(Path("a.md"), {}, 1, max).blocks(f"Aim\n\n{text}")

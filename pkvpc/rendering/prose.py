@@ -20,6 +20,8 @@ from pkvpc.rendering.placeholders import LIST, Values
 from pkvpc.rendering.table_layout import fit
 from pkvpc.text import read_text
 
+MAX_NESTING = 50
+
 _PLACEHOLDER = re.compile(r"\{\{[ \t]*(\w[^{}\n]{0,200}?)[ \t]*\}\}")
 _PICTURE = re.compile(r"!\[([^\n]*)\]\(<?([^:<>\n]+?)>?\)")
 _STYLES = {"strong": "strong", "em": "emphasis", "code_inline": "code"}
@@ -36,7 +38,7 @@ class Prose:
 
     def blocks(self, text: str) -> list[str]:
         """The text's blocks, as Markdown that is safe."""
-        nodes = _parse(text)
+        nodes = _parse(text, self.file)
         top = min((int(node.tag[1]) for node in nodes if node.type == "heading"), default=1)
         return [block for node in nodes for block in self._block(node, top=top)]
 
@@ -44,7 +46,7 @@ class Prose:
         """The plain words under each heading of the text."""
         parts: dict[str, list[str]] = {"": []}
         current = parts[""]
-        for node in _parse(text):
+        for node in _parse(text, self.file):
             inlines = [self._plain(each) for each in node.walk() if each.type == "inline"]
             if node.type == "heading":
                 current = parts.setdefault(inlines[0], [])
@@ -142,12 +144,21 @@ def _line(node: SyntaxTreeNode | None) -> int:
     return node.map[0] + 1 if node and not node.is_root and node.map else 1
 
 
-def _parse(text: str) -> list[SyntaxTreeNode]:
+def _parse(text: str, file: Path) -> list[SyntaxTreeNode]:
     """Without the rules for HTML and links, those stay the characters that were typed."""
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
     parser.disable(["link", "image", "autolink", "reference", "entity"])
     parser.inline.ruler.push("placeholder", _placeholder)
-    return SyntaxTreeNode(parser.parse(text)).children
+    tokens = parser.parse(text)
+    for token in tokens:
+        if token.map and max(each.level for each in [token, *(token.children or ())]) > MAX_NESTING:
+            raise InputError(
+                f"Lists, quotations or emphasis are nested more than {MAX_NESTING} deep.",
+                remedy="Look for a long run of `*`, `_`, `-` or `>`.",
+                file=file,
+                line=token.map[0] + 1,
+            )
+    return SyntaxTreeNode(tokens).children
 
 
 def _placeholder(state: StateInline, silent: bool) -> bool:
