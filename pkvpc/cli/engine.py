@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
+from pkvpc.cli.options import Config, Data, Jobs, Parameters, RunPath, assignments
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from pkvpc.run.run import Run
 
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help=RUN_HELP)]
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", help="The .csv or .parquet file to write.")
 ]
@@ -53,7 +52,7 @@ def simulate(
     variable: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A variable of the code to add.")
     ] = None,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads to use.")] = None,
+    jobs: Jobs = None,
     data: Data = None,
     config: Config = None,
     parameters: Parameters = None,
@@ -126,4 +125,5 @@ def _announce_check(run: Run) -> None:
     from pkvpc.evaluation.verify import verify as check
     from pkvpc.jobs.progress import announce
 
-    announce(f"Engine check, {check(run).verdict}: {check(run).reason}")
+    result = check(run)
+    announce(f"Engine check, {result.verdict}: {result.reason}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pkvpc.cli.options import Data
+from pkvpc.cli.options import Data, Jobs, Method
 from pkvpc.cli.summary import summary
 
 
@@ -15,17 +15,11 @@ def fit(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The run folder to write.")
     ],
-    method: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="fo, foce, focei, laplace or laplacei, in place of every $ESTIMATION.",
-        ),
-    ] = None,
+    method: Method = None,
     covariance: Annotated[
         bool | None, typer.Option(help="Run the covariance step or not, whatever the stream says.")
     ] = None,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads to use.")] = None,
+    jobs: Jobs = None,
     nonmem: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Run this nmfe script of NONMEM instead.")
     ] = None,

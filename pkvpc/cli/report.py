@@ -6,11 +6,18 @@ from typing import Annotated, Any
 import typer
 
 from pkvpc import batch, reporting, starting
-from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments, complain
-from pkvpc.cli.resampling import Scheduler
-
-Formats = Annotated[str, typer.Option("--to", metavar="html,pdf,docx", help="The formats to make.")]
-DEFAULT_FORMATS = ",".join(reporting.DEFAULT_FORMATS)
+from pkvpc.cli.options import (
+    DEFAULT_FORMATS,
+    RUN_HELP,
+    Config,
+    Data,
+    Formats,
+    Jobs,
+    Parameters,
+    Scheduler,
+    assignments,
+    complain,
+)
 
 
 def report(
@@ -40,9 +47,7 @@ def report(
     ] = None,
     config: Config = None,
     parameters: Parameters = None,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Processes to use.")
-    ] = None,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     force: Annotated[
         bool, typer.Option("--force", help="Make it anew, though up to date.")

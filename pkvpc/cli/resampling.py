@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
+from pkvpc.cli.options import (
+    Config,
+    Data,
+    Jobs,
+    Method,
+    Parameters,
+    RunPath,
+    Scheduler,
+    assignments,
+)
 from pkvpc.cli.text import aligned, printable, search_text
-
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help=RUN_HELP)]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes (all cores).")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, in place of processes.")
-]
-Method = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="fo, foce, focei, laplace or laplacei, for all the fits."),
-]
 
 
 def bootstrap(
@@ -111,7 +110,7 @@ def covariates(
         loaded,
         test=test or (),
         output=output,
-        reference=dict(each.partition("=")[::2] for each in reference or ()),
+        reference=assignments(reference, "--reference"),
         direction=direction,
         forward=forward,
         backward=backward,

@@ -5,9 +5,16 @@ from typing import Annotated
 
 import typer
 
-from pkvpc.cli.options import RUN_HELP, Config, Data, assignments
-from pkvpc.cli.report import DEFAULT_FORMATS, Formats
-from pkvpc.cli.resampling import Jobs, Scheduler
+from pkvpc.cli.options import (
+    DEFAULT_FORMATS,
+    RUN_HELP,
+    Config,
+    Data,
+    Formats,
+    Jobs,
+    Scheduler,
+    assignments,
+)
 from pkvpc.studies import report_trial
 
 
