@@ -100,3 +100,37 @@ def slug(name: str) -> str:
     """
     spelled = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name)
     return "-".join(re.findall(r"\w+", re.sub(r"(?<= )-(?=\d)", "minus", spelled))) or "unnamed"
+
+
+def with_unit(label: str, unit: str | None) -> str:
+    """``CL (L/h)``, or the bare label where no unit is known."""
+    return f"{label} ({unit})" if unit else label
+
+
+def sentences(*parts: str | None) -> str:
+    """The parts that are given, as one text."""
+    return " ".join(filter(None, parts))
+
+
+def in_sentence(label: str) -> str:
+    """A label as it reads within a sentence.
+
+    >>> in_sentence("Time after dose"), in_sentence("DV"), in_sentence("QTc")
+    ('time after dose', 'DV', 'QTc')
+    """
+    word = re.split("[ -]", label)[0]
+    return label[0].lower() + label[1:] if word[1:].isalpha() and word[1:].islower() else label
+
+
+def capitalised(text: str) -> str:
+    """`text` as the start of a sentence; its other capitals stay."""
+    return text[:1].upper() + text[1:]
+
+
+def part_of(number: int, count: int) -> str:
+    """What a caption adds for one of several like figures.
+
+    >>> part_of(2, 3), part_of(1, 1)
+    (', 2 of 3', '')
+    """
+    return f", {number} of {count}" if count > 1 else ""

@@ -11,13 +11,12 @@ from pkvpc.evaluation.groups import groups, titled
 from pkvpc.evaluation.panels import Distributions, Panel, Scatter, distributions, scatter
 from pkvpc.evaluation.predict import WEIGHTED, predict, with_etas
 from pkvpc.evaluation.verify import engine_mark, verify
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted, listed, with_unit
 from pkvpc.run.doses import periods
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.etas import is_first_order
 from pkvpc.run.predictions import predictions
 from pkvpc.run.run import Run
-from pkvpc.settings.schema import with_unit
 
 MAX_COVARIATE_SPLITS = 2
 RESIDUALS = ("CWRES", "WRES", "NPDE", "IWRES")

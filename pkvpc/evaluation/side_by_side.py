@@ -14,10 +14,10 @@ from pkvpc.evaluation.panels import Boxes, Panel, Scatter, boxes, scatter
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.random_effects import random_effects
 from pkvpc.evaluation.vpc import Vpc, vpc
+from pkvpc.formatting import with_unit
 from pkvpc.model import parameter
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
-from pkvpc.settings.schema import with_unit
 
 Pair = Mapping[str, Run]  # by heading, the base first
 MOST_COVARIATES, MOST_ROWS = 6, 5

@@ -25,10 +25,9 @@ from plotnine import (
 
 from pkvpc.evaluation.dosing.exposures import ALL, Exposures
 from pkvpc.evaluation.dosing.forest import Forest
-from pkvpc.formatting import plain, significant
+from pkvpc.formatting import plain, significant, with_unit
 from pkvpc.plots.scales import log_axis
 from pkvpc.plots.theme import BLUE, GREY, literal, report_theme
-from pkvpc.settings.schema import with_unit
 
 _ROW = 0.165  # inches
 _LONGEST_LABEL = 48

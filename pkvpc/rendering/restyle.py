@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from pkvpc.errors import SettingsError
-from pkvpc.formatting import plain
+from pkvpc.formatting import plain, sentences
 from pkvpc.rendering.markup import LANDSCAPE
 
 if TYPE_CHECKING:
@@ -62,9 +62,8 @@ def restyled(figure: Figure, style: FigureStyle) -> Figure:
             plot.coordinates = view
             low, high = map(plain, limits)
             notes.append(f"The {axis} axis is set to {low} to {high}; values beyond are not shown.")
-    note = " ".join(filter(None, notes))
     caption = style.caption or figure.caption
-    return replace(figure, plot=plot, caption=caption, note=note, landscape=turned)
+    return replace(figure, plot=plot, caption=caption, note=sentences(*notes), landscape=turned)
 
 
 def _check_limits(figure: Figure, axis: str, limits: tuple[float, ...]) -> None:

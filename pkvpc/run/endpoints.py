@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
-from pkvpc.formatting import plain, slug
+from pkvpc.formatting import plain, slug, with_unit
 from pkvpc.model.endpoints import ObservationKinds, observation_kinds
 from pkvpc.model.model import Model
 from pkvpc.run.frem import holds_covariate
-from pkvpc.settings.schema import LOG_BASES, EndpointSettings, Settings, with_unit
+from pkvpc.settings.schema import LOG_BASES, EndpointSettings, Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from pkvpc.evaluation.panels import Scatter
 from pkvpc.evaluation.parameters import parameters as estimates
 from pkvpc.evaluation.project import Project
 from pkvpc.evaluation.vpc import UNVERIFIED, Vpc
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, part_of, plain, sentences
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.sections import front
 from pkvpc.sections.estimates import standing
-from pkvpc.sections.parts import file_name, hidden_on_log_axis, introduced, section, sentences
+from pkvpc.sections.parts import file_name, hidden_on_log_axis, introduced, section
 from pkvpc.stats.binning import describe_bins
 from pkvpc.tables import comparison as cells
 from pkvpc.tables.parameters import PANELS
@@ -86,7 +86,7 @@ def tree(project: Project) -> list[Block]:
             Figure(
                 f"run-tree-{n}",
                 plots.run_tree(rows, first=first, most=_ROWS_OF_A_TREE),
-                f"Tree of the runs{f', {n} of {len(starts)}' if starts[1:] else ''}.",
+                f"Tree of the runs{part_of(n, len(starts))}.",
                 "Each run hangs from the one that it was based on. ΔOFV: its difference from that "
                 "one, where they are comparable. Filled dot: the minimisation was successful.",
             )

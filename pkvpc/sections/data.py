@@ -12,16 +12,9 @@ from pkvpc.evaluation import disposition as counts
 from pkvpc.evaluation.diagnostics import Observations, time_axes
 from pkvpc.evaluation.panels import pairs
 from pkvpc.evaluation.profiles import profiles as profile_results
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted, listed, sentences
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import (
-    each_endpoint,
-    file_name,
-    hidden_on_log_axis,
-    section,
-    sentences,
-    subject_of,
-)
+from pkvpc.sections.parts import each_endpoint, file_name, hidden_on_log_axis, section, subject_of
 from pkvpc.tables import data as cells
 
 MAX_PAIRED = 5

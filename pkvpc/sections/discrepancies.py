@@ -10,9 +10,9 @@ from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref, Table
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.vpc import UNVERIFIED
 from pkvpc.evaluation.vpc.discrepancies import MOST_TRUNCATED, Checked, Discrepancies
-from pkvpc.formatting import counted, plain, slug
+from pkvpc.formatting import counted, plain, sentences, slug
 from pkvpc.plots.bands import flagged
-from pkvpc.sections.parts import introduced, sentences
+from pkvpc.sections.parts import introduced
 from pkvpc.stats.npde import REPLICATES_PER_OBSERVATION
 from pkvpc.stats.vpc import outside
 from pkvpc.tables import discrepancies as cells

@@ -10,10 +10,10 @@ from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.dosing.exposures import ALL, Exposures, exposures
 from pkvpc.evaluation.dosing.forest import MOST_LOST, Forest, forest
 from pkvpc.evaluation.dosing.profiles import FLOOR
-from pkvpc.formatting import counted, first_few, listed
+from pkvpc.formatting import counted, first_few, listed, part_of, sentences
 from pkvpc.plots import dosing as plots
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, section, sentences
+from pkvpc.sections.parts import introduced, section
 from pkvpc.tables import dosing as cells
 
 _ROWS_ON_A_PAGE = 36
@@ -103,7 +103,7 @@ def _origin_of_reference(result: Forest) -> str:
 def _figures(run: Run, result: Forest, kind: Literal["parameter", "exposure"]) -> Iterator[Figure]:
     pages = _pages(result.table[result.table["kind"] == kind])
     for number, rows in enumerate(pages, start=1):
-        part = f" ({number} of {len(pages)})" * (len(pages) > 1)
+        part = part_of(number, len(pages))
         yield Figure(
             f"forest-{kind}s" + f"-{number}" * (len(pages) > 1),
             plots.forest(result, kind, rows=rows.index),

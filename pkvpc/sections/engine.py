@@ -6,8 +6,9 @@ import pandas as pd
 
 from pkvpc.blocks import Block, Paragraph, Strong, Table
 from pkvpc.evaluation.verify import Verification, verify
+from pkvpc.formatting import sentences
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import section
 from pkvpc.tables import engine as cells
 
 _CONSEQUENCES = {

@@ -9,8 +9,9 @@ from pkvpc.evaluation import parameters as results
 from pkvpc.evaluation.estimation import missing_precision
 from pkvpc.evaluation.flags import status_sentence
 from pkvpc.evaluation.resampling.precision import Precision, main_precision
+from pkvpc.formatting import sentences
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import section
 from pkvpc.tables import parameters as cells
 
 _TEXT_COLUMNS = ("Parameter", "Description", "Index", "Label", "Label from", "Form", "Meaning")

@@ -7,9 +7,9 @@ from pkvpc.blocks import Block, Figure, Paragraph, Table, Verbatim
 from pkvpc.evaluation import estimation as results
 from pkvpc.evaluation.flags import checks, status_sentence
 from pkvpc.evaluation.verify import verify
-from pkvpc.formatting import counted
+from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import section
 from pkvpc.tables import estimation as cells
 
 

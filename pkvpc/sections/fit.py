@@ -9,8 +9,7 @@ from pkvpc.evaluation import diagnostics, profiles
 from pkvpc.evaluation.diagnostics import Observations
 from pkvpc.evaluation.individual import Individual, best_etas
 from pkvpc.evaluation.verify import engine_mark
-from pkvpc.evaluation.vpc import in_sentence
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted, in_sentence, listed, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import (
     each_endpoint,
@@ -18,7 +17,6 @@ from pkvpc.sections.parts import (
     hidden_on_log_axis,
     require_individuals,
     section,
-    sentences,
     subject_of,
 )
 from pkvpc.tables import data as cells

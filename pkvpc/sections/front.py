@@ -7,12 +7,11 @@ from pkvpc.errors import PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.analysis import Analysis
 from pkvpc.evaluation.flags import flags, status_sentence
 from pkvpc.evaluation.verify import verify
-from pkvpc.formatting import counted
+from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.checks import main_check
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.outcomes import in_brief
-from pkvpc.sections.parts import sentences
 
 # The summary's page, in lines of text, and the share of each of its parts.
 _PAGE, _FIGURE, _TABLE_FRAME, _CHARACTERS = 43, 20, 6, 90

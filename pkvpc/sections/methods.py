@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from pkvpc.blocks import Block, Paragraph, Ref, Text
 from pkvpc.errors import PkvpcError, attempt
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, plain, sentences
 from pkvpc.nonmem.listing import Step
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 from pkvpc.run.samples import samples
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import section
 from pkvpc.version import __version__
 
 _METHODS = {

@@ -10,11 +10,11 @@ from pkvpc.evaluation.explain.equations import Line, explain
 from pkvpc.evaluation.explain.flows import Scheme, scheme
 from pkvpc.evaluation.explain.layout import places
 from pkvpc.evaluation.explain.typeset import typeset
-from pkvpc.formatting import first_few
+from pkvpc.formatting import first_few, sentences
 from pkvpc.model.definitions import Definition
 from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, section, sentences
+from pkvpc.sections.parts import introduced, section
 
 MAX_DRAWN = 40  # compartments
 _RANDOM = {

@@ -8,10 +8,9 @@ import pandas as pd
 from pkvpc.blocks import Block, Figure, Heading, Paragraph, Ref
 from pkvpc.evaluation.checks.outcome import Discrete, Timed
 from pkvpc.evaluation.checks.result import OutcomeCheck
-from pkvpc.evaluation.vpc import UNVERIFIED, in_sentence
-from pkvpc.formatting import counted, first_few, listed, plain
+from pkvpc.evaluation.vpc import UNVERIFIED
+from pkvpc.formatting import counted, first_few, in_sentence, listed, plain, rounded, sentences
 from pkvpc.plots.outcomes import check as plot
-from pkvpc.sections.parts import sentences
 from pkvpc.stats.binning import describe_bins
 from pkvpc.stats.vpc import outside
 
@@ -202,4 +201,4 @@ def _stretches(result: OutcomeCheck, rows: pd.DataFrame, beyond: pd.Series) -> l
 
 
 def _rounded(x: float) -> str:
-    return plain(float(f"{x:.4g}"))
+    return plain(rounded(x, 4))

@@ -64,11 +64,6 @@ def file_name(stem: str, endpoint: Endpoint) -> str:
     return f"{stem}-{endpoint.key}" if endpoint.key else stem
 
 
-def sentences(*parts: str | None) -> str:
-    """The parts that are given, as one text."""
-    return " ".join(filter(None, parts))
-
-
 def hidden_on_log_axis(n: int) -> str:
     """A sentence on the points that are not positive."""
     lacks = f"the figure as a whole lacks {counted(n, 'point')}"

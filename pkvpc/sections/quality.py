@@ -10,9 +10,9 @@ from pkvpc.blocks import Block, Paragraph, Table, Verbatim
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.analysis import Analysis
 from pkvpc.evaluation.provenance import checksums, refit_inputs, software
-from pkvpc.formatting import listed
+from pkvpc.formatting import listed, sentences
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import section, sentences
+from pkvpc.sections.parts import section
 from pkvpc.tables.cells import cells
 from pkvpc.tables.estimation import facts
 

@@ -11,10 +11,10 @@ from pkvpc.evaluation import random_effects as results
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.panels import pairs
 from pkvpc.evaluation.shrinkage import eta_statistics
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted, listed, part_of, sentences
 from pkvpc.plots.scatter import layout
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, section, sentences
+from pkvpc.sections.parts import introduced, section
 from pkvpc.tables import estimation as cells
 
 MAX_ROWS = 5
@@ -75,7 +75,7 @@ def _distributions(run: Run) -> Iterator[Block]:
     effects = results.random_effects(run)
     groups = _chunks(list(effects.values), MAX_PANELS)
     for n, names in enumerate(groups, start=1):
-        result, part = results.eta_distributions(effects, names), _part(n, len(groups))
+        result, part = results.eta_distributions(effects, names), part_of(n, len(groups))
         notes = sentences(effects.origin, _shrunken(run, effects, names))
         yield Figure(
             f"eta-histograms-{n}",
@@ -142,7 +142,7 @@ def _against_covariates(run: Run) -> Iterator[Block]:
             yield Figure(
                 f"eta-{kind}-{n}",
                 plot,
-                f"Individual random effects against {kind} covariates{_part(n, len(grids))}, "
+                f"Individual random effects against {kind} covariates{part_of(n, len(grids))}, "
                 f"{run.title}.",
                 sentences(
                     key, effects.computed, _first(shown, between), _shrunken(run, effects, rows)
@@ -155,10 +155,6 @@ def _chunks(names: list[str], most: int) -> list[list[str]]:
     """`names` in as few parts as hold at most `most` each, evenly filled."""
     size = layout(len(names), most)[1] if names else 1
     return [names[start : start + size] for start in range(0, len(names), size)]
-
-
-def _part(number: int, of: int) -> str:
-    return f", {number} of {of}" if of > 1 else ""
 
 
 def _first(shown: pd.DataFrame, whole: pd.DataFrame) -> str:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from pkvpc.blocks import Block, Bullets, Figure, Heading, Paragraph, Ref, Table
 from pkvpc.evaluation.resampling.precision import Precision, findings, precisions
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, part_of, plain, sentences
 from pkvpc.plots.resampling import resampled
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import Search, find_searches
-from pkvpc.sections.parts import introduced, section, sentences
+from pkvpc.sections.parts import introduced, section
 from pkvpc.tables import resampling as cells
 
 _MOST_PANELS = 20
@@ -172,7 +172,7 @@ def _histograms(run: Run, result: Precision) -> Iterator[Figure]:
     pages = np.array_split(names.to_numpy(), -(-len(names) // _MOST_PANELS)) if len(names) else []
     for number, page in enumerate(pages, start=1):
         bars, marks = result.histograms(list(page))
-        part = f" ({number} of {len(pages)})" if len(pages) > 1 else ""
+        part = part_of(number, len(pages))
         yield Figure(
             f"{result.title.lower()}-histograms-{number}",
             resampled(bars, marks),

@@ -8,11 +8,10 @@ from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.trials.scenarios import Simulated
 from pkvpc.evaluation.uncertainty import Draws
-from pkvpc.formatting import counted, plain
+from pkvpc.formatting import counted, part_of, plain, sentences, with_unit
 from pkvpc.plots import trials as plots
-from pkvpc.sections.parts import introduced, sentences
+from pkvpc.sections.parts import introduced
 from pkvpc.sections.trials import assumptions_table, model_sentences, suits_log
-from pkvpc.settings.schema import with_unit
 from pkvpc.tables import trials as cells
 from pkvpc.tables.assumptions import STATISTICS, metric_text, scenario_assumptions
 
@@ -80,11 +79,10 @@ def exposures(result: Simulated) -> Iterator[Block]:
         for at in range(0, len(titles), _MOST_PANELS)
     ]
     for n, own in enumerate(pages, start=1):
-        part = f", {n} of {len(pages)}" if pages[1:] else ""
         yield Figure(
             f"exposures-{n}",
             plots.ranges(rows[rows["title"].isin(own)]),
-            f"Exposure under each regimen{part}, {result.run.title}.",
+            f"Exposure under each regimen{part_of(n, len(pages))}, {result.run.title}.",
             "Point: median. Line: 5th to 95th percentile of the subjects.",
         )
 

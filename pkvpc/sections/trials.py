@@ -8,10 +8,10 @@ from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
 from pkvpc.evaluation.flags import status_sentence
 from pkvpc.evaluation.trials.trial import Trials
 from pkvpc.evaluation.verify import verify
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import capitalised, counted, listed, sentences
 from pkvpc.plots import trials as plots
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, sentences
+from pkvpc.sections.parts import introduced
 from pkvpc.tables import trials as cells
 from pkvpc.tables.assumptions import trial_assumptions
 from pkvpc.trials.analyses import ALL, CONDUCT, MEAN
@@ -220,7 +220,7 @@ def _heading(key: str) -> str:
     if key in _HEADINGS or group in ("parameters", "items") or rest[:1] == ["covariates"]:
         return _HEADINGS.get(key) or " ".join(rest[group == "population" :]) or key
     last = key.rpartition(".")[2].replace("_", " ").replace("lloq", "LLOQ").replace(" sd", " SD")
-    return f"{last[0].upper()}{last[1:]}{f' of {rest[0]}' if rest[1:] else ''}"
+    return capitalised(f"{last} of {rest[0]}" if rest[1:] else last)
 
 
 def _words(key: str) -> str:

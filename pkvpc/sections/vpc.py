@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pkvpc.blocks import Block, Figure, Heading, Inline, Notice, Paragraph, Ref
 from pkvpc.evaluation.vpc import UNVERIFIED, Vpc
 from pkvpc.evaluation.vpc.limits import Limit
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, plain, sentences
 from pkvpc.plots.vpc import fraction_censored
 from pkvpc.plots.vpc import vpc as plot
-from pkvpc.sections.parts import sentences
 from pkvpc.sections.vpc_method import methods
 from pkvpc.stats.binning import describe_bins
 from pkvpc.stats.vpc import outside, with_outside

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from pkvpc.blocks import Block, Paragraph
-from pkvpc.evaluation.vpc import Vpc, in_sentence
-from pkvpc.formatting import counted, listed, plain
-from pkvpc.sections.parts import sentences
+from pkvpc.evaluation.vpc import Vpc
+from pkvpc.formatting import counted, in_sentence, listed, plain, sentences
 from pkvpc.stats.conventions import CONVENTIONS
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pkvpc.formatting import with_unit
 from pkvpc.settings.document import DocumentSettings
 from pkvpc.settings.dosing import DosingOptions
 from pkvpc.settings.fields import Group, Limit, Names, Numbers
@@ -116,8 +117,3 @@ class Settings(DocumentSettings):
         entry = self.column(name)
         usual = {"TIME": "Time", "TAD": "Time after dose"}.get(name.upper(), name)
         return with_unit(entry.label or usual, entry.unit)
-
-
-def with_unit(label: str, unit: str | None) -> str:
-    """``CL (L/h)``, or the bare label where no unit is known."""
-    return f"{label} ({unit})" if unit else label

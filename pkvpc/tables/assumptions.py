@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pkvpc.evaluation.trials.planning import Planned
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import capitalised, counted, listed, plain
 from pkvpc.settings.trial import AT_ONE_TIME, Distribution, Dosing, Metric, Test, Threshold, Trial
 from pkvpc.trials.timetable import Route
 
@@ -173,7 +173,7 @@ def _conduct(trial: Trial) -> Iterator[Row]:
         f"doses between visits are off by an SD of {plain(own.timing_sd)}" * bool(own.timing_sd),
     ]
     text = "; ".join(filter(None, lapses)) or "full"
-    yield "Conduct", "Adherence", f"{text[0].upper()}{text[1:]}"
+    yield "Conduct", "Adherence", capitalised(text)
 
 
 def _threshold(threshold: Threshold) -> str:

@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from pkvpc.formatting import significant
-from pkvpc.settings.schema import with_unit
+from pkvpc.formatting import significant, with_unit
 from pkvpc.tables.cells import without_blank_columns
 
 _WIDEST = 500  # CV%: beyond it, the range says more

@@ -4,8 +4,8 @@ import pandas as pd
 
 from pkvpc.blocks import Table
 from pkvpc.evaluation.checks.result import OutcomeCheck
-from pkvpc.evaluation.vpc import LEVELS, in_sentence
-from pkvpc.formatting import counted, plain, significant
+from pkvpc.evaluation.vpc import LEVELS
+from pkvpc.formatting import counted, in_sentence, plain, significant
 from pkvpc.stats.vpc import outside
 from pkvpc.tables.cells import cells, span
 

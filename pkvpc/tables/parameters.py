@@ -5,8 +5,7 @@ from typing import Any
 import pandas as pd
 
 from pkvpc.evaluation.resampling.precision import Precision
-from pkvpc.formatting import significant
-from pkvpc.settings.schema import with_unit
+from pkvpc.formatting import significant, with_unit
 from pkvpc.tables.cells import cells, span, without_blank_columns
 
 PANELS = {

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.blocks import Table
-from pkvpc.evaluation.vpc import Vpc, in_sentence
-from pkvpc.formatting import plain, significant
+from pkvpc.evaluation.vpc import Vpc
+from pkvpc.formatting import in_sentence, plain, rounded, significant
 from pkvpc.tables.cells import span
 
 _MOST_KNOTS = 15  # of a stratum's curves that are printed
@@ -66,7 +66,7 @@ def _places(result: Vpc, bins: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def _short(edge: float) -> str:
-    return plain(float(f"{edge:.6g}"))
+    return plain(rounded(edge, 6))
 
 
 def _notes(result: Vpc) -> list[str]:

@@ -9,11 +9,10 @@ from typing import Any
 import pandas as pd
 
 from pkvpc.evaluation.checks.outcome import Outcome, Timed
-from pkvpc.evaluation.vpc import in_sentence
 from pkvpc.evaluation.vpc.shown import Shown
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.evaluation.vpc.wording import simulation_notes
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import capitalised, counted, in_sentence, listed
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import outside, with_outside
 
@@ -139,7 +138,7 @@ class OutcomeCheck(Shown):
     @property
     def y_label(self) -> str:
         text = f"observed {self.quantity}" if self.statistic == "calibration" else self.quantity
-        return text[0].upper() + text[1:]
+        return capitalised(text)
 
     @property
     def is_crowded_at_start(self) -> bool:

@@ -17,10 +17,9 @@ from pkvpc.evaluation.dosing.profiles import Profiles
 from pkvpc.evaluation.dosing.setup import Setup, set_up
 from pkvpc.evaluation.groups import MAX_GROUPS, MISSING, known_columns, levels
 from pkvpc.evaluation.individual import best_etas
-from pkvpc.formatting import plain, rounded
+from pkvpc.formatting import plain, rounded, with_unit
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run, RunLike, as_run
-from pkvpc.settings.schema import with_unit
 from pkvpc.stats.nca import geometric
 
 MAX_REGIMENS = 24

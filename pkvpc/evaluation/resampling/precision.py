@@ -10,11 +10,10 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.panels import stack
 from pkvpc.evaluation.parameters import on_shown_scale, parameters
-from pkvpc.formatting import counted, first_few
+from pkvpc.formatting import counted, first_few, with_unit
 from pkvpc.run.beside import finite
 from pkvpc.run.resamples import STATUSES, Resamples, find_resamples
 from pkvpc.run.run import Run
-from pkvpc.settings.schema import with_unit
 
 FEWEST_FOR_INTERVAL = 39  # with fewer, (n + 1) 0.025 lies before the first value
 _OTHER_OPTIMUM = 1.0  # in OFV

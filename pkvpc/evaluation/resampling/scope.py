@@ -13,7 +13,7 @@ from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, suggest
 from pkvpc.estimation.search.candidates import Base
 from pkvpc.estimation.search.effects import CATEGORICAL, CONTINUOUS, Covariate, Effect, Form
 from pkvpc.evaluation.covariates import covariates, given_values, is_coded
-from pkvpc.formatting import listed, plain
+from pkvpc.formatting import listed, plain, rounded
 from pkvpc.model.evaluate import evaluate, record_leaves
 from pkvpc.model.graph import downstream, upstream
 from pkvpc.run.run import Run
@@ -151,8 +151,7 @@ class Scope:
         of_subjects = subjects.unique().explode().astype(float)
         if not self._is_categorical(name, of_subjects, forms):
             median = float(baseline.median())
-            rounded = float(f"{median:.3g}")
-            usual = rounded if values[0] < rounded < values[-1] else median
+            usual = rounded(median) if values[0] < rounded(median) < values[-1] else median
             return made(usual if reference is None else reference)
         reference = float(baseline.mode().iloc[0]) if reference is None else reference
         if reference not in values:

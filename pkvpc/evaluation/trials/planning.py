@@ -15,9 +15,9 @@ from pkvpc.evaluation.simulate import require_engine
 from pkvpc.evaluation.trials.coding import own_records, resolve
 from pkvpc.evaluation.trials.pool import population
 from pkvpc.evaluation.trials.protocol import Protocol, check_trial
+from pkvpc.formatting import with_unit
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.run import Run, load
-from pkvpc.settings.schema import with_unit
 from pkvpc.settings.trial import Measure, Study, Trial
 from pkvpc.stats.bins import Floats
 from pkvpc.trials.cohort import Cohort, enrol, written_out

@@ -1,7 +1,7 @@
 """Visual predictive checks of a run, or of files of observations and simulations."""
 
 from pkvpc.evaluation.vpc.api import predictive_checks, vpc, vpcs
-from pkvpc.evaluation.vpc.result import Vpc, in_sentence
+from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.view import View
 from pkvpc.evaluation.vpc.wording import ENOUGH_REPLICATES, UNVERIFIED
 from pkvpc.stats.vpc import LEVELS
@@ -12,7 +12,6 @@ __all__ = [
     "UNVERIFIED",
     "View",
     "Vpc",
-    "in_sentence",
     "predictive_checks",
     "vpc",
     "vpcs",

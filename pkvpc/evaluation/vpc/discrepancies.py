@@ -12,8 +12,7 @@ from pkvpc.errors import DataError, PkvpcError
 from pkvpc.evaluation.panels import Distributions, Scatter, distributions, scatter
 from pkvpc.evaluation.vpc.design import x_axes
 from pkvpc.evaluation.vpc.study import Measure, Origin, Study
-from pkvpc.formatting import counted
-from pkvpc.settings.schema import with_unit
+from pkvpc.formatting import counted, with_unit
 from pkvpc.stats import npc, npde
 from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.censoring import Censoring, impute

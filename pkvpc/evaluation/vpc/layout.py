@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.evaluation.vpc import design
 from pkvpc.evaluation.vpc.study import Study
-from pkvpc.formatting import listed, plain, significant
+from pkvpc.formatting import listed, plain, rounded
 from pkvpc.settings.conditions import COMPARISONS, Condition
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.bins import Floats, Indices
@@ -130,7 +130,7 @@ def _quantile_groups(
     codes = pd.factorize((n * values.map(middles)).round(9) // 1, sort=True)[0]
     ranges = {}
     for code, members in values[known].groupby(codes[known]):
-        ends = (plain(float(significant(end, 4))) for end in (members.min(), members.max()))
+        ends = (plain(rounded(end, 4)) for end in (members.min(), members.max()))
         ranges[f"Q{int(str(code)) + 1}"] = " to ".join(dict.fromkeys(ends))
     return pd.Categorical.from_codes(codes, list(ranges)), ranges
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pkvpc.formatting import counted, significant
+from pkvpc.formatting import counted, rounded
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS
 from pkvpc.stats.bins import Floats, Indices
 from pkvpc.stats.censoring import Censoring
@@ -81,7 +81,7 @@ class Limit:
     def value(self) -> str:
         """The limit as text, or the range of the limits."""
         ends = (self.levels[0], self.levels[-1])
-        return " to ".join(dict.fromkeys(f"{float(significant(end, 4)):g}" for end in ends))
+        return " to ".join(dict.fromkeys(f"{rounded(end, 4):g}" for end in ends))
 
     @property
     def gap(self) -> str:

@@ -1,6 +1,5 @@
 """A finished VPC, with everything that a figure or a caption says about it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +13,7 @@ from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.evaluation.vpc.shown import Shown
 from pkvpc.evaluation.vpc.study import Measure, Origin
 from pkvpc.evaluation.vpc.view import View, view_of
-from pkvpc.formatting import counted, listed, ordinal
-from pkvpc.settings.schema import with_unit
+from pkvpc.formatting import capitalised, counted, in_sentence, listed, ordinal, with_unit
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
 
@@ -76,7 +74,7 @@ class Vpc(Shown, VpcStatistics):
     def title(self) -> str:
         kinds = [each.treatment.lower() for each in self.sides if self.corrected]
         words = " ".join(filter(None, [listed(kinds), "binless" * self.is_binless, "VPC"]))
-        return self._title(words[0].upper() + words[1:])
+        return self._title(capitalised(words))
 
     def _title(self, kind: str) -> str:
         by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
@@ -256,13 +254,3 @@ class Vpc(Shown, VpcStatistics):
             "uloq": list(upper.levels) if upper else [],
             "bands": self.exported,
         }
-
-
-def in_sentence(label: str) -> str:
-    """A label as it reads within a sentence.
-
-    >>> in_sentence("Time after dose"), in_sentence("DV"), in_sentence("QTc")
-    ('time after dose', 'DV', 'QTc')
-    """
-    word = re.split("[ -]", label)[0]
-    return label[0].lower() + label[1:] if word[1:].isalpha() and word[1:].islower() else label

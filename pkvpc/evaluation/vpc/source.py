@@ -10,6 +10,7 @@ from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.verify import verify
 from pkvpc.evaluation.vpc.study import EngineError, Origin, Simulations, with_simulated_columns
 from pkvpc.evaluation.vpc.wording import ENOUGH_REPLICATES
+from pkvpc.formatting import sentences
 from pkvpc.run import simulations as nonmem
 from pkvpc.run.restored import flags_read, unflagged
 from pkvpc.run.run import Run
@@ -141,5 +142,5 @@ def engine_origin(run: Run, why: str = "") -> Origin:
         f"simulated by pkvpc's engine{values} (seed {run.settings.simulation.seed})",
         by_engine=True,
         unverified=check.verdict == "unverified",
-        why=" ".join(filter(None, [check.reason, why, _UNTRUNCATED * is_truncated])),
+        why=sentences(check.reason, why, _UNTRUNCATED * is_truncated),
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pkvpc.formatting import counted, listed, plain
+from pkvpc.formatting import counted, listed, plain, sentences
 from pkvpc.stats.conventions import CONVENTIONS
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def censoring_rule(result: Vpc) -> str:
     treated = f"{which} that are {past}{' before correction' * result.corrected} {rule}."
     unfair = [_unfair(each) for each in limits if not each.censoring.complete]
     gaps = [each.gap for each in limits]
-    return " ".join(filter(None, [result.measure.limit_sentence, *gaps, treated, *unfair]))
+    return sentences(result.measure.limit_sentence, *gaps, treated, *unfair)
 
 
 def is_telling(share: float, n: int) -> bool:
