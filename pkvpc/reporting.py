@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pkvpc.errors import InputError, SettingsError, suggest
+from pkvpc.names import names_in
 from pkvpc.resources import TEMPLATES
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def report(
     return render(
         source,
         parameters=parameters,
-        formats=formats(to),
+        formats=[name.lower() for name in names_in(to)],
         output=Path(output or stem),
         stem=stem,
         settings=in_effect,
@@ -91,11 +92,6 @@ def report(
         jobs=jobs,
         force=force,
     )
-
-
-def formats(to: Sequence[str] | str) -> list[Any]:
-    """The names of formats, from a list or from text with commas."""
-    return [name.strip().lower() for name in (to.split(",") if isinstance(to, str) else to)]
 
 
 def _path_of(run: "Run | Path | str") -> Path:

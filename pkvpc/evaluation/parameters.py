@@ -12,6 +12,7 @@ import pandas as pd
 from pkvpc.errors import PkvpcError, SettingsError, attempt, suggest
 from pkvpc.formatting import listed, plain
 from pkvpc.model.parameter import Parameter
+from pkvpc.names import parameter_name
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import ParameterSettings
 
@@ -85,9 +86,7 @@ def _keyed(run: Run) -> dict[str, Parameter]:
     """The model's parameters, with what the user's own key says in place of comments and code."""
     declared = dict(run.declared)
     for key, own in run.settings.parameters.items():
-        name = key.upper().replace(" ", "")
-        name = name.replace("(", "").replace(")", "") if name.startswith("THETA") else name
-        if name not in declared:
+        if (name := parameter_name(key)) not in declared:
             raise SettingsError(
                 f"`parameters` names {key}, which {run.title} does not have.",
                 remedy=suggest(name, declared),

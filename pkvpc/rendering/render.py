@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.jobs import cache
@@ -32,7 +33,7 @@ def render(
     template: Path,
     *,
     parameters: Mapping[str, object],
-    formats: Sequence[Format],
+    formats: Sequence[str],
     output: Path,
     stem: str,
     settings: Settings | None = None,
@@ -51,8 +52,8 @@ def render(
     date is left alone.
     """
     source, settings = read_template(template.absolute()), settings or Settings()
-    documents = {f"{stem}.{to}": to for to in formats}
     _check_request(source, parameters, formats)
+    documents = {f"{stem}.{to}": cast("Format", to) for to in formats}
     check_folder(output, [*documents, RESULTS])
     texts = text_files(settings.text, run, only=source.text_folder)
     quarto = ensure_quarto()

@@ -16,6 +16,7 @@ from pkvpc.evaluation.dosing.profiles import Profiles
 from pkvpc.evaluation.dosing.regimen import Dosed
 from pkvpc.evaluation.verify import engine_mark
 from pkvpc.formatting import listed
+from pkvpc.names import names_endpoint
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 from pkvpc.settings.dosing import DosingOptions
@@ -96,8 +97,7 @@ class Setup:
         every, wanted = self.run.continuous_endpoints, self.options.endpoint
         if wanted is None:
             return list(every)
-        key = wanted.upper().replace("=", " ").removesuffix(".0")
-        named = [e for e in every if key in map(str.upper, (e.code, e.name, e.label))]
+        named = [e for e in every if names_endpoint(wanted, e.code, e.name, e.label)]
         if not named:
             raise SettingsError(
                 f"`dosing.endpoint` is {wanted}, which is no continuous endpoint of the run.",

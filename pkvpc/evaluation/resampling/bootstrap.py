@@ -19,6 +19,7 @@ from pkvpc.jobs.progress import announce
 from pkvpc.jobs.resumable import Job
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
+from pkvpc.names import names_in
 from pkvpc.run.beside import say_if_apart
 from pkvpc.run.resamples import FILE, Resamples
 from pkvpc.run.run import Run, as_run
@@ -61,8 +62,7 @@ def bootstrap(
     estimates, ofv = _original(run)
     parameters(run)  # a wrong setting stops the job now, and not after its fits
     study, control = study_of(run, method)
-    given = [stratify] if isinstance(stratify, str) else stratify
-    names = tuple(dict.fromkeys(n.strip().upper() for each in given for n in each.split(",")))
+    names = tuple(names_in(stratify))
     plan = Resampling(study, control.text, estimates.to_dict(), _strata(run, names), seed)
     with Workers(jobs=jobs, scheduler=scheduler) as workers:
         job = Job(Path(output) if output else None, _FILES, workers)

@@ -16,6 +16,7 @@ from pkvpc.evaluation.covariates import USUAL
 from pkvpc.evaluation.trials.dosing import check_dosing, route
 from pkvpc.evaluation.trials.protocol import Protocol
 from pkvpc.formatting import counted
+from pkvpc.names import names_endpoint
 from pkvpc.nonmem.code import tree
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.inputs import RESERVED
@@ -138,9 +139,10 @@ def _endpoint(run: Run, protocol: Protocol[Trial], name: str) -> Endpoint | None
         raise ends
     usable = {each.code or "DV": each for each in ends if not each.likelihood}
     if measure.endpoint is not None:
-        code = next((c for c, e in usable.items() if measure.endpoint in (e.label, e.name)), None)
-        protocol.known(key, code or measure.endpoint, usable, "continuous endpoint of the run")
-        return usable[code or measure.endpoint]
+        wanted = measure.endpoint
+        named = (c for c, e in usable.items() if names_endpoint(wanted, c, e.name, e.label))
+        protocol.known(key, code := next(named, wanted), usable, "continuous endpoint of the run")
+        return usable[code]
     if len(usable) > 1 and not measure.variable:
         raise protocol.error(key, "is missing", f"Choose from: {', '.join(usable)}.")
     return next(iter(usable.values()), None)

@@ -16,6 +16,7 @@ from pkvpc.evaluation.trials.coding import own_records, resolve
 from pkvpc.evaluation.trials.pool import population
 from pkvpc.evaluation.trials.protocol import Protocol, check_trial
 from pkvpc.formatting import with_unit
+from pkvpc.names import parameter_name
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.run import Run, load
 from pkvpc.settings.trial import Measure, Study, Trial
@@ -63,8 +64,7 @@ def values_of(run: Run, protocol: Protocol, values: Values) -> Values:
     """`values` with the file's `parameters`. SAME blocks follow, and correlations are kept."""
     changes, known = {}, values.by_name()
     for key, value in protocol.study.parameters.items():
-        name = key.replace(" ", "")
-        name = name.replace("(", "").replace(")", "") if name.startswith("THETA") else name
+        name = parameter_name(key)
         protocol.known("parameters", name, known, "parameter of the model")
         changes[name] = value
     firsts = {name: each.same_as or name for name, each in run.declared.items() if name in known}

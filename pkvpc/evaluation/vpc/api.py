@@ -19,6 +19,7 @@ from pkvpc.evaluation.vpc.limits import SETTINGS, find_limit, find_upper_limit
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.study import EngineError, Measure, Study
 from pkvpc.formatting import listed
+from pkvpc.names import names_endpoint
 from pkvpc.settings.load import load_settings, validate
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.vpc import VpcOptions
@@ -232,9 +233,8 @@ def named_measures(study: Study, options: VpcOptions) -> list[Measure]:
     """The endpoint that `options` name, or else all."""
     if options.endpoint is None:
         return list(study.measures)
-    wanted = options.endpoint.upper().replace("=", " ").removesuffix(".0").split()
     for measure in study.measures:
-        if wanted in (text.upper().split() for text in (measure.code, measure.key, measure.label)):
+        if names_endpoint(options.endpoint, measure.code, measure.key, measure.label):
             return [measure]
     raise SettingsError(
         f"There is no endpoint {options.endpoint}.",
