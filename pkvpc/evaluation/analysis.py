@@ -17,7 +17,7 @@ from pkvpc.run.run import Run
 from pkvpc.settings.schema import Settings
 from pkvpc.version import __version__
 
-RESULTS_VERSION = 1
+RESULTS_FORMAT = {"version": 1, "pkvpc": __version__}  # how results.json starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,7 @@ class Analysis:
                 if isinstance(found, Discrepancies)
             ],
         }
-        about = {"version": RESULTS_VERSION, "pkvpc": __version__}
-        return about | (summary(self.run).as_dict() if self.run else {}) | entries
+        return RESULTS_FORMAT | (summary(self.run).as_dict() if self.run else {}) | entries
 
     @property
     def made(self) -> list[Vpc]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.evaluation.subjects import TabledEtas, etas_behind_tables, tabled_subpopulations
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.nonmem.tables import rounding
 from pkvpc.nonmem.tables.fields import Precision
 from pkvpc.run.records import table_rows
@@ -48,10 +49,9 @@ class Comparison:
     worst: pd.DataFrame
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, which has no infinity."""
-        numbers = {"difference": self.difference, "median": self.median}
-        finite = {name: value if np.isfinite(value) else None for name, value in numbers.items()}
-        return {"name": self.name, **finite, "n": self.n, "n_outside": self.n_outside}
+        """Plain values for JSON."""
+        names = ("name", "difference", "median", "n", "n_outside")
+        return for_json({name: getattr(self, name) for name in names})
 
 
 @dataclass(frozen=True, eq=False)

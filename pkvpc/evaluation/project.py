@@ -9,14 +9,13 @@ from typing import Any
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, SettingsError, attempt, suggest
-from pkvpc.evaluation.analysis import RESULTS_VERSION, Analysis
+from pkvpc.evaluation.analysis import RESULTS_FORMAT, Analysis
 from pkvpc.evaluation.provenance import run_inputs
 from pkvpc.evaluation.run_log import compare
 from pkvpc.evaluation.side_by_side import Pair
 from pkvpc.formatting import listed
 from pkvpc.run.patterns import find_runs
 from pkvpc.run.run import Run, load
-from pkvpc.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +40,8 @@ class Project(Analysis):
         return [path for run in self.runs for path in (*run_inputs(run), *run.settings_files)]
 
     def results(self) -> dict[str, Any]:
-        about = {"version": RESULTS_VERSION, "pkvpc": __version__}
         pair = {"base": self.base.name, "final": self.final.name}
-        return about | pair | {"runs": self.log.drop(columns="parent")}
+        return RESULTS_FORMAT | pair | {"runs": self.log.drop(columns="parent")}
 
 
 def load_project(

@@ -9,6 +9,7 @@ from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.resampling.precision import Precision, main_precision
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.run.run import RunLike, as_run
 from pkvpc.run.searches import Search, find_searches
 
@@ -40,14 +41,12 @@ class Summary:
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with the parameters on NONMEM's own scale."""
-        raw = self.parameters.reset_index().reindex(columns=_RAW).astype(object)
-        rows = raw.where(raw.notna(), None).to_dict("records")
-        return vars(self) | {
-            "parameters": rows,
-            "flags": list(self.flags),
+        parts = {
+            "parameters": self.parameters.reset_index().reindex(columns=_RAW),
             "resampled": self.resampled and self.resampled.as_dict(),
             "searches": [search.as_dict() for search in self.searches],
         }
+        return for_json(vars(self) | parts)
 
 
 def summary(run: RunLike) -> Summary:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import pairwise
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from pkvpc import blocks
 from pkvpc.formatting import slug
 from pkvpc.jobs.output import write_file
 from pkvpc.jobs.spreadsheet import csv_bytes
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.jobs.workers import available_cores
 from pkvpc.rendering import kernel, markup, withhold
 from pkvpc.rendering.drawing import collect_garbage_rarely
@@ -55,7 +55,7 @@ class Document:
 
     def record(self, results: Mapping[str, object]) -> None:
         """Add entries to ``results.json``. A number that is not finite is written as null."""
-        values = {name: _plain(value) for name, value in results.items()}
+        values = for_json(results)
         self._results.update(withhold.unnamed(values) if _withholding() else values)
         if self._session:
             text = json.dumps(self._results, indent=1, allow_nan=False)
@@ -126,23 +126,3 @@ def _flatten(items: Iterable[object]) -> Iterator[blocks.Block]:
             yield from _flatten(item)
         else:
             raise TypeError(f"A document shows blocks, not a {type(item).__name__}.")
-
-
-def _plain(value: object) -> object:
-    """A value in JSON's own types."""
-    import pandas as pd
-
-    match value:
-        case float():
-            return float(value) if math.isfinite(value) else None
-        case Mapping():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case pd.DataFrame():
-            return _plain(value.to_dict("records"))
-        case PurePath():
-            return value.as_posix()
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    return None if value is pd.NA else value

@@ -1,7 +1,6 @@
 """Results that were made from a run and lie near it, and the form in which pkvpc stores them."""
 
 import json
-import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 from pkvpc.errors import InputError, SettingsError
 from pkvpc.jobs.progress import announce
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.run.folders import entries
 from pkvpc.run.run import Run
 from pkvpc.text import read_text
@@ -53,7 +53,7 @@ def has_ofv(run: Run, ofv: float) -> bool:
 def stored(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
     """A JSON file that says what it is. A number that is not finite is null."""
     about = {"format": f"pkvpc {kind}", "version": version, "pkvpc": __version__}
-    return json.dumps(finite(about | dict(content)), indent=1, allow_nan=False).encode()
+    return json.dumps(for_json(about | dict(content)), indent=1, allow_nan=False).encode()
 
 
 def read_stored(path: Path, kind: str, readers: Mapping[int, Callable[[Any], T]]) -> T:
@@ -75,12 +75,3 @@ def read_stored(path: Path, kind: str, readers: Mapping[int, Callable[[Any], T]]
             remedy="Delete the file and run the command again: finished fits are kept.",
             file=path,
         ) from error
-
-
-def finite(value: Any) -> Any:
-    """Plain values with None for each number that JSON cannot hold."""
-    if isinstance(value, dict):
-        return {key: finite(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [finite(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.nonmem.psn_scm import read_scm_log
-from pkvpc.run.beside import finite, folders_beside, has_ofv, read_stored, stored
+from pkvpc.run.beside import folders_beside, has_ofv, read_stored, stored
 from pkvpc.run.run import Run
 
 FILE = "covariates.json"
@@ -87,7 +88,7 @@ class Search:
 
     def as_dict(self) -> dict[str, Any]:
         """The steps as plain values for JSON."""
-        steps = finite(self.steps.to_dict("records"))
+        steps = for_json(self.steps)
         return {"made_by": self.made_by, "effects": list(self.effects), "steps": steps}
 
     def _repr_html_(self) -> str:

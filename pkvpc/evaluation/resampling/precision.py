@@ -11,7 +11,7 @@ from pkvpc.errors import DataError
 from pkvpc.evaluation.panels import stack
 from pkvpc.evaluation.parameters import on_shown_scale, parameters
 from pkvpc.formatting import counted, first_few, with_unit
-from pkvpc.run.beside import finite
+from pkvpc.jobs.strict_json import for_json
 from pkvpc.run.resamples import STATUSES, Resamples, find_resamples
 from pkvpc.run.run import Run
 
@@ -82,7 +82,7 @@ class Precision:
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        rows = finite(self.table.reset_index().to_dict("records"))
+        rows = for_json(self.table.reset_index())
         about = {"kind": self.resamples.kind, "made_by": self.resamples.made_by}
         return about | {"counts": self.counts, "parameters": rows}
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pkvpc.evaluation.analysis import RESULTS_VERSION, Analysis
+from pkvpc.evaluation.analysis import RESULTS_FORMAT, Analysis
 from pkvpc.evaluation.provenance import run_inputs
 from pkvpc.evaluation.trials.scenarios import Simulated
 from pkvpc.evaluation.trials.trial import Trials
-from pkvpc.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,5 @@ class Reported(Analysis):
             exclude_unset=True,
             exclude={"run": True, "data": True, "population": {"file"}},
         )
-        about = {"version": RESULTS_VERSION, "pkvpc": __version__, "run": self.result.run.name}
-        return (
-            about | {"protocol": protocol} | {name: getattr(self.result, name) for name in tables}
-        )
+        about = RESULTS_FORMAT | {"run": self.result.run.name, "protocol": protocol}
+        return about | {name: getattr(self.result, name) for name in tables}
