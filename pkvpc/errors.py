@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+E = TypeVar("E", bound="PkvpcError")
 
 
 class PkvpcError(Exception):
@@ -27,6 +28,10 @@ class PkvpcError(Exception):
     def brief(self) -> str:
         """The message with the file's name in place of its path, fit for a report."""
         return re.sub("`([^`]+)`", r"“\1”", self._describe(self.file.name if self.file else ""))
+
+    def recast(self, kind: type[E], *, file: PurePath | None = None) -> E:
+        """The same message as an error of another `kind`, in a `file` if it names none."""
+        return kind(self.cause, remedy=self.remedy, file=self.file or file, line=self.line)
 
     def _describe(self, file: str) -> str:
         place = f"{file}, line {self.line}: " if self.line else f"{file}: "

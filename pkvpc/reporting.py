@@ -52,10 +52,11 @@ def report(
     force
         Make the report anew, even if nothing that it was made from has changed.
     """
-    from pkvpc.rendering.render import render, template_parameters
+    from pkvpc.rendering.render import render
+    from pkvpc.rendering.template import read_template
 
     source, overrides = find_template(template), dict(settings or {})
-    declared = template_parameters(source)
+    declared = read_template(source).parameters
     runs = [run] if isinstance(run, str) or not isinstance(run, Sequence) else run
     for loaded in (each for each in runs[-1:] if not isinstance(each, Path | str | None)):
         data, config = data or loaded.moved_data, config or loaded.config

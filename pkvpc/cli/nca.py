@@ -31,7 +31,7 @@ def nca(
     try:
         table = csv_bytes(analyse(file, by=columns, lloq=lloq, tau=tau, intravenous=intravenous))
     except PkvpcError as error:
-        raise type(error)(error.cause, remedy=error.remedy, file=file, line=error.line) from None
+        raise error.recast(type(error), file=file) from None
     if output is None:
         sys.stdout.buffer.write(table)
         return

@@ -29,6 +29,11 @@ class Conditional:
     evaluation: Evaluation
     own_etas: np.ndarray | None
 
+    @property
+    def origin(self) -> str:
+        """Completes "the values are"."""
+        return f"computed by pkvpc at the final estimates, by {self.objective.method.label}"
+
     @cached_property
     def modes(self) -> Evaluation:
         """The evaluation with each subject's most probable ETAs, which FO itself lacks."""

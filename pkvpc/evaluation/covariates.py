@@ -106,7 +106,7 @@ def given_values(run: Run, name: str) -> pd.Series:
     """An item's values, with NaN for missing-value codes and for nulls that are not a code."""
     column = run.settings.column(name)
     values = run.records[name]
-    values = values.mask(values.isin(column.missing) & ~values.isin(column.categories))
+    values = values.mask(values.isin(column.missing_codes))
     dataset = attempt(lambda: run.dataset)
     if isinstance(dataset, PkvpcError) or name not in dataset.absent:
         return values

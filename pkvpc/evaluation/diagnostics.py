@@ -65,7 +65,7 @@ class Observations:
 def observations(run: Run, endpoint: Endpoint, *, engine: bool = True) -> Observations:
     """The observations of one endpoint, with what the tables, or else the `engine`, add to them."""
     records = run.records.assign(period=periods(run.records))
-    rows = records.loc[endpoint.rows.difference(endpoint.censored)]
+    rows = records.loc[endpoint.uncensored]
     if rows.empty:
         raise DataError("Every observation is censored.", remedy="There is nothing to plot.")
     frame = rows.filter(["subject", "period", "ID", "TIME", "TAD", "DV"])

@@ -48,7 +48,7 @@ def groups(run: Run) -> pd.DataFrame:
 
 def levels(values: pd.Series, column: Column) -> pd.Series:
     """Codes as named categories: in the dictionary's order, then by code, then Missing."""
-    codes = values.mask(values.isin(column.missing) & ~values.isin(column.categories))
+    codes = values.mask(values.isin(column.missing_codes))
     present = sorted(codes.dropna().unique())
     order = [code for code in dict.fromkeys([*column.categories, *present]) if code in present]
     names = {code: column.categories.get(code, plain(float(code))) for code in order}

@@ -61,8 +61,7 @@ def _subject_ofv(run: Run) -> tuple[np.ndarray, str]:
     if read is not None and step and step.method.code not in NO_LIKELIHOOD and not run.simulates:
         return read["OBJ"].to_numpy(), "read from the .phi file"
     mark, found = engine_mark(run), conditional(run)
-    how = f"computed by pkvpc at the final estimates, by {found.objective.method.label}{mark}"
-    return found.evaluation.subject_ofv, how
+    return found.evaluation.subject_ofv, found.origin + mark
 
 
 def _gradients(run: Run, observed: np.ndarray) -> np.ndarray:

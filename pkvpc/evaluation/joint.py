@@ -41,9 +41,7 @@ class JointSimulations:
         try:
             yield from (batch.values["DV"] for batch in self.batches(records))
         except PkvpcError as error:
-            raise EngineError(
-                error.cause, remedy=error.remedy, file=error.file, line=error.line
-            ) from error
+            raise error.recast(EngineError) from error
 
     @property
     def is_needed(self) -> bool:

@@ -44,8 +44,7 @@ def membership(run: Run) -> Membership:
     subjects = identified(records).groupby(records["subject"]).agg({"ID": "first", "MDV": "min"})
     chances = {f"P{n}": p for n, p in enumerate(found.evaluation.probabilities.T, start=1)}
     subjects = subjects.assign(MIXEST=found.evaluation.mixest, **chances)
-    how = f"computed by pkvpc at the final estimates, by {found.objective.method.label}{mark}"
-    return Membership(subjects[subjects.pop("MDV") == 0], how)
+    return Membership(subjects[subjects.pop("MDV") == 0], found.origin + mark)
 
 
 def acts_in_subpopulation(run: Run, individual: Individual) -> np.ndarray:

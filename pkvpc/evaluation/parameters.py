@@ -4,28 +4,20 @@ import math
 from dataclasses import replace
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from pkvpc.errors import PkvpcError, SettingsError, attempt, suggest
 from pkvpc.formatting import listed, plain
-from pkvpc.model.parameter import Parameter
+from pkvpc.model.parameter import Panel, Parameter
 from pkvpc.names import parameter_name
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import ParameterSettings
 
 Z = 1.96
 _Z_5_95 = NormalDist().inv_cdf(0.95)
-_PANELS = [
-    "structural",
-    "covariate",
-    "between-subject",
-    "between-occasion",
-    "correlation",
-    "residual",
-]
 _DERIVED = ["value", "rse", "lower", "upper", "cv", "sd", "p5", "p95", "r", "r_se", "ratio"]
 
 
@@ -68,7 +60,7 @@ def parameters(run: Run) -> pd.DataFrame:
     table["label"] = prefix.where(bare).fillna("") + table["label"]
     repeated_label = table["label"].duplicated(keep=False)
     table["title"] = table["label"].mask(repeated_label, table["label"] + ", " + table.index)
-    order = table["panel"].map(_PANELS.index).argsort(kind="stable")
+    order = table["panel"].map(get_args(Panel).index).argsort(kind="stable")
     return table.iloc[order].astype({"fixed": "boolean"})
 
 

@@ -59,7 +59,7 @@ def with_etas(run: Run) -> pd.DataFrame:
         mixture = individual.mixture
         own = engine.predict(values, etas=individual.etas, mixture=mixture)
     pred = engine.predict(values, mixture=mixture)["Y"]
-    measured = [row for e in run.continuous_endpoints for row in e.rows.difference(e.censored)]
+    measured = [row for e in run.continuous_endpoints for row in e.uncensored]
     frame = identified(records).assign(DV=records.get("DV", np.nan))
     if mixture is not None:
         frame["MIXEST"] = mixture[records["subject"] - 1]

@@ -24,11 +24,6 @@ from pkvpc.rendering.template import Template, read_template
 from pkvpc.settings.schema import Settings
 
 
-def template_parameters(template: Path) -> list[str]:
-    """The names that a template's ``parameters`` cell declares."""
-    return read_template(template).parameters
-
-
 def render(
     template: Path,
     *,

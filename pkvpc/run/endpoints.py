@@ -53,6 +53,11 @@ class Endpoint:
     def axis_label(self) -> str:
         return with_unit(self.label, self.unit)
 
+    @property
+    def uncensored(self) -> pd.Index:
+        """The `rows` that hold a measured value."""
+        return self.rows.difference(self.censored)
+
     def measured(self, values: pd.Series) -> pd.Series:
         """Values on the scale of DV, in the units of measurement."""
         with np.errstate(over="ignore"):

@@ -38,6 +38,11 @@ class Column(Group):
     categories: dict[float, str] = Field(default_factory=dict)
     missing: Numbers = (-99, -999, -9999)
 
+    @property
+    def missing_codes(self) -> list[float]:
+        """The codes of a missing value. One that names a category is that category."""
+        return [code for code in self.missing if code not in self.categories]
+
 
 class EndpointSettings(Group):
     """One kind of observation in the DV column."""

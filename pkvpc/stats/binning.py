@@ -22,22 +22,6 @@ _METHODS = {
 }
 
 
-def bin_observations(
-    x: Floats,
-    strata: pd.Categorical,
-    keep: NDArray[np.bool_],
-    options: VpcOptions,
-    nominal: Floats | None = None,
-) -> tuple[Indices, pd.DataFrame]:
-    """The kept observations in order of stratum and bin, and a row for each bin that has any.
-
-    Those outside the given edges are dropped. With ``binning: nominal``, each value of `nominal`,
-    or else of `x`, is a bin, and the rows have it as a further column.
-    """
-    members, bins = sort_into_bins(x, strata, keep, keep, options, nominal)
-    return np.concatenate([np.zeros(0, np.intp), *members]), bins
-
-
 def sort_into_bins(
     x: Floats,
     strata: pd.Categorical,

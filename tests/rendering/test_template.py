@@ -1,7 +1,6 @@
 import pytest
 
 from pkvpc.errors import InputError
-from pkvpc.rendering.render import template_parameters
 from pkvpc.rendering.template import Cell, read_template
 
 
@@ -20,7 +19,7 @@ def test_parameters_are_those_that_the_tagged_cell_assigns(write, start, newline
     text = '---\ntitle: T\n---\n```{python}\n#| tags: [parameters]\nrun = "a"\nn: int = 1\n```\n'
     text += "```{python}\nother = 1\n```\n"
     path = write(start + text.replace("\n", newline))
-    assert template_parameters(path) == ["run", "n"]
+    assert read_template(path).parameters == ["run", "n"]
     assert read_template(path).front_matter == {"title": "T"}
 
 
@@ -49,4 +48,4 @@ def test_code_that_is_only_shown_is_not_run(write):
 )
 def test_a_broken_template_gets_a_message(write, text, message):
     with pytest.raises(InputError, match=message):
-        template_parameters(write(text))
+        assert read_template(write(text)).parameters

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import DataError, InputError, PkvpcError, SettingsError, attempt, require
+from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, require
 from pkvpc.evaluation.checks.event_tables import EventTables, counted_rows
 from pkvpc.evaluation.checks.outcome import (
     CONTINUOUS_OPTIONS,
@@ -185,7 +185,7 @@ def _kind_of_events(tables: Tables, *, is_matched: bool) -> str | None:
     ):
         return None
     head = attempt(lambda: read_rows(tables.sources[0], enough=1))
-    if isinstance(head, InputError | PkvpcError) or "TIME" not in head:
+    if isinstance(head, PkvpcError) or "TIME" not in head:
         return None
     events, last = rows.groupby("ID")["DV"].sum(), ~rows["ID"].duplicated(keep="last")
     # A binary outcome has records without an event all along; events have none but first and last.

@@ -154,7 +154,7 @@ class Dosed:
         numbers = pd.Series(range(len(plans)), plans["occasion"])
         doses = given[given["occasion"].isin(numbers.index)]
         names = (*self.items.covariates, *self.items.of_dose)
-        measured = endpoint.rows.difference(endpoint.censored)
+        measured = endpoint.uncensored
         source = self.engine.program.source
         read = " ".join([*source.items, *source.levels.values()])
         columns = [name for name in given if name in RESERVED or name in read]

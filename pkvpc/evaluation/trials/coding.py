@@ -151,7 +151,7 @@ def _endpoint(run: Run, protocol: Protocol[Trial], name: str) -> Endpoint | None
 def _measured(records: pd.DataFrame | None, endpoint: Endpoint | None) -> pd.DataFrame | None:
     if records is None or endpoint is None:
         return None
-    return records.loc[endpoint.rows.difference(endpoint.censored)]
+    return records.loc[endpoint.uncensored]
 
 
 def _typical(run: Run, rows: pd.DataFrame | None) -> dict[str, float]:

@@ -38,7 +38,6 @@ class Layout:
     bin_by: str | None
     nominal: Floats | None
     columns: tuple[str, ...]
-    subset_text: str
 
 
 def lay_out(study: Study, rows: Indices, options: VpcOptions) -> Layout:
@@ -48,9 +47,8 @@ def lay_out(study: Study, rows: Indices, options: VpcOptions) -> Layout:
     kept = np.ones(len(rows), dtype=bool)
     for name, test in zip(tested, tests, strict=True):
         kept &= _meets(study, rows, name, test)
-    subset_text = listed(options.subset)
     if not kept.any():
-        raise DataError(f"No observation has {subset_text}.", remedy="Check `subset`.")
+        raise DataError(f"No observation has {listed(options.subset)}.", remedy="Check `subset`.")
     rows = rows[kept]
     # Edges are meant for an axis that the user has in mind, which a guess could miss.
     usual = "TIME" if options.method == "edges" and "TIME" in study.records else None
@@ -73,7 +71,6 @@ def lay_out(study: Study, rows: Indices, options: VpcOptions) -> Layout:
         bin_by=bin_by,
         nominal=_known(study, bin_by, rows) if bin_by else None,
         columns=(x, *parts, *tested, *filter(None, [bin_by])),
-        subset_text=subset_text,
     )
 
 
@@ -145,7 +142,7 @@ def _title(study: Study, name: str, value: object) -> str:
 def _known(study: Study, name: str, rows: Indices) -> Floats:
     """A column's numbers, with NaN for the codes of a missing value."""
     values = study.numbers(name, rows)
-    codes = () if name in _NO_MISSING_CODES else study.settings.column(name).missing
+    codes = () if name in _NO_MISSING_CODES else study.settings.column(name).missing_codes
     return np.where(np.isin(values, codes), np.nan, values)
 
 

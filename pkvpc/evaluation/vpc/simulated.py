@@ -37,9 +37,7 @@ class EngineSimulations:
                 self.redraws.rejected += batch.redraws
                 yield batch.values["DV"]
         except PkvpcError as error:
-            raise EngineError(
-                error.cause, remedy=error.remedy, file=error.file, line=error.line
-            ) from error
+            raise error.recast(EngineError) from error
 
 
 def population_prediction(run: Run, engine: Engine) -> Floats:
