@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from pkvpc.errors import require
+from pkvpc.evaluation.checks import checks
+
 
 def table_text(frame, *, field="{:12.4E}", delimiter="", title=True, labels=True):
     """A frame as NONMEM would table it."""
@@ -36,3 +39,8 @@ def write_study(folder, records, replicates, *, columns=("ID", "TIME", "MDV", "D
     records.to_csv(folder / "obs.csv", index=False)
     (folder / "simtab").write_text("".join(table_text(each[list(columns)]) for each in replicates))
     return {"obs": folder / "obs.csv", "sim": folder / "simtab"}
+
+
+def vpcs(*run, **given):
+    """The continuous VPCs of a report."""
+    return require(checks(*run, **given).vpcs)

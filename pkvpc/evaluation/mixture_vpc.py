@@ -9,7 +9,7 @@ import pandas as pd
 from pkvpc.errors import UnsupportedError
 from pkvpc.evaluation.classified import Classified
 from pkvpc.evaluation.mixture import membership
-from pkvpc.evaluation.vpc.api import measures_of
+from pkvpc.evaluation.vpc.asked import measures_of
 from pkvpc.evaluation.vpc.compute import UNCORRECTED, draft, finish
 from pkvpc.evaluation.vpc.result import Vpc
 from pkvpc.evaluation.vpc.simulated import EngineSimulations

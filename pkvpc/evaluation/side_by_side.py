@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import pandas as pd
@@ -13,7 +14,9 @@ from pkvpc.evaluation.diagnostics import Observations, observations, time_axes
 from pkvpc.evaluation.panels import Boxes, Panel, Scatter, boxes, scatter
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.random_effects import random_effects
-from pkvpc.evaluation.vpc import Vpc, vpc
+from pkvpc.evaluation.vpc import Vpc
+from pkvpc.evaluation.vpc.api import one_vpc
+from pkvpc.evaluation.vpc.runs import on_run
 from pkvpc.formatting import with_unit
 from pkvpc.model import parameter
 from pkvpc.run.endpoints import Endpoint
@@ -110,9 +113,9 @@ def checks(pair: Pair, endpoints: Mapping[str, Endpoint]) -> tuple[Vpc, dict[str
     """The runs' VPCs as the panels of one, and apart. The final run decides axis and correction."""
     (first, base), (last, final) = pair.items()
     alike: dict[str, Any] = {"stratify": (), "side_by_side": False}
-    main = vpc(final, endpoint=endpoints[last].code or None, **alike)
+    main = _vpc(final, endpoints[last], alike)
     alike |= main.options.model_dump(include={"x", "correction", "ci"})
-    both = {first: vpc(base, endpoint=endpoints[first].code or None, **alike), last: main}
+    both = {first: _vpc(base, endpoints[first], alike), last: main}
 
     def stacked(name: str) -> pd.DataFrame:
         frames = (getattr(each, name).assign(stratum=heading) for heading, each in both.items())
@@ -125,6 +128,10 @@ def checks(pair: Pair, endpoints: Mapping[str, Endpoint]) -> tuple[Vpc, dict[str
         panels={heading: heading for heading in both},
         options=main.options.model_copy(update={"stratify": ("run",)}),
     ), both
+
+
+def _vpc(run: Run, endpoint: Endpoint, options: dict[str, Any]) -> Vpc:
+    return on_run(partial(one_vpc, options | {"endpoint": endpoint.code or None}), run)
 
 
 def _in_both(observed: Mapping[str, Observations], *names: str) -> list[str]:

@@ -8,9 +8,9 @@ from scipy.stats import norm
 import pkvpc
 from pkvpc.evaluation.classified import Classified
 from pkvpc.evaluation.mixture import membership
-from pkvpc.evaluation.vpc import vpcs
 from pkvpc.evaluation.vpc.runs import study_from_run
 from tests.nonmem.made_output import MadeStep, write_run
+from tests.vpc_studies import vpcs
 
 N = 400
 CONTROL = """$PROBLEM Two means

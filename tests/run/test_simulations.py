@@ -7,11 +7,11 @@ import pytest
 
 from pkvpc.cli import main
 from pkvpc.errors import DataError, InputError, UnsupportedError
-from pkvpc.evaluation.vpc import vpc, vpcs
+from pkvpc.evaluation.checks import vpc
 from pkvpc.run.run import load
 from tests.nonmem.made_output import MadeStep, listing_text, problem_text, write_run
 from tests.shared import CORPUS, needs_shared
-from tests.vpc_studies import study, table_text, write_study
+from tests.vpc_studies import study, table_text, vpcs, write_study
 
 RECORDS, SIMULATED = study(subjects=32)
 COUNTS = {"n_records": 160, "n_observations": 128, "n_subjects": 32}
@@ -175,7 +175,7 @@ def test_dropped_blq_samples_are_declared(tmp_path):
     simulated(tmp_path, dropping(SIMULATION))
     result = vpc(run, correction="none")
     assert "1 dropped BLQ sample could not be simulated" in result.notes[0]
-    assert (result.ranked, result.shows_blq) == (False, False)
+    assert (result.ranked, result.checked_limits) == (False, [])
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import pytest
 from matplotlib.text import Text
 
 from pkvpc.blocks import Figure, Heading, Notice
-from pkvpc.evaluation.vpc import vpc, vpcs
+from pkvpc.evaluation.checks import vpc
 from pkvpc.plots.vpc import vpc as plot
 from pkvpc.sections import vpc as section
 from pkvpc.settings.schema import Settings
 from pkvpc.tables.vpc import vpc as table
-from tests.vpc_studies import study, write_study
+from tests.vpc_studies import study, vpcs, write_study
 
 RECORDS, SIMULATED = study()
 pytestmark = pytest.mark.filterwarnings("error::plotnine.exceptions.PlotnineWarning")

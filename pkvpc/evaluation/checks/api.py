@@ -17,6 +17,7 @@ from pkvpc.evaluation.checks.outcome import CONTINUOUS_OPTIONS, Outcome, Outcome
 from pkvpc.evaluation.checks.result import OutcomeCheck
 from pkvpc.evaluation.vpc import Vpc, design
 from pkvpc.evaluation.vpc import api as continuous
+from pkvpc.evaluation.vpc.asked import only_measure, options_for
 from pkvpc.evaluation.vpc.study import Measure
 from pkvpc.settings.load import load_settings, validate
 from pkvpc.settings.schema import Settings
@@ -109,8 +110,8 @@ def _on_outcomes(
 
 
 def _one(given: dict[str, Any], source: OutcomeStudy) -> Vpc | OutcomeCheck:
-    options = continuous.options_for(source.study, given)
-    measure = continuous.only_measure(source.measures)
+    options = options_for(source.study, given)
+    measure = only_measure(source.measures)
     if source.continuous:
         _refuse(given, _OUTCOME_OPTIONS, f"{measure.label} is continuous")
         return source.on_continuous(partial(continuous.one_vpc, given))
@@ -145,7 +146,7 @@ def _all(source: OutcomeStudy) -> Checks:
     if source.continuous:
         made = attempt(lambda: source.on_continuous(continuous.report_checks))
         found = Checks(made) if isinstance(made, PkvpcError) else Checks(*made)
-    options = continuous.options_for(source.study, {})
+    options = options_for(source.study, {})
     refused = [pair for pair in source.outcomes.items() if isinstance(pair[1], PkvpcError)]
     tried = [
         (measure, item)

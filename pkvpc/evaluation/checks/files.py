@@ -23,7 +23,7 @@ from pkvpc.evaluation.checks.outcome import (
     observed_categories,
     require_one,
 )
-from pkvpc.evaluation.vpc.api import measures_of, named_measures, options_for
+from pkvpc.evaluation.vpc.asked import measures_of, named_measures, options_for
 from pkvpc.evaluation.vpc.files import Tables, read_tables, study_from_tables, unmatched_study
 from pkvpc.evaluation.vpc.study import Measure, Study
 from pkvpc.formatting import counted, plain

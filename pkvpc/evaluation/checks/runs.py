@@ -23,8 +23,8 @@ from pkvpc.evaluation.checks.outcome import (
     observed_categories,
     require_one,
 )
-from pkvpc.evaluation.vpc.api import named_measures, on_study, options_for
-from pkvpc.evaluation.vpc.runs import measure_of, study_of
+from pkvpc.evaluation.vpc.asked import named_measures, options_for
+from pkvpc.evaluation.vpc.runs import measure_of, on_run, study_of
 from pkvpc.evaluation.vpc.source import Source, engine_origin
 from pkvpc.evaluation.vpc.study import Measure, Origin, Study
 from pkvpc.nonmem import tables
@@ -56,7 +56,7 @@ def on_outcomes(
     """The result of `check` on the run's endpoints. `settings` take the place of the run's own."""
     run = as_run(run)
     run = replace(run, settings=settings) if settings and settings != run.settings else run
-    on_continuous = partial(on_study, run=run, obs=None, sim=sim, settings=None)
+    on_continuous = partial(on_run, run=run, sim=sim)
     if not (codes := {endpoint.code for endpoint in run.endpoints if endpoint.likelihood}):
         return on_continuous(lambda study: check(files.from_study(study, given)))
     study = _unsimulated(run, run.records, Origin(""))

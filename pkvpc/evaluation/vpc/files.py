@@ -38,11 +38,6 @@ class Tables:
     sim: Path
 
 
-def study_from_files(obs: Path | None, sim: Path, settings: Settings) -> Study:
-    """The study in `obs` and `sim`."""
-    return study_from_tables(read_tables(obs, sim), settings)
-
-
 def read_tables(obs: Path | None, sim: Path) -> Tables:
     """The observations, and where the simulations are. A PsN folder brings its own observations."""
     folder = read_vpc_folder(sim)

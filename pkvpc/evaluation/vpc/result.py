@@ -119,10 +119,6 @@ class Vpc(Shown, VpcStatistics):
         return [limit for limit in self.measure.limits if anyway or limit.censoring.complete]
 
     @property
-    def shows_blq(self) -> bool:
-        return self.measure.limit in self.checked_limits
-
-    @property
     def shares(self) -> pd.DataFrame:
         """The `fractions` past the `checked_limits`."""
         stats = [limit.censoring.stat for limit in self.checked_limits]

@@ -1,9 +1,10 @@
 """A study from a run: its endpoints with their BLQ samples, and their simulations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,12 +29,12 @@ from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.frem import holds_covariate
 from pkvpc.run.restored import dropped_blq
-from pkvpc.run.run import Run, as_run
+from pkvpc.run.run import Run
 from pkvpc.run.samples import filtered_limit, samples
 from pkvpc.run.simulations_checks import require_final_values
-from pkvpc.settings.schema import Settings
 from pkvpc.stats.bins import Floats, Indices
 
+T = TypeVar("T")
 _NO_OBSERVATIONS = "Make the VPC of a run whose data set holds the observations."
 _CODE = "from the model's code"
 _PILOT = 20  # replicates that show whether values are missing from the low end
@@ -44,18 +45,19 @@ _FLAGS_KNOWN = (
 )
 
 
-def study_from_run(
-    run: Run | Path | str,
-    sim: Path | None,
-    settings: Settings | None,
-    failure: EngineError | None = None,
-) -> Study:
-    """The run's records and continuous endpoints. `settings` take the place of the run's own.
+def on_run(check: Callable[[Study], T], run: Run, sim: Path | None = None) -> T:
+    """The result of `check` on a run's study, which starts over should the engine fail."""
+    try:
+        return check(study_from_run(run, sim))
+    except EngineError as failure:
+        return check(study_from_run(run, sim, failure))
+
+
+def study_from_run(run: Run, sim: Path | None, failure: EngineError | None = None) -> Study:
+    """The run's records and continuous endpoints.
 
     After the engine's `failure`, the simulations are NONMEM's, or it is raised.
     """
-    run = as_run(run)
-    run = replace(run, settings=settings) if settings and settings != run.settings else run
     _require_observations(run)
     if not sim:
         require_final_values(run)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pkvpc.evaluation.vpc import vpc
+from pkvpc.evaluation.checks import vpc
 from pkvpc.evaluation.vpc.runs import study_from_run
 from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import outside, tally

@@ -12,14 +12,14 @@ from pkvpc.blocks import Figure, Notice, Table
 from pkvpc.engine.engine import engine_for
 from pkvpc.engine.values import final_values
 from pkvpc.errors import DataError, InputError, UnsupportedError
-from pkvpc.evaluation.vpc import predictive_checks, vpc, vpcs
+from pkvpc.evaluation.checks import checks, vpc
 from pkvpc.evaluation.vpc.runs import study_from_run
 from pkvpc.opening import open_analysis
 from pkvpc.run.run import load
 from tests.made_run import ESTIMATES, make_run
 from tests.nonmem.made_output import MadeStep, write_run
 from tests.shared import CORPUS, needs_shared
-from tests.vpc_studies import table_text
+from tests.vpc_studies import table_text, vpcs
 
 TIMES = np.array([0, 1, 4, 12, 24.0])
 BOLUS = """$PROBLEM a
@@ -89,7 +89,8 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 def test_blq_samples_are_simulated_and_censored_however_the_run_treats_them(tmp_path, way):
-    (result,), ((_, found),) = predictive_checks(fitted(tmp_path, *WAYS[way], vpc={"ci": 99.9}))
+    made = checks(fitted(tmp_path, *WAYS[way], vpc={"ci": 99.9}))
+    (result,), ((_, found),) = made.vpcs, made.discrepancies
     assert result.measure.limit.levels == pytest.approx([3], rel=0.02)
     assert result.blq["n"].tolist() == [300] * 4
     last = result.blq.iloc[-1]
@@ -105,12 +106,11 @@ def test_samples_removed_beforehand_are_hinted_at_until_a_limit_is_set(tmp_path)
     blind = vpc(fitted(tmp_path, BOLUS, QUANTIFIED))
     assert blind.outside.iloc[-3]
     assert "lie under the lowest observation" in " ".join(blind.notes)
-    (result,), ((_, found),) = predictive_checks(
-        fitted(tmp_path, BOLUS, QUANTIFIED, dv={"lloq": 3})
-    )
+    made = checks(fitted(tmp_path, BOLUS, QUANTIFIED, dv={"lloq": 3}))
+    (result,), ((_, found),) = made.vpcs, made.discrepancies
     assert not result.outside[-2:].any()
     assert result.bands["sim_lo"].iloc[-3] > 3
-    assert not result.shows_blq
+    assert not result.checked_limits
     assert "would look biased" in found.cause
 
 
@@ -130,7 +130,7 @@ def test_samples_dropped_without_a_flag_give_an_assumed_limit(tmp_path, way):
     result = vpc(fitted(tmp_path, *way))
     assert result.measure.limit.levels == pytest.approx([3], rel=0.02)
     assert not result.outside[-2:].any()
-    assert not result.shows_blq
+    assert not result.checked_limits
     assert f"dropped {ROWS['BLQ'].sum()} samples with no BLQ flag" in result.blq_rule
 
 
@@ -143,7 +143,7 @@ def test_missed_samples_and_censored_event_times_are_no_sign_of_a_limit(tmp_path
 
 def test_the_share_of_blq_samples_is_withheld_where_later_ones_were_removed(tmp_path):
     rows = ROWS.assign(DV=ROWS["DV"].mask((ROWS["DV"] < 10) & (ROWS["MDV"] == 0), 5))
-    assert vpc(fitted(tmp_path, UNFLAGGED, rows)).shows_blq
+    assert vpc(fitted(tmp_path, UNFLAGGED, rows)).checked_limits
     first = (rows["DV"] == 5).groupby(rows["ID"]).cumsum() < 2
     result = vpc(fitted(tmp_path, UNFLAGGED, rows[first]))
     assert "frac_blq" not in set(result.table["stat"])
@@ -162,7 +162,7 @@ def test_nonmems_simulations_of_an_inflated_error_are_replaced_or_doubted(tmp_pa
     simulated_by_nonmem(tmp_path, INFLATED, rows, 500)
     assert vpc(fitted(tmp_path, INFLATED, rows)).origin.by_engine
     result = vpc(fitted(tmp_path, INFLATED, rows, **{"simulation.source": "nonmem"}))
-    assert not result.shows_blq
+    assert not result.checked_limits
     assert "reads the BLQ flag" in result.blq_rule
 
 
@@ -181,7 +181,7 @@ def test_nonmems_simulations_stand_in_if_the_engine_fails_midway(tmp_path):
     with pytest.raises(DataError, match="EXIT"):
         vpc(fitted(tmp_path, control, rows))
     simulated_by_nonmem(tmp_path, control, rows, 30)
-    (result,), _ = predictive_checks(fitted(tmp_path, control, rows))
+    (result,) = vpcs(fitted(tmp_path, control, rows))
     assert (result.origin.by_engine, result.n_replicates) == (False, 30)
     assert "engine's simulations failed" in result.origin.why
     with pytest.raises(DataError, match="EXIT"):

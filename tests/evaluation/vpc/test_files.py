@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from pkvpc.errors import DataError, InputError, SettingsError, UnsupportedError
-from pkvpc.evaluation.vpc import vpc, vpcs
+from pkvpc.evaluation.checks import vpc
 from pkvpc.resources import EXAMPLES
 from pkvpc.settings.schema import Settings
-from tests.vpc_studies import study, table_text, write_study
+from tests.vpc_studies import study, table_text, vpcs, write_study
 
 RECORDS, SIMULATED = study()
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pkvpc.errors import DataError, SettingsError
-from pkvpc.evaluation.vpc import vpc
+from pkvpc.evaluation.checks import vpc
 from pkvpc.settings.schema import Settings
 from pkvpc.stats.clustering import Sample, tightest
 from tests.evaluation.vpc.test_engine import BOLUS, bolus, fitted
