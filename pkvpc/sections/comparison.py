@@ -182,7 +182,7 @@ def checks(project: Project) -> Iterator[Block]:
 def _how_made(check: Vpc) -> str:
     n_bins = len(check.bands) // len(check.percentiles)
     return sentences(
-        f"{counted(check.n_replicates, 'replicate')} {check.origin}.",
+        f"{check.replicates}.",
         "" if check.is_binless else describe_bins(check.options, n_bins),
         *check.notes,
     )

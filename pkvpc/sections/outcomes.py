@@ -89,7 +89,7 @@ def main_figure(result: OutcomeCheck) -> Figure | None:
         return None
     note = (
         f"Observed values (black) and their {plain(result.options.ci)}% bands from "
-        f"{counted(result.n_replicates, 'replicate')} {result.origin}."
+        f"{result.replicates}."
         f"{f' {UNVERIFIED}' * result.origin.unverified}"
     )
     return Figure("vpc-summary", plot(result, height=_SUMMARY_HEIGHT), result.caption(), note)
@@ -98,10 +98,7 @@ def main_figure(result: OutcomeCheck) -> Figure | None:
 def _key(result: OutcomeCheck) -> str:
     """What the figure's lines and bands are."""
     used = counted(result.n, result.unit)
-    band = (
-        f"the central {plain(result.options.ci)}% of the same in "
-        f"{counted(result.n_replicates, 'replicate')} {result.origin}"
-    )
+    band = f"the central {plain(result.options.ci)}% of the same in {result.replicates}"
     if result.statistic == "calibration":
         return sentences(
             _groups(result),

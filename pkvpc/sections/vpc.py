@@ -45,7 +45,7 @@ def main_figure(result: Vpc) -> Figure:
     drawn = plot(result, log_y=log_y, style="ci", height=_SUMMARY_HEIGHT)
     note = sentences(
         f"Observed percentiles (dashed) and their {plain(result.ci)}% bands from "
-        f"{_replicates(result)}.",
+        f"{result.replicates}.",
         UNVERIFIED * result.origin.unverified,
     )
     return Figure("vpc-summary", drawn, _caption(result, log_y), note)
@@ -53,10 +53,6 @@ def main_figure(result: Vpc) -> Figure:
 
 def _caption(result: Vpc, log_y: bool) -> str:
     return result.caption("log scale" if log_y else "")
-
-
-def _replicates(result: Vpc) -> str:
-    return f"{counted(result.n_replicates, 'replicate')} {result.origin}"
 
 
 def _figure(result: Vpc, *, log_y: bool) -> Figure:
@@ -78,14 +74,14 @@ def _key(result: Vpc) -> str:
     if result.options.style == "scatter":
         return (
             f"Points: {points}. Line and area: the median, and the range from the {names[0]} to "
-            f"the {names[-1]} percentile, in {_replicates(result)}."
+            f"the {names[-1]} percentile, in {result.replicates}."
         )
     observed = f"Dashed lines: the {listed(names)} percentiles of {points} (points)."
     if result.options.style == "percentile":
-        return f"{observed} Solid lines: the same in {_replicates(result)}."
+        return f"{observed} Solid lines: the same in {result.replicates}."
     return (
         f"{observed} Bands and solid lines: the central {plain(result.ci)}% and the middle of "
-        f"each percentile in {_replicates(result)}."
+        f"each percentile in {result.replicates}."
     )
 
 
@@ -159,9 +155,9 @@ def _share(result: Vpc, limit: Limit) -> Figure:
     note = sentences(
         f"Dashed line: the observed share of samples {limit.side} the limit in each bin. Band and "
         f"solid line: the central {plain(result.ci)}% and the median of that share in "
-        f"{_replicates(result)}.",
+        f"{result.replicates}.",
         limit.sentence(result.measure.unit),
         UNVERIFIED * result.origin.unverified,
     )
-    caption = result.caption(kind=f"Share of {limit.mark} samples")
+    caption = result.caption(title=result.title_of(f"Share of {limit.mark} samples"))
     return Figure(name, fraction_censored(result, limit), caption, note, data=with_outside(shares))

@@ -108,7 +108,7 @@ def _choices(results: Sequence[Vpc]) -> Iterator[str]:
     def chosen(option: str) -> list[Vpc]:
         return [result for result in results if option in result.chosen]
 
-    if axes := dict.fromkeys(in_sentence(r.x_label.partition(" (")[0]) for r in chosen("x")):
+    if axes := dict.fromkeys(result.x_name for result in chosen("x")):
         yield f"The design led to {listed(axes)} as x (vpc.x)."
     if strata := dict.fromkeys(in_sentence(result.strata_label) for result in chosen("stratify")):
         yield f"The check is repeated by {listed(strata)} (vpc.stratify)."

@@ -3,17 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pkvpc.evaluation.checks.outcome import Outcome, Timed
 from pkvpc.evaluation.vpc.shown import Shown
-from pkvpc.evaluation.vpc.study import Measure, Origin
+from pkvpc.evaluation.vpc.study import Measure
 from pkvpc.evaluation.vpc.wording import simulation_notes
 from pkvpc.formatting import capitalised, counted, in_sentence, listed
-from pkvpc.settings.vpc import VpcOptions
 from pkvpc.stats.vpc import outside, with_outside
 
 _SHORT = 13  # letters of a label that fits into the title of a small panel
@@ -42,27 +40,16 @@ class OutcomeCheck(Shown):
 
     `bands` has ``stratum, n, x, stat, obs, sim_lo, sim_mid, sim_hi``, and the bins where there are
     any; shares run from 0 to 1. `titles` names each ``stat``, and `panels` each stratum. `n` counts
-    the observations or subjects used, and `left_out` the others by reason. Of the `options`, pkvpc
-    settled those in `chosen`.
+    the observations or subjects used, and `left_out` the others by reason.
     """
 
-    name: str
     statistic: str
     outcome: Outcome
     bands: pd.DataFrame
     titles: Mapping[str, str]
-    panels: Mapping[str, str]
     curves: ObservedCurves | None
-    options: VpcOptions
-    chosen: frozenset[str]
-    x_label: str
-    strata_label: str
     n: int
     left_out: Mapping[str, int]
-    n_replicates: int
-    origin: Origin
-    run_title: str
-    inputs: tuple[Path, ...]
 
     @property
     def measure(self) -> Measure:
@@ -96,13 +83,12 @@ class OutcomeCheck(Shown):
 
     @property
     def title(self) -> str:
-        against = f" against {in_sentence(self.x_label.partition(' (')[0])}"
-        against *= not (self.curves or self.statistic == "calibration")
-        by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
-        where = f", where {listed(self.options.subset)}" if self.options.subset else ""
+        against = (
+            "" if self.curves or self.statistic == "calibration" else f" against {self.x_name}"
+        )
         what = in_sentence(self.measure.label)
         what = _UNNAMED.get(self.outcome.kind, what) if what == "DV" else what
-        return f"{_TITLES[self.statistic]} {what}{against}{by}{where}"
+        return f"{_TITLES[self.statistic]} {what}{against}{self.scope}"
 
     @property
     def quantity(self) -> str:
@@ -147,14 +133,6 @@ class OutcomeCheck(Shown):
         from_zero = self.options.method not in ("edges", "width") and bands["bin_lo"].min() >= 0
         return bool(from_zero and bands["x"].median() < bands["bin_hi"].max() / 20)
 
-    def caption(self, detail: str = "") -> str:
-        """The title, with a `detail` and the run."""
-        return ", ".join(filter(None, [self.title, detail, self.run_title])) + "."
-
-    @property
-    def heading(self) -> str:
-        return f"{self.title}: {counted(self.n_replicates, 'replicate')} {self.origin}."
-
     @property
     def outside(self) -> pd.Series:
         """For each row of `bands`, whether the observed value lies outside its band."""
@@ -181,13 +159,4 @@ class OutcomeCheck(Shown):
 
     def as_dict(self) -> dict[str, Any]:
         """The entry of ``results.json``."""
-        return {
-            "name": self.name,
-            "kind": self.outcome.kind,
-            "statistic": self.statistic,
-            "replicates": self.n_replicates,
-            "origin": self.origin.text,
-            "unverified": self.origin.unverified,
-            "redrawn_subjects": self.origin.redraws.rejected,
-            "bands": self.exported,
-        }
+        return super().as_dict() | {"kind": self.outcome.kind, "statistic": self.statistic}

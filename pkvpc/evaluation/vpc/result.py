@@ -1,9 +1,7 @@
 """A finished VPC, with everything that a figure or a caption says about it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,10 +9,9 @@ import pandas as pd
 from pkvpc.evaluation.vpc import wording
 from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.evaluation.vpc.shown import Shown
-from pkvpc.evaluation.vpc.study import Measure, Origin
+from pkvpc.evaluation.vpc.study import Measure
 from pkvpc.evaluation.vpc.view import View, view_of
-from pkvpc.formatting import capitalised, counted, in_sentence, listed, ordinal, with_unit
-from pkvpc.settings.vpc import VpcOptions
+from pkvpc.formatting import capitalised, in_sentence, listed, ordinal, with_unit
 from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
 
 
@@ -29,21 +26,12 @@ class Vpc(Shown, VpcStatistics):
     why other VPCs are missing.
     """
 
-    name: str
-    options: VpcOptions
-    chosen: frozenset[str]
     measure: Measure
-    x_label: str
-    strata_label: str
-    panels: Mapping[str, str]
     doses: pd.DataFrame
-    origin: Origin
     is_mixture: bool
     thinning: str
     lowest: float
     share_lower: float
-    run_title: str
-    inputs: tuple[Path, ...]
     uncorrected: "Vpc | None" = None
     why_uncorrected: str = ""
     omitted: tuple[str, ...] = ()
@@ -74,18 +62,11 @@ class Vpc(Shown, VpcStatistics):
     def title(self) -> str:
         kinds = [each.treatment.lower() for each in self.sides if self.corrected]
         words = " ".join(filter(None, [listed(kinds), "binless" * self.is_binless, "VPC"]))
-        return self._title(capitalised(words))
+        return self.title_of(capitalised(words))
 
-    def _title(self, kind: str) -> str:
-        by = f", by {in_sentence(self.strata_label)}" if self.strata_label else ""
-        where = f", where {listed(self.options.subset)}" if self.options.subset else ""
-        x = in_sentence(self.x_label.partition(" (")[0])
-        return f"{kind} of {in_sentence(self.measure.label)} against {x}{by}{where}"
-
-    def caption(self, detail: str = "", *, kind: str = "") -> str:
-        """The title, or that of another `kind` of figure, with a `detail` and the run."""
-        title = self._title(kind) if kind else self.title
-        return ", ".join(filter(None, [title, detail, self.run_title])) + "."
+    def title_of(self, kind: str) -> str:
+        """The title of a `kind` of figure of this endpoint."""
+        return f"{kind} of {in_sentence(self.measure.label)} against {self.x_name}{self.scope}"
 
     @property
     def y_label(self) -> str:
@@ -230,23 +211,13 @@ class Vpc(Shown, VpcStatistics):
         """Values on the scale of DV, in the units of measurement."""
         return self.measure.log_base**values if self.measure.log_base else values
 
-    @property
-    def heading(self) -> str:
-        return f"{self.title}: {counted(self.n_replicates, 'replicate')} {self.origin}."
-
     def as_dict(self) -> dict[str, Any]:
         """The entry of ``results.json``."""
         lower, upper = self.measure.limit, self.measure.upper
-        return {
-            "name": self.name,
-            "replicates": self.n_replicates,
-            "origin": self.origin.text,
-            "unverified": self.origin.unverified,
-            "redrawn_subjects": self.origin.redraws.rejected,
+        return super().as_dict() | {
             "correction": self.options.correction,
             "options": self.options.model_dump(exclude_defaults=True),
             "smoothing": self.smoothing,
             "lloq": list(lower.levels) if lower else [],
             "uloq": list(upper.levels) if upper else [],
-            "bands": self.exported,
         }
