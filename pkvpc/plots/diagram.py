@@ -8,7 +8,7 @@ import pandas as pd
 import plotnine as p9
 
 from pkvpc.evaluation.explain.flows import Arrow, Scheme
-from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, literal
+from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, drawing_theme, literal
 
 # Points are complex numbers, in inches before the diagram is fitted to the page.
 _CELL, _HALF_BOX = complex(1.85, -1.15), complex(0.46, 0.21)
@@ -76,12 +76,7 @@ def diagram(scheme: Scheme, places: Mapping[int, tuple[int, int]]) -> p9.ggplot:
             ylim=(min(ys) - 0.1, max(ys) + 0.1),
             expand=False,
         )
-        + p9.theme_void(base_family="DejaVu Sans")
-        + p9.theme(
-            figure_size=(WIDTH, (max(ys) - min(ys) + 0.2) * scale),
-            plot_background=p9.element_rect(fill="white", color="white"),
-            plot_margin=0,
-        )
+        + drawing_theme((max(ys) - min(ys) + 0.2) * scale)
     )
 
 

@@ -22,11 +22,10 @@ from plotnine import (
 )
 
 from pkvpc.evaluation.panels import Boxes, Distributions
+from pkvpc.plots.facets import grid_height, layout
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.scatter import dots, grid_height, layout
-from pkvpc.plots.theme import BLUE, report_theme
-
-_FILL = "#bcd3e8"
+from pkvpc.plots.scatter import dots
+from pkvpc.plots.theme import BLUE, PALE_BLUE, report_theme
 
 
 def histograms(result: Distributions) -> ggplot:
@@ -34,7 +33,7 @@ def histograms(result: Distributions) -> ggplot:
     bars = aes(xmin="left", xmax="right", ymin=0, ymax="density")
     return (
         _wrapped(result.bars, scales="free")
-        + geom_rect(bars, result.bars, fill=_FILL, color=BLUE, size=0.2, inherit_aes=False)
+        + geom_rect(bars, result.bars, fill=PALE_BLUE, color=BLUE, size=0.2, inherit_aes=False)
         + geom_line(data=result.curve, size=0.7)
         + labs(x="Value", y="Density")
     )
@@ -66,7 +65,7 @@ def boxes(result: Boxes) -> ggplot:
     return (
         ggplot(result.boxes.merge(places), aes("place"))
         + geom_hline(yintercept=0, size=0.5)
-        + geom_boxplot(ends, stat="identity", position="identity", fill=_FILL, size=0.4)
+        + geom_boxplot(ends, stat="identity", position="identity", fill=PALE_BLUE, size=0.4)
         + (beyond if len(result.beyond) else None)
         + facet_grid("row", "panel", scales="free")
         + scale_x_discrete(labels=lambda shown: [labels[str(key)] for key in shown])

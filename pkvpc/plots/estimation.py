@@ -18,8 +18,8 @@ from plotnine import (
     theme,
 )
 
+from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.scatter import layout
 from pkvpc.plots.theme import BLUE, GREY, report_theme
 
 _MOST_PRINTED = 22

@@ -1,7 +1,5 @@
 """Values over time: observed profiles and individual fits."""
 
-from typing import Any
-
 from plotnine import (
     aes,
     facet_wrap,
@@ -17,8 +15,9 @@ from plotnine import (
 )
 
 from pkvpc.evaluation.profiles import Individuals, Profiles
-from pkvpc.plots.scales import linear_axes, log_axis
-from pkvpc.plots.scatter import dots, layout
+from pkvpc.plots.facets import layout
+from pkvpc.plots.scales import time_axes
+from pkvpc.plots.scatter import dots
 from pkvpc.plots.theme import BLUE, GREY, RED, report_theme
 
 _LINES = {"IPRED": "Individual prediction", "PRED": "Population prediction"}
@@ -41,7 +40,7 @@ def profiles(result: Profiles) -> ggplot:
         + dots(points)
         + _limit(result.lloq)
         + (panels if n_rows * n_columns > 1 else None)
-        + _axes(log=result.log, sparse=n_columns > 2)
+        + time_axes(log=result.log, sparse=n_columns > 2)
         + labs(x=result.x_label, y=result.y_label)
         + report_theme(max(3.0, 0.5 + 1.45 * n_rows))
     )
@@ -73,7 +72,7 @@ def individuals(result: Individuals) -> ggplot:
         + facet_wrap("panel", ncol=3, scales="free")
         + scale_color_manual(dict(zip(_LINES.values(), (BLUE, RED), strict=True)))
         + scale_linetype_manual(dict(zip(_LINES.values(), ("solid", "dashed"), strict=True)))
-        + _axes(log=result.log, sparse=True)
+        + time_axes(log=result.log, sparse=True)
         + labs(x=result.x_label, y=result.y_label)
         + report_theme(0.9 + 1.6 * layout(points["panel"].nunique(), 3)[0])
     )
@@ -81,8 +80,3 @@ def individuals(result: Individuals) -> ggplot:
 
 def _limit(lloq: float | None) -> geom_hline | None:
     return geom_hline(yintercept=lloq, linetype="dotted", size=0.5) if lloq else None
-
-
-def _axes(*, log: bool, sparse: bool) -> list[Any]:
-    x, y = linear_axes(sparse=sparse)
-    return [x, log_axis("y") if log else y]

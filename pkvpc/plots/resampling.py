@@ -18,9 +18,9 @@ from plotnine import (
     theme,
 )
 
+from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.scatter import layout
-from pkvpc.plots.theme import BLUE, RED, report_theme
+from pkvpc.plots.theme import BLUE, PALE_BLUE, RED, report_theme
 
 _MARKS = {"Estimate": (RED, "solid"), "Median": ("black", "dotted"), "95% CI": ("black", "dashed")}
 
@@ -36,7 +36,7 @@ def resampled(bars: pd.DataFrame, marks: pd.DataFrame) -> ggplot:
     corners = aes(xmin="left", xmax="right", ymin=0, ymax="count")
     return (
         ggplot(bars)
-        + geom_rect(corners, fill="#bcd3e8", color=BLUE, size=0.2)
+        + geom_rect(corners, fill=PALE_BLUE, color=BLUE, size=0.2)
         + geom_vline(aes(xintercept="x", color="mark", linetype="mark"), marks, size=0.6)
         + facet_wrap("panel", ncol=n_columns, scales="free", labeller=wrapped)
         + scale_color_manual(values=colours)

@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 import plotnine as p9
 
-from pkvpc.plots.theme import BLUE, GREY, WIDTH, literal
+from pkvpc.plots.theme import BLUE, GREY, WIDTH, drawing_theme, literal
 
 _ROW, _INDENT, _DEEPEST, _CHARACTER = 0.24, 0.25, 2.5, 0.066  # inches
 
@@ -31,12 +31,7 @@ def run_tree(tree: pd.DataFrame, *, first: int = 0, most: int | None = None) -> 
         + p9.geom_text(p9.aes(label="label"), ha="left", nudge_x=0.12, size=8.5)
         + p9.scale_fill_identity()
         + p9.coord_cartesian(xlim=(0, WIDTH), ylim=(low, high), expand=False)
-        + p9.theme_void(base_family="DejaVu Sans")
-        + p9.theme(
-            figure_size=(WIDTH, high - low),
-            plot_background=p9.element_rect(fill="white", color="white"),
-            plot_margin=0,
-        )
+        + drawing_theme(high - low)
     )
 
 

@@ -31,6 +31,12 @@ def linear_axes(*, sparse: bool = False) -> list[Any]:
     return [scale_x_continuous(breaks=x, **options), scale_y_continuous(breaks=y, **options)]
 
 
+def time_axes(*, log: bool, sparse: bool) -> list[Any]:
+    """A linear x axis, and a y axis that is linear or `log`."""
+    x, y = linear_axes(sparse=sparse)
+    return [x, log_axis("y") if log else y]
+
+
 def root_x_axis() -> scale_x_sqrt:
     """An x axis that spreads the early values out, and still has a place for 0."""
     options: dict[str, Any] = {"breaks": _root_breaks, "labels": _labels}

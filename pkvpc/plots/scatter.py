@@ -20,6 +20,7 @@ from plotnine import (
 )
 
 from pkvpc.evaluation.panels import Scatter
+from pkvpc.plots.facets import grid_height, layout
 from pkvpc.plots.scales import linear_axes, log_axis
 from pkvpc.plots.theme import BLUE, RED, WIDTH, report_theme
 
@@ -74,21 +75,6 @@ def pairs(result: Scatter) -> ggplot:
         + report_theme(max(2.6, 0.2 + row * n_rows))
         + theme(strip_text=element_text(size=7.5))
     )
-
-
-def grid_height(frame: pd.DataFrame) -> float:
-    """Inches for a grid with a `row` per random effect."""
-    return max(2.2, 0.45 + 1.05 * frame["row"].nunique())
-
-
-def layout(n_panels: int, most: int | None = None) -> tuple[int, int]:
-    """Rows and columns for panels, with at most `most` to a row and the rows evenly filled.
-
-    >>> layout(4, 3), layout(5, 3), layout(2, 4)
-    ((2, 2), (2, 3), (1, 2))
-    """
-    n_rows = math.ceil(n_panels / (most or (3 if n_panels <= 6 else 4)))
-    return n_rows, math.ceil(n_panels / n_rows)
 
 
 def dots(points: pd.DataFrame) -> geom_point:

@@ -1,9 +1,18 @@
 """The look that all figures share."""
 
-from plotnine import element_blank, element_line, element_rect, element_text, theme, theme_bw
+from plotnine import (
+    element_blank,
+    element_line,
+    element_rect,
+    element_text,
+    theme,
+    theme_bw,
+    theme_void,
+)
 
 WIDTH = 6.5  # inches: the text width of a Letter page
 BLUE = "#2166ac"
+PALE_BLUE = "#bcd3e8"
 RED = "#b2182b"
 GREY = "#555555"
 
@@ -22,6 +31,15 @@ def report_theme(height: float = 4.0) -> theme:
         legend_position="bottom",
         legend_title=element_blank(),
         legend_key=element_blank(),
+    )
+
+
+def drawing_theme(height: float) -> theme:
+    """A white sheet without axes, for a diagram."""
+    return theme_void(base_family="DejaVu Sans") + theme(
+        figure_size=(WIDTH, height),
+        plot_background=element_rect(fill="white", color="white"),
+        plot_margin=0,
     )
 
 

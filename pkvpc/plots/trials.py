@@ -3,14 +3,13 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pandas as pd
 import plotnine as p9
 
-from pkvpc.plots.scales import linear_axes, log_axis
-from pkvpc.plots.scatter import layout
-from pkvpc.plots.theme import BLUE, GREY, RED, report_theme
+from pkvpc.plots.facets import layout
+from pkvpc.plots.scales import linear_axes, time_axes
+from pkvpc.plots.theme import BLUE, GREY, PALE_BLUE, RED, report_theme
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -45,7 +44,7 @@ def regimen_profiles(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -
             linetype=p9.guide_legend(ncol=1),
         )
         + p9.facet_wrap("regimen", ncol=n_columns)
-        + _axes(log=log, sparse=n_columns > 1)
+        + time_axes(log=log, sparse=n_columns > 1)
         + p9.labs(x=x, y=y)
         + report_theme(min(1.3 + 1.9 * n_rows, _TALLEST))
         + p9.theme(legend_box="horizontal")
@@ -115,7 +114,7 @@ def spread(rows: pd.DataFrame, marks: pd.DataFrame) -> p9.ggplot:
     n_rows, n_columns = layout(rows["panel"].nunique(), 3)
     return (
         p9.ggplot(rows, p9.aes("estimate"))
-        + p9.geom_histogram(bins=25, fill="#bcd3e8", color=BLUE, size=0.2)
+        + p9.geom_histogram(bins=25, fill=PALE_BLUE, color=BLUE, size=0.2)
         + (p9.geom_vline(p9.aes(xintercept="x"), marks, linetype="dashed") if len(marks) else None)
         + p9.facet_wrap("panel", ncol=n_columns, scales="free")
         + linear_axes(sparse=True)
@@ -143,15 +142,10 @@ def example(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -> p9.ggpl
         + p9.geom_point(color=BLUE, alpha=0.4, size=0.6, stroke=0)
         + p9.geom_path(p9.aes("NOMINAL"), medians, size=0.9)
         + p9.facet_wrap("regimen", ncol=n_columns)
-        + _axes(log=log, sparse=n_columns > 1)
+        + time_axes(log=log, sparse=n_columns > 1)
         + p9.labs(x=x, y=y)
         + report_theme(min(0.8 + 2.0 * n_rows, _TALLEST))
     )
-
-
-def _axes(*, log: bool, sparse: bool) -> list[Any]:
-    x, y = linear_axes(sparse=sparse)
-    return [x, log_axis("y") if log else y]
 
 
 def _in_order(labels: Iterable[str], width: int) -> pd.Categorical:

@@ -14,13 +14,13 @@ from pkvpc.formatting import counted, listed, part_of, plain, sentences
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.sections import front
 from pkvpc.sections.estimates import standing
-from pkvpc.sections.parts import file_name, hidden_on_log_axis, introduced, section
+from pkvpc.sections.parts import SMOOTHER, file_name, hidden_on_log_axis, introduced, section
 from pkvpc.stats.binning import describe_bins
 from pkvpc.tables import comparison as cells
+from pkvpc.tables.cells import alignment
 from pkvpc.tables.parameters import PANELS
 
 _ROWS_OF_A_TREE = 30
-_SMOOTHER = "Dashed line: LOESS smoother."
 
 
 def title_page(project: Project) -> TitlePage:
@@ -121,7 +121,7 @@ def parameters(project: Project) -> Iterator[Block]:
                 "† Untransformed." if any(t["note"].any() for t in tables.values()) else "",
             )
         ],
-        align="".join("l" if name.startswith(("Param", "Meaning")) else "r" for name in shown),
+        align=alignment(shown, left=("Parameter", "Meaning, base", "Meaning, final")),
         groups=rows["panel"].map(PANELS).tolist(),
         data=rows.assign(**values),
     )
@@ -144,7 +144,7 @@ def effects(project: Project) -> list[Block]:
             if isinstance(found, Scatter)
             else plots.boxes(found),
             f"Individual random effects against {name}, {_both(project)}.",
-            f"A point per subject. {_SMOOTHER}"
+            f"A point per subject. {SMOOTHER}"
             if isinstance(found, Scatter)
             else "Boxes: median and quartiles; n: subjects.",
             data=found.points if isinstance(found, Scatter) else found.boxes,
@@ -199,7 +199,7 @@ def _fits(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[Block]:
         plots.agreement(found),
         f"Observations against predictions{', log scale' * found.log}, {where}.",
         sentences(
-            f"Solid line: identity. {_SMOOTHER}",
+            f"Solid line: identity. {SMOOTHER}",
             "PRED: population prediction; IPRED: individual prediction.",
             hidden_on_log_axis(found.n_hidden),
             left_out,
@@ -211,7 +211,7 @@ def _fits(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[Block]:
         file_name("residuals", endpoint),
         plots.effects(found, same_y=True),
         f"{found.y_label} against population prediction and time, {where}.",
-        sentences(_SMOOTHER, left_out),
+        sentences(SMOOTHER, left_out),
         data=found.points,
     )
 

@@ -12,7 +12,7 @@ from pkvpc.evaluation.vpc import UNVERIFIED
 from pkvpc.evaluation.vpc.discrepancies import MOST_TRUNCATED, Checked, Discrepancies
 from pkvpc.formatting import counted, plain, sentences, slug
 from pkvpc.plots.bands import flagged
-from pkvpc.sections.parts import introduced
+from pkvpc.sections.parts import SMOOTHER, introduced
 from pkvpc.stats.npde import REPLICATES_PER_OBSERVATION
 from pkvpc.stats.vpc import outside
 from pkvpc.tables import discrepancies as cells
@@ -68,7 +68,7 @@ def _npde(found: Discrepancies, where: str, suffix: str) -> Iterator[Block]:
             f"simulated-npde{suffix}",
             plots.residuals(trends) + mark,
             f"Simulated NPDE against the mean of the simulations and time, {where}.",
-            sentences("Dashed line: LOESS smoother.", basis),
+            sentences(SMOOTHER, basis),
             data=trends.points,
         ),
         Figure(

@@ -13,7 +13,7 @@ from pkvpc.evaluation.dosing.profiles import FLOOR
 from pkvpc.formatting import counted, first_few, listed, part_of, sentences
 from pkvpc.plots import dosing as plots
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, section
+from pkvpc.sections.parts import introduced, section, subject_of
 from pkvpc.tables import dosing as cells
 
 _ROWS_ON_A_PAGE = 36
@@ -48,7 +48,7 @@ def covariate_effects(run: Run) -> Iterator[Block]:
 def individual_exposures(run: Run) -> Iterator[Block]:
     """The subjects' exposures at their own doses, and in subgroups at one regimen."""
     result, named = exposures(run), run.settings.individuals != "none"
-    what = f"{result.endpoint.title}, {run.title}" if len(run.endpoints) > 1 else run.title
+    what = subject_of(run, result.endpoint)
     yield Paragraph(
         [
             "Each subject's profile is predicted at their own estimates, without residual error, "

@@ -13,6 +13,7 @@ from pkvpc.formatting import sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import section
 from pkvpc.tables import parameters as cells
+from pkvpc.tables.cells import alignment
 
 _TEXT_COLUMNS = ("Parameter", "Description", "Index", "Label", "Label from", "Form", "Meaning")
 _UPRIGHT = 115  # the characters that a row of an upright page holds
@@ -50,7 +51,7 @@ def parameters(run: Run) -> Iterator[Block]:
         shown,
         f"{kind}, {run.title}.",
         notes=list(filter(None, [*_notes(run, table), _resampling_note(resampled)])),
-        align=_alignment(shown),
+        align=alignment(shown, left=_TEXT_COLUMNS),
         groups=table["panel"].map(cells.PANELS).tolist(),
         data=(table.join(resampled.columns) if resampled else table).reset_index(),
         landscape=resampled is not None and len(shown.to_string().partition("\n")[0]) > _UPRIGHT,
@@ -79,7 +80,7 @@ def main_parameters(run: Run, *, most: int) -> Iterator[Block]:
         shown,
         f"{part}, {run.title}.",
         notes=[sentences(f"{rse}CI: confidence interval.", variances)],
-        align=_alignment(shown),
+        align=alignment(shown, left=_TEXT_COLUMNS),
         data=main.reset_index(),
     )
 
@@ -97,7 +98,7 @@ def raw_estimates(run: Run) -> Iterator[Block]:
             f"Read from {fit.source.name if fit.source else 'the listing'}. OMEGA and SIGMA are "
             "variances and covariances. Form: how the code uses the parameter. SE: standard error."
         ],
-        align=_alignment(shown),
+        align=alignment(shown, left=_TEXT_COLUMNS),
         data=run.require_estimates().reset_index(),
     )
 
@@ -110,10 +111,6 @@ def _resampling_note(resampled: Precision | None) -> str:
         f"{resampled.title}: median{interval} of {resampled.basis} by "
         f"{resampled.resamples.made_by}, transformed like the estimate."
     )
-
-
-def _alignment(table: pd.DataFrame) -> str:
-    return "".join("l" if name in _TEXT_COLUMNS else "r" for name in table)
 
 
 def _notes(run: Run, table: pd.DataFrame) -> list[str]:

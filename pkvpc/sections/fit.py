@@ -12,6 +12,7 @@ from pkvpc.evaluation.verify import engine_mark
 from pkvpc.formatting import counted, in_sentence, listed, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.parts import (
+    SMOOTHER,
     each_endpoint,
     file_name,
     hidden_on_log_axis,
@@ -22,7 +23,6 @@ from pkvpc.sections.parts import (
 from pkvpc.tables import data as cells
 
 MAX_OUTLIERS = 50
-_SMOOTHER = "Dashed line: LOESS smoother."
 _MEANINGS = {
     "PRED": "population prediction",
     "IPRED": "individual prediction",
@@ -75,7 +75,7 @@ def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
             plots.agreement(result),
             f"Observations against predictions, {'log' if log else 'linear'} scale, {where}.",
             sentences(
-                f"{counted(len(observed.frame), 'observation')}. Solid line: identity. {_SMOOTHER}",
+                f"{counted(len(observed.frame), 'observation')}. Solid line: identity. {SMOOTHER}",
                 _key(observed, names),
                 hidden_on_log_axis(result.n_hidden),
                 observed.left_out,
@@ -89,7 +89,7 @@ def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
             plots.agreement(result),
             f"Observations against {names[0]}, by {in_sentence(label)}, {where}.",
             sentences(
-                f"Solid line: identity. {_SMOOTHER}",
+                f"Solid line: identity. {SMOOTHER}",
                 _key(observed, names[:1]),
                 hidden_on_log_axis(result.n_hidden),
             ),
@@ -109,7 +109,7 @@ def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
             plots.residuals(result),
             f"{name}{' as tabled' * (name == 'NPDE')} against population prediction and time, "
             f"{where}.",
-            sentences(_SMOOTHER, _key(observed, [name]), observed.left_out, observed.zeroed),
+            sentences(SMOOTHER, _key(observed, [name]), observed.left_out, observed.zeroed),
             data=result.points,
         )
     if "IWRES" in names and "IPRED" in observed.frame:
@@ -118,7 +118,7 @@ def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
             file_name("iwres", endpoint),
             plots.residuals(result, signed=False),
             f"Absolute IWRES against individual prediction, {where}.",
-            sentences(_SMOOTHER, _key(observed, ["IWRES", "IPRED"]), observed.left_out),
+            sentences(SMOOTHER, _key(observed, ["IWRES", "IPRED"]), observed.left_out),
             data=result.points,
         )
     for name in population[:1]:
@@ -128,7 +128,7 @@ def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
                 file_name(f"{name.lower()}-by-{n}", endpoint),
                 plots.residuals(result),
                 f"{name} by {in_sentence(label)}, {where}.",
-                sentences(_SMOOTHER, _key(observed, [name])),
+                sentences(SMOOTHER, _key(observed, [name])),
                 data=result.points,
             )
     if "CWRES" in names:

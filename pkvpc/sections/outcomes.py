@@ -11,10 +11,10 @@ from pkvpc.evaluation.checks.result import OutcomeCheck
 from pkvpc.evaluation.vpc import UNVERIFIED
 from pkvpc.formatting import counted, first_few, in_sentence, listed, plain, rounded, sentences
 from pkvpc.plots.outcomes import check as plot
+from pkvpc.sections.parts import SUMMARY_HEIGHT
 from pkvpc.stats.binning import describe_bins
 from pkvpc.stats.vpc import outside
 
-_SUMMARY_HEIGHT = 2.8
 _KINDS = {
     "categorical": "a category",
     "markov": "a category",
@@ -92,7 +92,7 @@ def main_figure(result: OutcomeCheck) -> Figure | None:
         f"{result.replicates}."
         f"{f' {UNVERIFIED}' * result.origin.unverified}"
     )
-    return Figure("vpc-summary", plot(result, height=_SUMMARY_HEIGHT), result.caption(), note)
+    return Figure("vpc-summary", plot(result, height=SUMMARY_HEIGHT), result.caption(), note)
 
 
 def _key(result: OutcomeCheck) -> str:

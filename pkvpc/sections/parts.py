@@ -12,6 +12,8 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 
 P = ParamSpec("P")
+SMOOTHER = "Dashed line: LOESS smoother."
+SUMMARY_HEIGHT = 2.8  # inches, of the figure on the one-page summary
 
 
 def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, list[Block]]]:
@@ -53,10 +55,9 @@ def each_endpoint(
         yield from introduced(f"the {what}", made)
 
 
-def subject_of(run: Run, endpoint: Endpoint | None = None) -> str:
+def subject_of(run: Run, endpoint: Endpoint) -> str:
     """What a caption ends with: the run, and the endpoint if there are several."""
-    several = endpoint is not None and len(run.endpoints) > 1
-    return f"{endpoint.title}, {run.title}" if endpoint and several else run.title
+    return f"{endpoint.title}, {run.title}" if len(run.endpoints) > 1 else run.title
 
 
 def file_name(stem: str, endpoint: Endpoint) -> str:

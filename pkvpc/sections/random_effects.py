@@ -12,10 +12,11 @@ from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.panels import pairs
 from pkvpc.evaluation.shrinkage import eta_statistics
 from pkvpc.formatting import counted, listed, part_of, sentences
-from pkvpc.plots.scatter import layout
+from pkvpc.plots.facets import layout
 from pkvpc.run.run import Run
-from pkvpc.sections.parts import introduced, section
+from pkvpc.sections.parts import SMOOTHER, introduced, section
 from pkvpc.tables import estimation as cells
+from pkvpc.tables.cells import alignment
 
 MAX_ROWS = 5
 MAX_COLUMNS = 4
@@ -42,9 +43,10 @@ def shrinkage(run: Run) -> Iterator[Block]:
         whose = f"The run printed none of these values, so they are {found.how}"
     elif found.computed:
         whose = f"ETABAR is {run.made_by}'s. What the run did not print is {found.how}"
+    shown = cells.shrinkage(table)
     yield Table(
         "shrinkage",
-        cells.shrinkage(table),
+        shown,
         f"Shrinkage and the mean of the individual random effects, {run.title}.",
         notes=[
             f"{whose}. Shrinkage s on the SD scale is 1 − SD(η)/ω, or 1 − SD(IWRES) "
@@ -52,7 +54,7 @@ def shrinkage(run: Run) -> Iterator[Block]:
             "conditional variances. ETABAR: mean of the individual estimates, with its standard "
             "error (SE) and the p-value for a mean of zero."
         ],
-        align="ll" + "r" * (cells.shrinkage(table).shape[1] - 2),
+        align=alignment(shown, left=("Effect", "Index")),
         data=table,
     )
 
@@ -131,7 +133,7 @@ def _against_covariates(run: Run) -> Iterator[Block]:
             if kind == "continuous":
                 scatter = results.against_continuous(between[rows], values[columns])
                 plot, data = plots.effects(scatter), scatter.points
-                key = "A point per subject. Dashed line: LOESS smoother."
+                key = f"A point per subject. {SMOOTHER}"
             else:
                 boxes = results.against_categories(between[rows], values[columns])
                 plot, data = plots.boxes(boxes), boxes.boxes

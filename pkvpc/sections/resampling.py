@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from pkvpc.blocks import Block, Bullets, Figure, Heading, Paragraph, Ref, Table
 from pkvpc.evaluation.resampling.precision import Precision, findings, precisions
@@ -15,6 +14,7 @@ from pkvpc.run.run import Run
 from pkvpc.run.searches import Search, find_searches
 from pkvpc.sections.parts import introduced, section
 from pkvpc.tables import resampling as cells
+from pkvpc.tables.cells import alignment
 
 _MOST_PANELS = 20
 _TEXT_COLUMNS = ("Direction", "Effect", "Form", "Result")
@@ -66,7 +66,7 @@ def covariate_search(run: Run) -> Iterator[Block]:
             shown,
             f"Steps of the covariate search in {_folder(search.file)}, {run.title}.",
             notes=["A step that changes nothing shows its nearest candidate.", _legend(search)],
-            align=_alignment(shown),
+            align=alignment(shown, left=_TEXT_COLUMNS),
             data=search.steps,
         )
         if search.effects:
@@ -88,7 +88,7 @@ def search_candidates(run: Run) -> Iterator[Block]:
             shown,
             f"Models tested by the covariate search in {_folder(search.file)}, {run.title}.",
             notes=[_legend(search)],
-            align=_alignment(shown),
+            align=alignment(shown, left=_TEXT_COLUMNS),
             groups=[
                 f"Step {row.step}, {row.direction}, from OFV {row.base_ofv:.2f}"
                 for row in search.tests.itertuples()
@@ -213,7 +213,3 @@ def _numbered(searches: tuple[Search, ...]) -> list[tuple[str, Search]]:
 
 def _folder(file: Path | None) -> str:
     return f"the folder “{file.parent.name}”" if file else "memory"
-
-
-def _alignment(table: pd.DataFrame) -> str:
-    return "".join("l" if name in _TEXT_COLUMNS else "r" for name in table)

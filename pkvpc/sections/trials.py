@@ -14,6 +14,7 @@ from pkvpc.run.run import Run
 from pkvpc.sections.parts import introduced
 from pkvpc.tables import trials as cells
 from pkvpc.tables.assumptions import trial_assumptions
+from pkvpc.tables.cells import alignment
 from pkvpc.trials.analyses import ALL, CONDUCT, MEAN
 
 _MOST_PANELS = 9
@@ -75,7 +76,7 @@ def power(result: Trials) -> Iterator[Block]:
                 * ("Undecided" in shown),
             )
         ],
-        align="".join("l" if name in ("Regimen", *varied.values()) else "r" for name in shown),
+        align=alignment(shown, left=("Regimen", *varied.values())),
         groups=rows["title"].tolist(),
         data=rows,
     )

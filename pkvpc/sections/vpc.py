@@ -8,14 +8,13 @@ from pkvpc.evaluation.vpc.limits import Limit
 from pkvpc.formatting import counted, listed, plain, sentences
 from pkvpc.plots.vpc import fraction_censored
 from pkvpc.plots.vpc import vpc as plot
+from pkvpc.sections.parts import SUMMARY_HEIGHT
 from pkvpc.sections.vpc_method import methods
 from pkvpc.stats.binning import describe_bins
 from pkvpc.stats.vpc import outside, with_outside
 from pkvpc.tables.vpc import vpc as table
 
 __all__ = ["figures", "main_figure", "methods", "tables"]
-
-_SUMMARY_HEIGHT = 2.8
 
 
 def figures(results: Sequence[Vpc]) -> list[Block]:
@@ -42,7 +41,7 @@ def tables(results: Sequence[Vpc]) -> list[Block]:
 def main_figure(result: Vpc) -> Figure:
     """A VPC small enough for a one-page summary."""
     log_y = result.prefers_log_axis
-    drawn = plot(result, log_y=log_y, style="ci", height=_SUMMARY_HEIGHT)
+    drawn = plot(result, log_y=log_y, style="ci", height=SUMMARY_HEIGHT)
     note = sentences(
         f"Observed percentiles (dashed) and their {plain(result.ci)}% bands from "
         f"{result.replicates}.",

@@ -1,6 +1,6 @@
 """Values as the text of a table's cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import pandas as pd
 
@@ -20,6 +20,11 @@ def span(low: float, high: float, form: Callable[[float], str] = significant) ->
     '-0.500 to 12.0'
     """
     return "" if pd.isna(low) or pd.isna(high) else f"{form(low)} to {form(high)}"
+
+
+def alignment(table: pd.DataFrame, *, left: Container[str]) -> str:
+    """A `Table`'s ``align``: the columns of text to the `left`, and the others to the right."""
+    return "".join("l" if name in left else "r" for name in table)
 
 
 def without_blank_columns(table: pd.DataFrame) -> pd.DataFrame:
