@@ -23,7 +23,8 @@ N_NAMED = 5
 class Influence:
     """A row per subject with observations: `ID`, their number `n`, the `ofv`, and the `cook` score.
 
-    The scores are missing if there is a reason `why_no_cook`. The origins complete "values are".
+    `ofv_each` is per observation. The scores are missing if there is a reason `why_no_cook`. The
+    origins complete "values are".
     """
 
     subjects: pd.DataFrame
@@ -35,9 +36,7 @@ class Influence:
     @property
     def highest(self) -> pd.DataFrame:
         """The subjects with the highest scores or, without scores, OFVs per observation."""
-        rows = self.subjects
-        key = rows["ofv"] / rows["n"] if self.why_no_cook else rows["cook"]
-        return rows.loc[key.nlargest(N_NAMED).index]
+        return self.subjects.nlargest(N_NAMED, "ofv_each" if self.why_no_cook else "cook")
 
 
 def influence(run: Run) -> Influence:
@@ -47,6 +46,7 @@ def influence(run: Run) -> Influence:
     rows = identified(records).assign(n=records["MDV"] == 0).groupby(records["subject"])
     ofv, origin = _subject_ofv(run)
     subjects = rows.agg({"ID": "first", "n": "sum"}).assign(ofv=ofv)
+    subjects["ofv_each"] = subjects["ofv"] / subjects["n"]
     observed = (subjects["n"] > 0).to_numpy()
     gradients = attempt(lambda: _gradients(run, observed))
     if isinstance(gradients, PkvpcError):

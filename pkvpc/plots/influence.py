@@ -21,7 +21,7 @@ from pkvpc.plots.theme import BLUE, RED, report_theme
 def influence(result: Influence) -> ggplot:
     """A panel per measure, the subjects in the order of the data, and the highest named by ID."""
     rows = result.subjects
-    panels = {"OFV per observation": rows["ofv"] / rows["n"]}
+    panels = {"OFV per observation": rows["ofv_each"]}
     panels |= {"Cook score": rows["cook"]} if "cook" in rows else {}
     points = pd.DataFrame(panels).melt(var_name="panel", ignore_index=False).reset_index()
     points["panel"] = pd.Categorical(points["panel"], list(panels))

@@ -123,13 +123,17 @@ def spread(rows: pd.DataFrame, marks: pd.DataFrame) -> p9.ggplot:
     )
 
 
-def example(rows: pd.DataFrame, *, x: str, y: str, log: bool = False) -> p9.ggplot:
-    """One measure's rows of `Trials.example`: each profile, and the median at each planned time."""
-    rows = rows[rows["DV"] > 0] if log else rows
+def example(
+    rows: pd.DataFrame, medians: pd.DataFrame, *, x: str, y: str, log: bool = False
+) -> p9.ggplot:
+    """One measure's rows of `Trials.example` as profiles, under its `Trials.example_medians`."""
+    rows, medians = (each[each["DV"] > 0] if log else each for each in (rows, medians))
     rows = rows.assign(
         regimen=_in_order(rows["REGIMEN"], 28), profile=rows.groupby(["ID", "PERIOD"]).ngroup()
     )
-    medians = rows.groupby(["regimen", "NOMINAL"], observed=True)["DV"].median().reset_index()
+    medians = medians.assign(
+        regimen=_in_order(medians["REGIMEN"], 28).set_categories(rows["regimen"].cat.categories)
+    )
     n_rows, n_columns = layout(rows["regimen"].nunique(), 3)
     joined = rows[rows.duplicated("profile", keep=False)]
     return (

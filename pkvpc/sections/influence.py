@@ -46,7 +46,7 @@ def influential_subjects(run: Run) -> Iterator[Block]:
         "ID": cells(highest["ID"], plain),
         "Observations": cells(highest["n"], "{:,}"),
         "OFV": cells(highest["ofv"], "{:z.2f}"),
-        "OFV per observation": cells(highest["ofv"] / highest["n"], "{:z.2f}"),
+        "OFV per observation": cells(highest["ofv_each"], "{:z.2f}"),
     }
     columns |= {"Cook score": cells(highest["cook"], "{:.2f}")} if "cook" in highest else {}
     yield Table(

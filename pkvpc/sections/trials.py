@@ -139,11 +139,17 @@ def example(result: Trials) -> Iterator[Block]:
     data, planned = result.example, result.planned[result.main]
     order = {name: place for place, name in enumerate(planned.plan.trial.regimens)}
     data = data.sort_values("REGIMEN", key=lambda names: names.map(order), kind="stable")
-    x = result.run.settings.column_label("TIME")
+    x, medians = result.run.settings.column_label("TIME"), result.example_medians
     figures = [
         Figure(
             f"example-{n}",
-            plots.example(rows, x=x, y=planned.axis_label(name), log=suits_log(_medians(rows))),
+            plots.example(
+                rows,
+                medians[medians["MEASURE"] == name],
+                x=x,
+                y=planned.axis_label(name),
+                log=suits_log(_medians(rows)),
+            ),
             f"{planned.labels[name]} in the first trial{_main(result)}, {result.run.title}.",
             sentences(
                 "Thin lines: subjects. Thick line: median at each planned time.",

@@ -94,6 +94,13 @@ class Trials:
         """The data set of the first trial of the `main` setting, as the analysis sees it."""
         return conduct_trials(self.planned[self.main].plan, 0, 1).frame()
 
+    @cached_property
+    def example_medians(self) -> pd.DataFrame:
+        """The median DV of the `example` by MEASURE, REGIMEN and NOMINAL time."""
+        return self.example.groupby(["MEASURE", "REGIMEN", "NOMINAL"], as_index=False)[
+            "DV"
+        ].median()
+
     def _each(self) -> list[tuple[dict[str, Any], np.ndarray]]:
         return [
             ({**setting, **finding._asdict()}, rows)
