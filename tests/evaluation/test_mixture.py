@@ -92,7 +92,7 @@ def test_a_report_has_the_vpc_by_subpopulation_after_the_pooled_one(run):
 def test_a_replicates_low_values_are_censored_before_it_is_classified(tmp_path):
     data = observed().assign(BLQ=lambda rows: 1 * (rows["DV"] < 9.5))
     run = made(tmp_path, CENSORED, data.assign(DV=data["DV"].mask(data["BLQ"] == 1, 0)))
-    study = study_from_run(run, None, None)
+    study = study_from_run(run, None)
     dv = np.linspace(8, 13, N)
     records = Classified(study.simulations, study.measures).as_analysed(dv)
     np.testing.assert_array_equal(records["BLQ"], dv < 9.5)

@@ -65,7 +65,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def simulated(run):
-    study = study_from_run(run, None, None)
+    study = study_from_run(run, None)
     (measure,) = study.measures
     return measure, np.concatenate(list(study.simulations.values(measure.rows)))
 

@@ -214,7 +214,7 @@ def test_a_restored_sample_leaves_the_solution_as_it_was(tmp_path):
     rows = bolus(20).assign(BLQ=0, DV=np.linspace(5, 50, 100))
     rows.loc[2, ["BLQ", "WT"]] = 1, 5
     used = rows[rows["BLQ"] == 0]
-    records = study_from_run(fitted(tmp_path, DROPPING, rows, used), None, None).records
+    records = study_from_run(fitted(tmp_path, DROPPING, rows, used), None).records
     np.testing.assert_allclose(records["PRED"][:5], 100 * np.exp(-0.15 * TIMES))
     assert records["TAD"][2] == 4
     timed = fitted(tmp_path, DROPPING.replace("*WT", "*(1 + TIME/24)"), rows, used)
@@ -318,7 +318,7 @@ def test_replicates_of_other_subjects_than_the_observed_make_no_vpc(tmp_path):
 def test_a_mixture_is_corrected_by_its_mean_prediction(tmp_path):
     mix = "F1 = MIXNUM\n$MIX\nNSPOP = 2\nP(1) = 0.75\nP(2) = 0.25\n$ERROR"
     run = fitted(tmp_path, BOLUS.replace("$ERROR", mix), ROWS)
-    pred = study_from_run(run, None, None).records["PRED"][:5]
+    pred = study_from_run(run, None).records["PRED"][:5]
     np.testing.assert_allclose(pred, 125 * np.exp(-0.15 * TIMES), rtol=0.02)
     assert vpcs(run)[0].corrected
 
@@ -338,7 +338,7 @@ def test_dropped_blq_samples_do_not_make_a_sound_model_look_wrong():
 )
 def test_the_engine_simulates_as_nonmem_does(path):
     run = load(CORPUS / path, settings={"simulation.source": "nonmem"})
-    study = study_from_run(run, None, None)
+    study = study_from_run(run, None)
     rows = study.measures[0].rows
     theirs = np.concatenate(list(study.simulations.values(rows)))
     batches = engine_for(run).simulate(final_values(run), n=2000, seed=1, rows=rows)
