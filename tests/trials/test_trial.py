@@ -5,9 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from plotnine import geom_path
 from scipy import integrate, stats
 
 import pkvpc
+from pkvpc.plots import trials as plots
 from tests.trials.studies import LEVEL, bolus, crossover, estimate, level, model
 
 K = 0.1  # CL/V
@@ -233,3 +235,13 @@ def test_vary_gives_a_power_for_each_setting(tmp_path):
     result = pkvpc.trial(protocol, model(tmp_path), jobs=1)
     power = result.power.set_index(["design.subjects", "parameters.THETA3"])["power"]
     assert power["20", "1"] > 0.85 > 0.5 > power["8", "1"] > power["20", "2"] == 0
+
+
+def test_a_log_axis_draws_the_median_of_all_samples(tmp_path):
+    result = pkvpc.trial(level(trials=1), model(tmp_path, LEVEL))
+    rows = result.example
+    assert (rows["DV"] <= 0).any()
+    figure = plots.example(rows, result.example_medians, x="Time", y="Level", log=True)
+    (drawn,) = (layer.geom.data for layer in figure.layers if type(layer.geom) is geom_path)
+    medians = [np.median(own["DV"]) for _, own in rows.groupby(["REGIMEN", "NOMINAL"])]
+    assert drawn["DV"].tolist() == [median for median in medians if median > 0] != []
