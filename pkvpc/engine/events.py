@@ -14,6 +14,8 @@ from pkvpc.errors import DataError, PkvpcError, UnsupportedError
 from pkvpc.nonmem.inputs import RESERVED
 
 MAX_DOSES = 1_000_000  # that one record's ADDL gives
+# Items that the engine does not follow, with the value at which each asks for nothing.
+_LACKED = {"MRG_": 0, "RAW_": 0, "RPT_": 0, "XVID1": -1}
 _OUTPUT = (100, 1000)  # other numbers of the output compartment
 # What can differ between two calls of $PK with the same data items.
 _MOVING = {"A", "DADT", "F", "EPS", "TSTATE", "DOSTIM", "MNOW", "MPAST", "MNEXT"}
@@ -86,6 +88,9 @@ def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> S
     if frame.empty:
         raise DataError("There are no records.", remedy="Give at least one.", file=file)
     records, names = _Records(frame, file), program.source.items
+    for name in frame.columns.intersection(list(_LACKED)):
+        cause = f"{name} is used, which the engine lacks"
+        records.refuse(records[name] != _LACKED[name], cause, UnsupportedError)
     items = np.zeros((len(frame), len(names)))
     for column, name in enumerate(names):
         items[:, column] = records.item(name.upper().removeprefix("DOSREC(").removesuffix(")"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
-from pkvpc.nonmem.control import Option, Problem, expand
+from pkvpc.nonmem.control import Option, Problem, expand, last_option
 from pkvpc.run.run import Run
 
 Name = Literal["FO", "FOCE", "LAPLACE"]
@@ -20,6 +20,7 @@ _METHODS = {"0": "FO", "ZERO": "FO", "1": "FOCE", "CONDITIONAL": "FOCE"}
 _MINUS_TWO_LOG = ("-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
 # Options that change the objective function. With a value, they do unless that is 0.
 _UNSUPPORTED = ("CENTERING", "STIELTJES", "OLNTWOPI")
+_WITH_VALUE = ("METHOD", "MAXEVALS", "MCETA", "MSFOUTFILE", "ETASTYPE", "ETADER", "FNLETA")
 _REMEDY = "pkvpc computes FO, FOCE, FOCE with interaction and Laplace; choose one with --method."
 
 
@@ -35,6 +36,8 @@ class Method:
     flag: int = 0
     #: LNTWOPI: whether each continuous observation adds log 2π.
     has_constant: bool = False
+    #: ETASTYPE=1: whether an ETA's statistics leave out the subjects on whom it has no effect.
+    skips_idle_etas: bool = False
 
     @property
     def label(self) -> str:
@@ -57,23 +60,30 @@ def read_method(run: Run, label: str | None = None, *, step: int = -1) -> Method
 
     for record in run.control.problems[0].all("LEVEL"):
         raise refusal("nested random effects ($LEVEL)", record.line, "Fit the model with NONMEM.")
-    given = _last(options, "LIKELIHOOD", *_MINUS_TWO_LOG, "PREDICTION")
+    given = last_option(options, "LIKELIHOOD", *_MINUS_TWO_LOG, "PREDICTION")
     flag = 2 if given and given.means(*_MINUS_TWO_LOG) else int(run.model.is_likelihood)
-    method = Method("FO", posthoc=bool(_switch(options, "POSTHOC")), flag=flag)
-    method = replace(method, has_constant=bool(_switch(options, "LNTWOPI")))
+    method = Method(
+        "FO",
+        posthoc=bool(_switch(options, "POSTHOC")),
+        flag=flag,
+        has_constant=bool(_switch(options, "LNTWOPI")),
+        skips_idle_etas=bool(_switch(options, "ETASTYPE")),
+    )
     if label is not None:
         if (key := label.upper().replace("-", "")) not in _LABELS:
             raise SettingsError(f"There is no method {label}.", remedy=suggest(key, _LABELS))
         return replace(method, name=_LABELS[key][0], interaction=_LABELS[key][1])
     if not problem.first("ESTIMATION"):
         raise refusal("a problem without $ESTIMATION", None)
-    chosen = _last(options, "METHOD")
+    chosen = last_option(options, "METHOD")
     name = expand(chosen.value or "", _METHODS) if chosen else "0"
     if chosen and not name:
         raise refusal(f"METHOD={chosen.value}", chosen.line)
     for unknown in _UNSUPPORTED:
         if option := _switch(options, unknown):
             raise refusal(f"the option {unknown}", option.line)
+    if (second := last_option(options, "ETADER")) and second.value == "3":
+        raise refusal("the option ETADER=3", second.line)
     interaction = _switch(options, "INTERACTION")
     if _switch(options, "LAPLACIAN", "LAPLACE") and (_METHODS[name or "0"] == "FOCE" or not chosen):
         return replace(method, name="LAPLACE", interaction=bool(interaction))
@@ -88,14 +98,10 @@ def estimation_options(problem: Problem, step: int = -1) -> tuple[Option, ...]:
     """The options of a ``$ESTIMATION`` record, after those that it inherits from earlier ones."""
     records = problem.all("ESTIMATION")
     used = records[: range(len(records))[step] + 1] if records else ()
-    return tuple(option for record in used for option in record.options_taking("METHOD"))
-
-
-def _last(options: tuple[Option, ...], *names: str) -> Option | None:
-    return next((option for option in reversed(options) if option.means(*names)), None)
+    return tuple(option for record in used for option in record.options_taking(*_WITH_VALUE))
 
 
 def _switch(options: tuple[Option, ...], *names: str) -> Option | None:
     """The option that turns something on, unless one with NO before it follows."""
-    option = _last(options, *names, *(f"NO{name}" for name in names))
+    option = last_option(options, *names, *(f"NO{name}" for name in names))
     return option if option and option.means(*names) and option.value != "0" else None

@@ -69,18 +69,23 @@ def shrinkage(
     chosen = np.isin(np.arange(len(evaluation.mixest)), subject)
     if subpopulation is not None:
         chosen &= evaluation.mixest == subpopulation
-    etas, n = evaluation.etas[chosen], chosen.sum()
+    counts = np.broadcast_to(chosen[:, None], evaluation.etas.shape)
+    if objective.method.skips_idle_etas:
+        acts = np.zeros_like(counts)
+        np.logical_or.at(acts, subject, (own.g != 0) | (own.x != 0).any(axis=1))
+        counts = counts & acts
+    etas, n = evaluation.etas, counts.sum(axis=0)
     omegas = np.where(np.diag(own.omega) > 0, np.diag(own.omega), np.nan)
     errors = own if objective.method.interaction else typical
     used = own.is_continuous & chosen[subject] & (errors.variances > 0)
     enters = (errors.h[used] != 0) & (np.diag(own.sigma) > 0)
     squares = (objective.observations.dv - own.y)[used] ** 2 / errors.variances[used]
     with np.errstate(all="ignore"):
-        mean = etas.sum(axis=0) / n
-        spread = ((etas - mean) ** 2).sum(axis=0) / n
+        mean = etas.sum(axis=0, where=counts) / n
+        spread = ((etas - mean) ** 2).sum(axis=0, where=counts) / n
         se = np.sqrt(spread / n)
         p_values = [math.erfc(abs(z) / math.sqrt(2)) for z in mean / se]
-        unknown = np.einsum("sii->i", evaluation.etc[chosen]) / n / omegas
+        unknown = np.einsum("sii->si", evaluation.etc).sum(axis=0, where=counts) / n / omegas
         by_eta = {"etabar": mean, "se": se, "n": n, "p_value": p_values}
         by_eta |= _shrunk("shrinkage", spread / omegas) | _shrunk("ebv", np.maximum(1 - unknown, 0))
         by_epsilon = _shrunk("shrinkage", squares @ enters / enters.sum(axis=0))

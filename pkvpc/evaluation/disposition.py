@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.evaluation.groups import groups
-from pkvpc.nonmem.dataset import uses_predpp
+from pkvpc.nonmem.structure import uses_predpp
 from pkvpc.run.doses import additional_doses, is_dose
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.frem import holds_covariate
@@ -38,7 +38,7 @@ def disposition(run: Run) -> pd.DataFrame:
     dosed = is_dose(records) & ~observed
     unused = is_sample(dataset, records) & ~observed
     kinds = {"Dose records": records[dosed]}
-    if uses_predpp(run.data_problem) and len(implied := additional_doses(records)):
+    if uses_predpp(run.control.problems[0]) and len(implied := additional_doses(records)):
         kinds["Doses, counting those implied by ADDL"] = pd.concat([records[dosed], implied])
     kinds["Other events"] = records[~(observed | dosed | unused)]
     kinds["Samples not analysed (MDV = 1)"] = records[unused]

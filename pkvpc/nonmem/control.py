@@ -1,7 +1,7 @@
 """A control stream as problems and records. What a record says is read by its own module."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -108,7 +108,7 @@ class Record:
 
     def option(self, *names: str) -> Option | None:
         """The last option that means one of `names`."""
-        return next((option for option in reversed(self.options) if option.means(*names)), None)
+        return last_option(self.options, *names)
 
     def options_taking(self, *names: str) -> tuple[Option, ...]:
         """The options, where those in `names` take the next word as their value without ``=``."""
@@ -138,6 +138,10 @@ class Problem:
 
     def first(self, *names: str) -> Record | None:
         return next(iter(self.all(*names)), None)
+
+    def options(self, name: str, *taking: str) -> tuple[Option, ...]:
+        """The options of all records called `name`, as `Record.options_taking` gives them."""
+        return tuple(each for record in self.all(name) for each in record.options_taking(*taking))
 
 
 @dataclass(frozen=True)
@@ -188,6 +192,11 @@ def expand(word: str, names: Iterable[str]) -> str | None:
     if word in names:
         return word
     return next((name for name in names if len(word) >= 3 and name.startswith(word)), None)
+
+
+def last_option(options: Sequence[Option], *names: str) -> Option | None:
+    """The last of `options` that means one of `names`."""
+    return next((option for option in reversed(options) if option.means(*names)), None)
 
 
 def unquote(text: str) -> str:

@@ -21,7 +21,7 @@ _LIBRARY = {
 }
 _ATTRIBUTES = ("INITIALOFF", "NOOFF", "NODOSE", "EQUILIBRIUM", "EXCLUDE")
 _DEFAULTS = ("DEFDOSE", "DEFOBSERVATION")
-_USER_ROUTINES = "PRED PK ERROR DES AES MODEL MIX INFN PRIOR CONTR CCONTR CRIT SPTWO OTHER"
+_USER_ROUTINES = "PRED PK ERROR DES AES MODEL MIX INFN PRIOR CONTR CCONTR CRIT SPTWO USMETA OTHER"
 _WORD = re.compile(r""""[^"]*"|'[^']*'|[^\s,()]+""")
 
 
@@ -60,24 +60,26 @@ def user_routines(problem: Problem) -> tuple[str, ...]:
     """The routines that ``$SUBROUTINES`` takes from Fortran files."""
     return tuple(
         name
-        for record in problem.all("SUBROUTINES")
-        for option in record.options
+        for option in problem.options("SUBROUTINES")
         if option.value and (name := expand(option.key, _USER_ROUTINES.split()))
     )
 
 
 def read_structure(problem: Problem, *, assigned: Collection[str] = ()) -> Structure:
     """The structure of `problem`. `assigned` names the variables of ``$PK``, to find lag times."""
-    records = problem.all("SUBROUTINES")
-    text = " ".join(record.code for record in records).upper()
     routines = user_routines(problem)
-    advan = _routine_number("ADV(?:AN?)?", text) or (1 if problem.first("PK") else None)
-    if advan is None:
+    if (advan := _advan(problem)) is None:
         where = "$PRED" if problem.first("PRED") else "Fortran"
         return Structure(None, None, (), routines, f"model written in {where}")
     compartments = _library_compartments(advan) or read_compartments(problem)
-    structure = Structure(advan, _routine_number("TRA(?:NS?)?", text) or 1, compartments, routines)
+    trans = _routine_number("TRA(?:NS?)?", problem) or 1
+    structure = Structure(advan, trans, compartments, routines)
     return replace(structure, description=_describe(structure, assigned))
+
+
+def uses_predpp(problem: Problem) -> bool:
+    """Whether the model is built on an ADVAN, not on ``$PRED``. Only the first problem says."""
+    return _advan(problem) is not None
 
 
 def read_compartments(problem: Problem) -> tuple[Compartment, ...]:
@@ -112,7 +114,12 @@ def _default(compartments: Collection[Compartment], attribute: str, name: str) -
     return ranked[0].number if ranked else 1
 
 
-def _routine_number(keyword: str, text: str) -> int | None:
+def _advan(problem: Problem) -> int | None:
+    return _routine_number("ADV(?:AN?)?", problem) or (1 if problem.first("PK") else None)
+
+
+def _routine_number(keyword: str, problem: Problem) -> int | None:
+    text = " ".join(record.code for record in problem.all("SUBROUTINES")).upper()
     match = re.search(rf"(?<![^\s,=]){keyword}[\s=]*([0-9]{{1,2}})(?![^\s,])", text)
     return int(match[1]) if match else None
 

@@ -16,8 +16,10 @@ from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.nonmem.control import Problem, parse_control
 from pkvpc.nonmem.dataset.from_frame import DataTable
 from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.editing import Edits
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.overlay import check_records, overlay, record_names
+from pkvpc.run.folders import locate
 from pkvpc.run.run import Run, load
 
 FOLDER = "pkvpc-runs"
@@ -67,7 +69,7 @@ class Stream:
     def load(self, *, folder: Path | str = FOLDER, **options: Any) -> Run:
         """The stream as it is, written under `folder`. `options` are those of `pkvpc.load`."""
         place, _ = self._write(Path(folder))
-        return load(place / f"{self.name}.mod", data=place / _DATA, **options)
+        return load(place / f"{self.name}.mod", **options)
 
     def fit(
         self,
@@ -89,7 +91,7 @@ class Stream:
 
             with scratch_folder() as scratch:
                 choices: dict[str, Any] = {"method": method, "covariance": covariance, "jobs": jobs}
-                fit(place / f"{self.name}.mod", scratch, data=place / _DATA, **choices)
+                fit(place / f"{self.name}.mod", scratch, **choices)
                 stored = _packed(scratch)
             cache.store(key, stored)
             cache.prune()
@@ -100,22 +102,39 @@ class Stream:
 
     def _write(self, folder: Path) -> tuple[Path, str]:
         """A folder for each content, so that a run which is still in use never changes."""
-        files = {f"{self.name}.mod": self.control.encode(), _DATA: self._data()}
+        files = self._files()
         key = cache.content_key(self.name.encode(), *files.values())
         publish_folder(place := folder / f"{self.name}-{key[:8]}", files)
         return place, key
 
-    def _data(self) -> bytes:
-        problem = parse_control(self.control, file=Path(self.name)).problems[0]
-        if self.data:
+    def _files(self) -> dict[str, bytes]:
+        """The control stream, and each data set under the name that it then has there."""
+        control = parse_control(self.control, file=Path(self.name))
+        edits, names, files = Edits(control), dict[str, str](), {}
+        for problem in control.problems:
+            if (name := data_name(problem)) is None:
+                continue
+            if name not in names:
+                names[name] = f"data{problem.number}.csv" if names else _DATA
+                files[names[name]] = self._data(problem, name)
+            edits.rename(problem.all("DATA")[0].options[0], name, names[name])
+        if not files:
+            raise self._no_data()
+        return {f"{self.name}.mod": edits.text.encode(), **files}
+
+    def _data(self, problem: Problem, name: str) -> bytes:
+        if self.data and problem.number == 1:
             _check_input(problem, list(self.data.records.columns))
             return self.data.csv()
-        if not (path := Path(data_name(problem) or "")).is_file():
-            raise InputError(
-                f"The model {self.name} has no data: $DATA names no file that is there.",
-                remedy="Give a path from the current folder, or a data set from `pkvpc.dataset`.",
-            )
+        if not (path := locate(name, [Path()])):
+            raise self._no_data()
         return path.read_bytes()
+
+    def _no_data(self) -> InputError:
+        return InputError(
+            f"The model {self.name} has no data: $DATA names no file that is there.",
+            remedy="Give a path from the current folder, or a data set from `pkvpc.dataset`.",
+        )
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return highlighted(self.control)

@@ -8,9 +8,9 @@ from pkvpc.errors import PkvpcError, attempt, suggest
 from pkvpc.formatting import listed, plain
 from pkvpc.model.model import read_levels
 from pkvpc.nonmem.code import tree
-from pkvpc.nonmem.dataset import uses_predpp
 from pkvpc.nonmem.dataset.events import with_events
 from pkvpc.nonmem.inputs import DATE_ORDERS, Item, read_inputs
+from pkvpc.nonmem.structure import uses_predpp
 from pkvpc.nonmem.tables import Source, numbers, read_rows
 from pkvpc.run.run import Run
 

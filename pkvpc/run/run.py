@@ -16,11 +16,11 @@ from pkvpc.model.model import Model, build_model
 from pkvpc.model.parameter import Parameter
 from pkvpc.model.unlabelled import unlabelled
 from pkvpc.nonmem.control import ControlStream, Problem
-from pkvpc.nonmem.dataset import Dataset, read_dataset, uses_predpp
+from pkvpc.nonmem.dataset import Dataset, read_dataset
 from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.listing import Listing, ListingProblem, read_listing
 from pkvpc.nonmem.listing.values import Maker
-from pkvpc.nonmem.structure import user_routines
+from pkvpc.nonmem.structure import user_routines, uses_predpp
 from pkvpc.nonmem.table_spec import read_table_specs
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.files import RunFiles, find_data, find_run
@@ -250,9 +250,12 @@ class Run:
 
     @cached_property
     def _dataset(self) -> Dataset | PkvpcError:
-        return attempt(
-            lambda: check_counts(read_dataset(self._data_file(), self.data_problem), self.counts)
-        )
+        def read() -> Dataset:
+            problem = self.data_problem
+            earlier = self.control.problems[: problem.number - 1]
+            return check_counts(read_dataset(self._data_file(), problem, earlier), self.counts)
+
+        return attempt(read)
 
     @cached_property
     def _records(self) -> pd.DataFrame | PkvpcError:

@@ -226,7 +226,13 @@ def test_an_impossible_record_is_named_with_its_line(row, cause):
 
 @pytest.mark.parametrize(
     ("row", "name"),
-    [(dose(ADDL=-5, II=1), "ADDL"), (dose(CONT=1), "CONT"), ({"EVID": 2, "CMT": -1}, "turns off")],
+    [
+        (dose(ADDL=-5, II=1), "ADDL"),
+        (dose(CONT=1), "CONT"),
+        (dose(XVID1=2), "XVID1"),
+        ({"MRG_": 1, "MDV": 1}, "MRG_"),
+        ({"EVID": 2, "CMT": -1}, "turns off"),
+    ],
 )
 def test_a_record_that_the_engine_cannot_follow_is_refused(row, name):
     with pytest.raises(UnsupportedError, match=name):

@@ -168,6 +168,7 @@ def test_fortran_that_only_limits_the_solver_is_accepted():
         (BOLUS + "X = THETA", "whole array THETA", 8),
         (BOLUS + "AMT = 5", "changes AMT", 8),
         (BOLUS + "$ERROR\nCORRL2(1,1) = 0.5", "CORRL2", 9),
+        (BOLUS + "$ERROR\nCTUP = 0.5", "CTUP", 9),
         (BOLUS + "$THETAI\nTHETA(1) = 1", r"\$THETAI", 8),
         (BOLUS + "$BIND - -", r"\$BIND", 8),
         (BOLUS + "X = Z\n$INFN\nZ = 1\n$PK\nZ = 2", r"\$INFN", 10),

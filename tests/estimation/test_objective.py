@@ -263,7 +263,7 @@ def test_a_step_inherits_the_options_of_those_before(records, label):
     assert read_method(engine.run).label == label
 
 
-@pytest.mark.parametrize("option", ["METHOD=SAEM", "METHOD=HYBRID", "CENTERING"])
+@pytest.mark.parametrize("option", ["METHOD=SAEM", "METHOD=HYBRID", "CENTERING", "ETADER=3"])
 def test_another_objective_function_is_refused_by_name(option):
     engine, _ = to_fit(f"{PK}{ERROR}{VALUES}$EST METHOD=1 {option}", [dose()])
     with pytest.raises(UnsupportedError, match=option):

@@ -177,3 +177,11 @@ def test_any_text_is_read_or_refused(text, options):
     except PkvpcError:
         return
     assert records.notna().all(axis=None)
+
+
+def test_a_later_problem_has_doses_by_the_first_problems_subroutines(tmp_path):
+    (path := tmp_path / "d.csv").write_text("1,0,100,0\n1,1,0,5\n")
+    head = "$PROB\n$INPUT ID TIME AMT DV\n$DATA d.csv REWIND\n"
+    *earlier, later = parse_control(f"{head}$SUB ADVAN1\n{head}", file=Path("run1.mod")).problems
+    records = read_dataset(path, later, earlier).records
+    assert records[["EVID", "MDV"]].to_numpy().tolist() == [[1, 1], [0, 0]]

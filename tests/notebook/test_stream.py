@@ -35,6 +35,19 @@ def test_only_a_changed_model_is_fitted_again(data, monkeypatch):
     assert base.fit().fit.estimates.at["THETA1", "estimate"] == pytest.approx(estimate + 1, 1e-3)
 
 
+def test_a_later_problem_is_fitted_again_when_its_own_data_change(data, tmp_path):
+    later = "\n$PROBLEM\n$INPUT ID TIME DV MDV\n$DATA more\\b.csv IGNORE=@\n"
+    text = f"$PROBLEM\n$INPUT ID TIME DV MDV\n$DATA a.csv IGNORE=@\n{MEAN}{later}"
+    stream = pkvpc.Stream("two", text + MEAN[MEAN.index("$THETA") :])
+    (tmp_path / "more").mkdir()
+    data.records.to_csv("a.csv", index=False)
+    for shift in (1, 2):
+        data.records.eval(f"DV = DV + {shift}").to_csv("more/b.csv", index=False)
+        rows = (stream.fit().files.folder / "two.ext").read_text().splitlines()
+        found = [float(row.split()[1]) for row in rows if "-1000000000" in row]
+        assert found == pytest.approx(data.records["DV"].mean() + np.array([0, shift]), rel=1e-3)
+
+
 @pytest.mark.parametrize("items", ["ID DV TIME MDV", "ID TIME DV"])
 def test_an_input_record_must_list_the_columns_of_the_data(data, items):
     pkvpc.Stream("a", f"$INPUT ID DROP Y1=DV MDV\n{MEAN}", data).load()

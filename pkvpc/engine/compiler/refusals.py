@@ -34,6 +34,8 @@ _SIGNALS = {
     "RPTO": "repeated passes through the records (RPTO)",
     "A_U": "updates of the amounts (A_U)",
     "A_UFLG": "updates of the amounts (A_UFLG)",
+    **{name: f"observations that are intervals ({name})" for name in ("CTLO", "CTUP")},
+    **{name: f"another meaning of MDV over 100 ({name})" for name in ("MDVI1", "MDVI2", "MDVI3")},
 }
 _FIXED = (RESERVED - {"DV", "MDV"}) | {"THETA", "OMEGA", "SIGMA", "A", "ICALL"}
 _VARIADIC = {"MIN": range(2, 1000), "MAX": range(2, 1000), "MOD": range(2, 3)}

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 from pkvpc.errors import ToolError
+from pkvpc.jobs.progress import announce
+from pkvpc.nonmem.listing.preamble import split_listing
+from pkvpc.text import read_text
 
 _LAST_LINES = 8
 
@@ -43,10 +46,14 @@ def run_nonmem(program: Path, folder: Path, stem: str) -> None:
             remedy="Check that it runs from a terminal.",
             file=program,
         ) from error
-    if not (folder / f"{stem}.lst").is_file():
+    # nmfe begins the listing itself, so there is one even where NM-TRAN or the compiler fails.
+    listing = folder / f"{stem}.lst"
+    if not (listing.is_file() and split_listing(read_text(listing)).output):
         raise ToolError(
-            f"NONMEM ended with status {process.returncode} and wrote no listing. "
+            f"{program.name} ended with status {process.returncode} before NONMEM began its work. "
             + (f"Its last words: {' '.join(said)}" if said else "It printed nothing."),
-            remedy="Check its installation and licence.",
+            remedy="Correct what it names in the model, or check its compiler and licence.",
             file=program,
         )
+    if process.returncode:
+        announce(f"Warning: {program.name} ended with status {process.returncode}.")

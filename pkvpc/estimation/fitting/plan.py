@@ -8,7 +8,7 @@ from typing import Literal
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
 from pkvpc.estimation.fitting.spelling import check_spelling
 from pkvpc.estimation.method import estimation_options
-from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand
+from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand, last_option
 from pkvpc.nonmem.editing import Edits
 
 METHODS = {
@@ -23,6 +23,7 @@ MAX_EVALUATIONS = 9999
 _MAX_RESTARTS = 100
 _CLASSICAL = ("0", "1", "ZERO", "CONDITIONAL")
 _LIKELIHOODS = ("LIKELIHOOD", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
+_COUNTS = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
 _UNSUPPORTED = (
     *("NONPARAMETRIC", "DESIGN", "CHAIN", "SUPER", "ANNEAL", "ETAS", "PHIS", "OMIT", "RCOV"),
     *("RCOVI", "INCLUDE"),
@@ -95,12 +96,7 @@ def as_asked(control: ControlStream, method: str | None, covariance: bool | None
     return edits.control
 
 
-def last(options: Iterable[Option], *names: str) -> Option | None:
-    """The last of `options` that means one of `names`."""
-    return next((option for option in reversed([*options]) if option.means(*names)), None)
-
-
-def whole_number(record: Record, option: Option | None, default: int) -> int:
+def _whole_number(record: Record, option: Option | None, default: int) -> int:
     """An option's value, which counts something."""
     if option is None:
         return default
@@ -117,9 +113,9 @@ def _estimation_record(problem: Problem, method: str) -> str:
     """It keeps what says how to read Y, and the name by which a later problem finds the fit."""
     options = estimation_options(problem) if problem.first("ESTIMATION") else ()
     words = ["$ESTIMATION", METHODS[method.lower()], f"MAXEVAL={MAX_EVALUATIONS}"]
-    if kind := last(options, *_LIKELIHOODS, "PREDICTION"):
+    if kind := last_option(options, *_LIKELIHOODS, "PREDICTION"):
         words.append(kind.key)
-    if (saved := last(options, "MSFOUTFILE")) and saved.value:
+    if (saved := last_option(options, "MSFOUTFILE")) and saved.value:
         words.append(f'MSFO="{saved.value}"')
     return " ".join(words + ["NOPRIOR=1"] * bool(problem.first("PRIOR")))
 
@@ -129,16 +125,18 @@ def _steps(problem: Problem) -> Iterator[Step]:
         if record.option("OMITTED"):
             continue
         options = estimation_options(problem, position)
-        method = last(options, "METHOD")
+        method = last_option(options, "METHOD")
         if method and not expand(method.value or "", _CLASSICAL):
             raise _refusal(f"METHOD={(method.value or '').upper()}", record, _OWN_METHOD)
         off = next((o.value for o in reversed(options) if o.key.upper() == "NOPRIOR"), "0")
         if (prior := problem.first("PRIOR")) and off != "1":
             remedy = "--method fits the model without its prior; --nonmem runs NONMEM."
             raise _refusal("priors ($PRIOR)", prior, remedy)
-        limit = whole_number(record, last(options, "MAXEVALS"), MAX_EVALUATIONS)
+        if (given := last_option(options, "FNLETA")) and given.value == "2":
+            raise _refusal("ETAs from elsewhere in place of a search (FNLETA=2)", record, _REMOVE)
+        limit = _whole_number(record, last_option(options, "MAXEVALS"), MAX_EVALUATIONS)
         tested = (kind for kind in ("THETA", "OMEGA", "SIGMA") if _is_tested(kind, options))
-        restarts = whole_number(record, last(options, "MCETA"), 0)
+        restarts = _whole_number(record, last_option(options, "MCETA"), 0)
         yield Step(position, limit, frozenset(tested), min(restarts, _MAX_RESTARTS))
 
 
@@ -149,13 +147,13 @@ def _is_tested(kind: str, options: Iterable[Option]) -> bool:
 
 
 def _covariance(problem: Problem) -> CovarianceStep | None:
-    record = problem.first("COVARIANCE")
-    if record is None or record.option("OMITTED", "NOFCOV"):
+    record, options = problem.first("COVARIANCE"), problem.options("COVARIANCE", "MATRIX")
+    if record is None or last_option(options, "OMITTED", "NOFCOV"):
         return None
-    if (sir := record.option("SIRSAMPLE")) and sir.value not in ("0", "-1"):
+    if (sir := last_option(options, "SIRSAMPLE")) and sir.value not in ("0", "-1"):
         raise _refusal("importance resampling (SIRSAMPLE)", record, _REMOVE)
-    unconditional = record.option("UNCONDITIONAL") is not None
-    given = last(record.options_taking("MATRIX"), "MATRIX")
+    unconditional = last_option(options, "UNCONDITIONAL") is not None
+    given = last_option(options, "MATRIX")
     match given and (given.value or "").upper():
         case None:
             return CovarianceStep("sandwich", unconditional)
@@ -166,11 +164,13 @@ def _covariance(problem: Problem) -> CovarianceStep | None:
 
 def _simulation(problem: Problem) -> SimulationStep | None:
     record = problem.first("SIMULATION")
-    if record is None or record.option("OMITTED"):
+    options = problem.options("SIMULATION", "TRUE", "CLOCKSEED", *_COUNTS)
+    if record is None or last_option(options, "OMITTED"):
         return None
-    true = (given.value or "").upper() if (given := record.option("TRUE")) else "INITIAL"
+    true = (given.value or "").upper() if (given := last_option(options, "TRUE")) else "INITIAL"
     for what, is_used in {
-        "BOOTSTRAP in $SIMULATION": record.option("BOOTSTRAP"),
+        "BOOTSTRAP in $SIMULATION": last_option(options, "BOOTSTRAP"),
+        "CLOCKSEED": (clock := last_option(options, "CLOCKSEED")) and clock.value != "0",
         "TRUE=PRIOR": true.startswith("PRI"),
         "nonparametric ETAs": re.search(r"(?i)\bNONP", record.code),
     }.items():
@@ -179,8 +179,7 @@ def _simulation(problem: Problem) -> SimulationStep | None:
     seed = re.search(r"\(\s*(-?\d{1,18})", record.code)
     if not seed:
         raise record.error("$SIMULATION has no seed.", remedy="Write one, as in (12345).")
-    counts = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
-    n = whole_number(record, last(record.options_taking(*counts), *counts), 1) or 1
+    n = _whole_number(record, last_option(options, *_COUNTS), 1) or 1
     # -1 goes on with the problem before, so it must not repeat that one's numbers.
     own = int(seed[1]) if int(seed[1]) >= 0 else -problem.number
     return SimulationStep(own, n, from_final=true.startswith("FIN") or n > 1)

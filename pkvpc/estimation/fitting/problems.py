@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pkvpc.engine.compiler.statements import assigned
 from pkvpc.engine.engine import Engine, engine_for
 from pkvpc.errors import UnsupportedError
 from pkvpc.estimation.fitting.columns import Fitted
 from pkvpc.estimation.fitting.estimate import unfitted
 from pkvpc.estimation.fitting.names import Contained
-from pkvpc.estimation.fitting.plan import Plan, last, read_plan
+from pkvpc.estimation.fitting.plan import Plan, read_plan
 from pkvpc.estimation.fitting.results import conditional, written_step
 from pkvpc.estimation.fitting.simulated import subproblems
 from pkvpc.estimation.fitting.space import Space
@@ -22,7 +23,7 @@ from pkvpc.estimation.fitting.walk import Watcher
 from pkvpc.estimation.method import read_method
 from pkvpc.formatting import listed
 from pkvpc.jobs.progress import announce
-from pkvpc.nonmem.control import Problem
+from pkvpc.nonmem.control import Problem, last_option
 from pkvpc.nonmem.dataset.spec import data_name
 from pkvpc.nonmem.written.listing import listing_text
 from pkvpc.nonmem.written.raw import raw_files
@@ -132,9 +133,24 @@ def _task(model: Contained, problem: Problem) -> _Task:
             remedy="Add $ESTIMATION or $SIMULATION, or give --method.",
         )
     source = _source(problem, earlier[:-1])
-    name = next(filter(None, map(data_name, reversed(earlier))), "")
-    run = unfitted(model.control, problem.number, model.inputs.get(name))
+    reader = next((each for each in reversed(earlier) if data_name(each)), earlier[0])
+    if any(read_plan(each).simulation for each in earlier[reader.number - 1 : -1]):
+        raise UnsupportedError(
+            "With no data file of its own, this problem would get the data that an earlier one "
+            "simulated, which pkvpc fit does not implement.",
+            remedy="Put $SIMULATION and $ESTIMATION in one problem, or add $DATA for the original.",
+            file=model.control.file,
+            line=problem.records[0].line,
+        )
+    run = unfitted(model.control, problem.number, model.inputs.get(data_name(reader) or ""))
     engine = engine_for(run)
+    if plan.steps and (line := assigned(engine.program.source.statements).get("ETASXI")):
+        raise UnsupportedError(
+            "pkvpc fit does not implement the choice of subjects for shrinkage (ETASXI).",
+            remedy="Write ETASTYPE=1 in $ESTIMATION instead, or run NONMEM with --nonmem.",
+            file=model.control.file,
+            line=line,
+        )
     for step in plan.steps:
         read_method(run, step=step.position)
     Space(run.model.parameters, run.control.file)
@@ -147,8 +163,7 @@ def _source(problem: Problem, earlier: tuple[Problem, ...]) -> int | None:
     if not (record := problem.first("MSFI")):
         return None
     for other in reversed(earlier):
-        options = (o for each in other.all("ESTIMATION") for o in each.options_taking("MSFOUTFILE"))
-        saved = last(options, "MSFOUTFILE")
+        saved = last_option(other.options("ESTIMATION", "MSFOUTFILE"), "MSFOUTFILE")
         if (
             saved
             and record.options

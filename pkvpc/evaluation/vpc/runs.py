@@ -24,8 +24,8 @@ from pkvpc.evaluation.vpc.study import EngineError, Measure, Simulations, Study
 from pkvpc.evaluation.vpc.wording import is_telling
 from pkvpc.formatting import counted
 from pkvpc.model.endpoints import observation_kinds
-from pkvpc.nonmem.dataset import uses_predpp
 from pkvpc.nonmem.inputs import RESERVED
+from pkvpc.nonmem.structure import uses_predpp
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.frem import holds_covariate
 from pkvpc.run.restored import dropped_blq

@@ -1,5 +1,6 @@
 """A data set exactly as NM-TRAN reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from pkvpc.nonmem.dataset.filters import apply_filters, items_ignored
 from pkvpc.nonmem.dataset.spec import DataSpec, read_data_spec
 from pkvpc.nonmem.dataset.times import day, hours
 from pkvpc.nonmem.inputs import DATE_ORDERS
+from pkvpc.nonmem.structure import uses_predpp
 
 _CHECK_FILE = "Check that this is the run's data set, and complete."
 
@@ -42,9 +44,12 @@ class Dataset:
     removed_by: pd.DataFrame
 
 
-def read_dataset(path: Path, problem: Problem) -> Dataset:
-    """Read the file at `path` as the problem's ``$INPUT`` and ``$DATA`` records say."""
-    spec, predpp = read_data_spec(problem), uses_predpp(problem)
+def read_dataset(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) -> Dataset:
+    """Read the file at `path` as the problem's ``$INPUT`` and ``$DATA`` records say.
+
+    `earlier` has the problems before it in the control stream.
+    """
+    spec, predpp = read_data_spec(problem, earlier), uses_predpp([*earlier, problem][0])
     fields, commented = read_fields(path, spec)
     if commented.all():
         raise InputError("There are no records.", remedy=_CHECK_FILE, file=path)
@@ -73,12 +78,6 @@ def read_dataset(path: Path, problem: Problem) -> Dataset:
         removed=removed.dropna(subset=removed.columns.intersection(["TIME"])).fillna(0.0),
         removed_by=items_ignored(fields.loc[removed.index], spec),
     )
-
-
-def uses_predpp(problem: Problem) -> bool:
-    """Whether the model is built on an ADVAN, rather than on ``$PRED``."""
-    options = (option for record in problem.all("SUBROUTINES") for option in record.options)
-    return any(option.key.upper().startswith("ADV") for option in options)
 
 
 def _values(

@@ -1,11 +1,11 @@
 """``$DATA``: which file, and which of its rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pkvpc.errors import UnsupportedError, suggest
-from pkvpc.nonmem.control import Option, Problem, Record, unquote
+from pkvpc.nonmem.control import Option, Problem, Record, last_option, unquote
 from pkvpc.nonmem.inputs import Item, read_inputs
 
 _OPERATORS = {"=": "EQ", "==": "EQ", "/=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
@@ -59,17 +59,17 @@ def data_name(problem: Problem) -> str | None:
     return None if name == "*" else name
 
 
-def read_data_spec(problem: Problem) -> DataSpec:
-    """Read the problem's ``$INPUT`` and ``$DATA`` records."""
-    items, records, name = read_inputs(problem), problem.all("DATA"), data_name(problem)
-    if name is None:
+def read_data_spec(problem: Problem, earlier: Sequence[Problem] = ()) -> DataSpec:
+    """Read the problem's ``$INPUT`` and ``$DATA`` records, given the `earlier` problems."""
+    items, record, name = read_inputs(problem), problem.first("DATA"), data_name(problem)
+    if record is None or name is None:
         raise problem.records[0].error(
             "The problem has no $DATA record with a file name.",
             remedy="Check that the control stream is complete.",
         )
-    record = records[0]
-    file, *options = [o for each in records for o in each.options_taking(*_WITH_VALUE)]
+    file, *options = problem.options("DATA", *_WITH_VALUE)
     _refuse_unsupported(problem, record, file, options)
+    _refuse_reading_on(record, name, options, earlier)
 
     def values(*names: str) -> list[str]:
         return [option.value or "" for option in options if option.means(*names)]
@@ -152,6 +152,7 @@ def _refuse_unsupported(
     used = {
         "a Fortran format": bool(file.value) or any(not option.key for option in options),
         "REPL": any(option.key.upper() == "REPL" for option in options),
+        "REPL_": any(item.name == "REPL_" and not item.dropped for item in read_inputs(problem)),
         "PRED_IGNORE_DATA": any("PRED_IGNORE_DATA" in r.code.upper() for r in problem.records),
     }
     for feature, is_used in used.items():
@@ -162,3 +163,20 @@ def _refuse_unsupported(
                 file=record.file,
                 line=record.line,
             )
+
+
+def _refuse_reading_on(
+    record: Record, name: str, options: list[Option], earlier: Sequence[Problem]
+) -> None:
+    """Without REWIND, NM-TRAN goes on in a file of which the problem before read only a part."""
+    before = next((each for each in reversed(earlier) if data_name(each)), None)
+    if not before or data_name(before) != name or last_option(options, "REWIND"):
+        return
+    if last_option(before.options("DATA")[1:], *_RECORDS):
+        raise UnsupportedError(
+            f"The data set is read on from where RECORDS stopped in problem {before.number}, "
+            "which pkvpc does not implement.",
+            remedy="Choose each problem's records with REWIND and an ACCEPT list.",
+            file=record.file,
+            line=record.line,
+        )

@@ -45,6 +45,20 @@ def test_a_run_that_writes_no_listing_is_an_error_with_its_last_words(model, tmp
     assert not (tmp_path / "run").exists()
 
 
+def test_a_model_that_nm_tran_rejects_leaves_the_earlier_run_whole(model, tmp_path):
+    works = f"shutil.copytree({str(model.parent)!r}, '.', dirs_exist_ok=True)"
+    listing = pkvpc.fit(model, tmp_path / "run", nonmem=stand_in(tmp_path, works)).files.listing
+    earlier = listing.read_bytes()
+    fails = (
+        "print(said := 'AN ERROR WAS FOUND IN THE CONTROL STATEMENTS.')\n"
+        "open('run1.lst', 'w').write(open('run1.mod').read() + 'NM-TRAN MESSAGES\\n' + said)\n"
+        "sys.exit(107)"
+    )
+    with pytest.raises(ToolError, match=r"status 107.*AN ERROR WAS FOUND"):
+        pkvpc.fit(model, tmp_path / "run", nonmem=stand_in(tmp_path, fails))
+    assert listing.read_bytes() == earlier
+
+
 def test_a_path_that_is_no_program_is_refused(model, tmp_path):
     with pytest.raises(ToolError, match="not a program"):
         pkvpc.fit(model, tmp_path / "run", nonmem=tmp_path / "absent")

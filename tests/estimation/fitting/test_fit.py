@@ -30,6 +30,7 @@ $SIGMA 3
 $ESTIMATION METHOD=1
 $COVARIANCE
 """
+VALUES = CONTROL[CONTROL.index("$THETA") :]
 
 
 @pytest.fixture
@@ -213,6 +214,43 @@ def test_other_methods_are_refused_by_name_and_fitted_by_the_method_given(
 def test_a_misspelt_option_is_refused_and_not_passed_over(fitted, old, new, words):
     with pytest.raises(InputError, match=words):
         fitted({old: new})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("METHOD=1", "METHOD=1 FNLETA=2", "line 10.*FNLETA=2"),
+        ("$EST", "$SIM (7) CLOCKSEED=1\n$EST", "line 10.*CLOCKSEED"),
+        ("Y =", "ETASXI(1) = 1\nY =", "line 6.*ETASXI"),
+        ("ID TIME", "ID REPL_", "line 3.*REPL_"),
+        (
+            "$COVARIANCE",
+            f"$SIM (7)\n$PROBLEM\n$INPUT ID TIME DV\n{VALUES}",
+            "line 12.*an earlier one simulated",
+        ),
+        ("=@", "=@ RECORDS=60", "line 14.*where RECORDS stopped in problem 1"),
+    ],
+)
+def test_what_would_change_the_numbers_is_refused_by_name(fitted, old, new, words):
+    with pytest.raises(UnsupportedError, match=words):
+        fitted(
+            {old: new}, more=f"$PROBLEM\n$INPUT ID TIME DV\n$DATA ../data.csv IGNORE=@\n{VALUES}"
+        )
+
+
+def test_an_option_counts_without_its_equals_sign_and_in_a_continued_record(fitted):
+    assert estimates(fitted({"METHOD=1": "METHOD 1 MAXEVAL 0"})) == [5, 1, 3]
+    one, two = (fitted(more=f"{name} MATRIX=S").fit.estimates["se"] for name in ("", "$COV"))
+    assert one.tolist() == two.tolist()
+
+
+def test_etastype_leaves_out_the_subjects_on_whom_an_eta_has_no_effect(fitted):
+    code = "ON = 0\nIF (ID.LE.20) ON = 1\nLEVEL = THETA(1) + ON*ETA(1)"
+    run = fitted({"LEVEL = THETA(1) + ETA(1)": code, "METHOD=1": "METHOD=1 MAX=0 ETASTYPE=1"})
+    etas = (MEANS[:20] - 5) * EACH / (EACH + 3)
+    found = run.listing.problems[0].steps[-1].eta_statistics[0]
+    assert found["etabar"] == pytest.approx([etas.mean()], rel=1e-4)
+    assert found["shrinkage_sd"] == pytest.approx([100 * (1 - etas.std())], rel=1e-3)
 
 
 def test_a_misspelt_column_is_refused_with_its_line(fitted):
