@@ -1,4 +1,4 @@
-"""A report that is killed, interrupted, short of space or run twice at once."""
+"""A report that is killed, interrupted, short of space, given a damaged cache or run twice."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from pkvpc.rendering.quarto import ensure_quarto
 from pkvpc.resources import EXAMPLES
 from tests.documents import files
 
@@ -18,12 +19,13 @@ resource = pytest.importorskip("resource", reason="this system has other signals
 
 
 class Job:
-    """The VPC report of a read-only copy of an example, with a folder for temporary files."""
+    """The VPC report of a read-only copy of an example, with its own cache and temporary files."""
 
     def __init__(self, folder):
         self.given, self.out, self.temporary = (folder / name for name in ("in", "out", "tmp"))
         shutil.copytree(EXAMPLES / "two_cohort", self.given)
         self.temporary.mkdir()
+        self.cache = folder / "cache"
         self.given.chmod(0o555)
 
     def start(self, title, **options):
@@ -31,7 +33,9 @@ class Job:
         return subprocess.Popen(
             [sys.executable, "-m", "pkvpc", *command.split(), "-o", self.out],
             cwd=self.given,
-            env=os.environ | {"TMPDIR": str(self.temporary)},
+            env=os.environ
+            | {"TMPDIR": str(self.temporary), "PKVPC_CACHE": str(self.cache)}
+            | {"PKVPC_QUARTO": str(ensure_quarto().program)},
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
@@ -66,10 +70,11 @@ def finished(process):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     job = Job(tmp_path_factory.mktemp("faults"))
-    inputs = files(job.given)
+    inputs, changed = files(job.given), job.given.stat().st_mtime_ns
     assert finished(job.start("First"))[0] == 0
     yield job
-    assert files(job.given) == inputs
+    # The time would show even a passing file, which permissions do not keep from root.
+    assert (files(job.given), job.given.stat().st_mtime_ns) == (inputs, changed)
     job.given.chmod(0o755)
 
 
@@ -98,7 +103,19 @@ def test_a_full_disk_gets_a_message(job):
     assert files(job.out) == before
 
 
-def test_two_reports_at_once_leave_one_of_them(job):
+def test_a_damaged_cache_gives_the_same_report(job):
+    before, entries = files(job.out), files(job.cache)
+    assert entries
+    for name, content in entries.items():
+        (job.cache / name).write_bytes(content[:-9] + bytes(9))
+    assert finished(job.start("First"))[0] == 0
+    made = [name for name in before if name.startswith(("figures", "tables"))]
+    assert made
+    assert [name for name in made if files(job.out)[name] != before[name]] == []
+
+
+def test_two_reports_at_once_leave_one_of_them_and_nothing_of_earlier_faults(job):
     both = [job.start(title) for title in ("One", "Other")]
     assert [finished(process)[0] for process in both] == [0, 0]
     assert job.title().startswith(("One", "Other"))
+    assert list(job.temporary.iterdir()) == []

@@ -135,7 +135,7 @@ def fixed_width_values(
     with source.open() as stream, ThreadPoolExecutor(_THREADS) as pool:
         stream.read(pattern.skip)
         queue: deque[Future[Floats]] = deque()
-        for block in _blocks(stream, len(pattern.template), source.limit):
+        for block in _blocks(stream, len(pattern.template), source):
             queue.append(pool.submit(pattern.values, block))
             if len(queue) > _THREADS:
                 yield queue.popleft().result()
@@ -143,12 +143,14 @@ def fixed_width_values(
             yield queue.popleft().result()
 
 
-def _blocks(stream: BufferedIOBase, period: int, limit: float) -> Iterator[Bytes]:
+def _blocks(stream: BufferedIOBase, period: int, source: Source) -> Iterator[Bytes]:
     """Whole replicates, in buffers that are used again once their turn in the queue is over."""
     shape = (max(_BLOCK // period, 1), period)
     buffers = deque(np.empty(shape, np.uint8) for _ in range(_THREADS + 1))
     while size := stream.readinto(buffers[0].data.cast("B")):
-        if size % period or stream.tell() > limit:
+        if stream.tell() > source.limit:
+            raise source.too_large(source.limit)
+        if size % period:
             raise IrregularError
         yield buffers[0][: size // period]
         buffers.rotate()

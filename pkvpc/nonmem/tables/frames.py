@@ -72,6 +72,8 @@ def read_rows(
 
     Reading may stop once there are `enough` rows, as `count` counts them.
     """
+    if enough == math.inf:
+        source.require_small()
     chunks = []
     with closing(source.blocks(limit=MAX_IN_MEMORY)) as blocks:
         first = next(blocks, b"")

@@ -66,6 +66,13 @@ class Source:
         """How many bytes may be streamed."""
         return MAX_UNPACKED if self.path.suffix.lower() in (".gz", ".zip") else float("inf")
 
+    def require_small(self) -> None:
+        """Refuse, without holding any of it, a file that is too large to hold whole."""
+        with self.open() as stream:
+            stream.seek(MAX_IN_MEMORY)
+            if stream.read(1):
+                raise self.too_large(MAX_IN_MEMORY)
+
     def blocks(self, *, limit: float | None = None) -> Generator[bytes, None, None]:
         """Runs of whole lines, as UTF-8 with ``\\n`` line ends. The first ones are short."""
         limit, size = limit or self.limit, _FIRST_BLOCK
@@ -79,10 +86,10 @@ class Source:
                     )
                 block += rest
                 if not block.isascii():  # its lines are known only once it is text
-                    limit = min(limit, MAX_IN_MEMORY)
-                    block += stream.read(MAX_IN_MEMORY)
+                    self.require_small()
+                    block += stream.read()
                 if stream.tell() > limit:
-                    raise self._too_large(limit)
+                    raise self.too_large(limit)
                 if not block.isascii():
                     block = decode(block).encode()
                 elif b"\r" in block:
@@ -90,7 +97,7 @@ class Source:
                 yield block
                 size = min(2 * size, _LARGEST_BLOCK)
 
-    def _too_large(self, limit: float) -> InputError:
+    def too_large(self, limit: float) -> InputError:
         return self.error(
             f"The file holds more than {limit / 1e9:g} GB of text, the most that pkvpc reads here.",
             remedy="Write a table with fewer columns or rows.",
@@ -112,7 +119,7 @@ class Source:
         if entries[0].flag_bits & 1:
             raise self.error("The archive is encrypted.", remedy="Unpack it first.")
         if entries[0].file_size > MAX_UNPACKED:
-            raise self._too_large(MAX_UNPACKED)
+            raise self.too_large(MAX_UNPACKED)
         return entries[0]
 
     @contextmanager
