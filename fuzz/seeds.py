@@ -78,6 +78,8 @@ def code() -> Iterator[bytes]:
 
 def data() -> Iterator[bytes]:
     yield _DATES
+    for item in (b"ID", b"DROP", b"TIME", b"DATE=DROP", b"EVID", b"AMT=DOSE"):
+        yield b"$PROB\n$SUB ADVAN1\n$DATA d\n$INPUT " + item + BREAK + b"1\n"
     for index in CORPUS.glob("index.csv"):
         for row in csv.DictReader(index.read_text("utf-8").splitlines()):
             if row["data"]:

@@ -8,9 +8,11 @@ import sys
 import time
 from contextlib import suppress
 
+import pandas as pd
 import psutil
 import pytest
 
+import pkvpc
 from pkvpc.rendering.quarto import ensure_quarto
 from pkvpc.resources import EXAMPLES
 from tests.documents import files
@@ -119,3 +121,16 @@ def test_two_reports_at_once_leave_one_of_them_and_nothing_of_earlier_faults(job
     assert [finished(process)[0] for process in both] == [0, 0]
     assert job.title().startswith(("One", "Other"))
     assert list(job.temporary.iterdir()) == []
+
+
+def test_a_read_only_run_is_read_and_never_touched(tmp_path):
+    given = shutil.copytree(EXAMPLES / "oral_study", tmp_path / "run")
+    pkvpc.dataset(pd.read_csv(given / "source.csv")).write(given / "data.csv")
+    inputs, changed = files(given), given.stat().st_mtime_ns
+    given.chmod(0o555)
+    try:
+        run = pkvpc.fit(given / "run1.mod", tmp_path / "fit", covariance=False)
+    finally:
+        given.chmod(0o755)
+    assert pkvpc.summary(run).minimization == "successful"
+    assert (files(given), given.stat().st_mtime_ns) == (inputs, changed)

@@ -73,7 +73,7 @@ CASES = {
     "parentheses": ({"code": "X = " + "EXP(" * 5000 + "1" + ")" * 5000}, "nested more than 50"),
     "blocks": ({"code": "IF (K > 0) THEN\n" * 5000 + "ENDIF\n" * 5000}, "nested more than 50"),
     "characters": ({"code": f"X = {'1' * 100}\n" * 20_000}, "past 1,000,000 characters"),
-    "operations": ({"code": f"K = K{'*K+1' * 100}\n" * 260}, "more than 50,000 operations"),
+    "operations": ({"code": f"K = K{'*K+1' * 100}\n" * 251}, "more than 50,000 operations"),
     "parameters": (
         {"code": "".join(f"K = K + THETA({n + 1})\n" for n in range(2001))}
         | {"theta": "$THETA (1)x2001"},

@@ -26,6 +26,7 @@ from pkvpc.engine.values import Values, lower_root
 from pkvpc.errors import DataError, PkvpcError, SettingsError, attempt, suggest
 from pkvpc.jobs.workers import available_cores
 from pkvpc.nonmem.inputs import read_inputs
+from pkvpc.run.doses import check_doses
 from pkvpc.run.run import Run
 from pkvpc.stats.survival import Histories
 
@@ -355,6 +356,8 @@ def engine_for(run: Run, records: pd.DataFrame | None = None, file: Path | None 
     program = program_for(run)
     if records is None:
         records, file = run.dataset.records, run.dataset.file
+    if file:  # the records of a trial have limits of their own
+        check_doses(records, file)
     if "CMT" in records and (records["CMT"] < 0).any():
         program = program_for(run, switches=True)
     return Engine(run, records, program, make_schedule(program, records, file))

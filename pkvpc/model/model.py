@@ -103,7 +103,8 @@ def build_model(control: ControlStream, problem_number: int = 1) -> Model:
 
 def _check_size(graph: Graph, code: Code) -> None:
     parameters = sum(len(graph.leaves(kind)) for kind in ("THETA", "ETA", "EPS"))
-    if len(graph.terms) > MAX_OPERATIONS or parameters > MAX_PARAMETERS:
+    written = sum(len(node.operators) for node in code.walk() if isinstance(node, tree.Operation))
+    if max(written, len(graph.terms)) > MAX_OPERATIONS or parameters > MAX_PARAMETERS:
         raise UnsupportedError(
             f"The code has more than {MAX_OPERATIONS:,} operations, or uses more than "
             f"{MAX_PARAMETERS:,} THETAs, ETAs and EPSs.",

@@ -1,5 +1,7 @@
 """When doses were given, ADDL counted, and the time since the last one."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -14,21 +16,27 @@ def is_dose(records: pd.DataFrame) -> pd.Series:
     return records["EVID"].isin([1, 4])
 
 
+def check_doses(records: pd.DataFrame, file: Path | None = None) -> None:
+    """Refuse records whose ADDL implies more doses than a study can have."""
+    if item(records, "ADDL")[is_dose(records) & (item(records, "II") > 0)].sum() > MAX_DOSES:
+        raise DataError(
+            f"ADDL implies over {MAX_DOSES:,} doses, the most that pkvpc expands.",
+            remedy="Check that $INPUT names the columns in the data set's order.",
+            file=file,
+        )
+
+
 def additional_doses(records: pd.DataFrame) -> pd.DataFrame:
     """The doses that ADDL implies: `subject`, `period` and TIME, in order of time.
 
     A period ends at a reset, and a new steady state cancels the doses still to come.
     """
+    check_doses(records)
     events = item(records, ["subject", "TIME", "II", "ADDL"]).assign(period=periods(records))
     replaced = events["TIME"].where(is_dose(records) & item(records, "SS").isin([1, 3]))
     by_period = events["period"]
     events["until"] = replaced.groupby(by_period).shift(-1).groupby(by_period).bfill()
     trains = events[is_dose(records) & (events["ADDL"] >= 1) & (events["II"] > 0)]
-    if trains["ADDL"].sum() > MAX_DOSES:
-        raise DataError(
-            f"ADDL implies over {MAX_DOSES:,} doses, the most that pkvpc expands.",
-            remedy="Check that $INPUT names the columns in the data set's order.",
-        )
     doses = trains.loc[trains.index.repeat(trains["ADDL"].astype(int))]
     nth = doses.groupby(level=0).cumcount() + 1
     # Rounded, so that 3 × 0.1 lands on a sample at 0.3.
