@@ -7,6 +7,7 @@ import pytest
 
 from pkvpc.errors import InputError
 from pkvpc.nonmem.code import read_code
+from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.control import parse_control
 from pkvpc.nonmem.dataset.spec import read_data_spec
 from pkvpc.nonmem.listing import read_listing
@@ -16,6 +17,7 @@ from pkvpc.nonmem.tables import read_table
 from pkvpc.rendering.prose import Prose
 
 DIGITS = "9" * 5000  # more than Python turns into an integer
+DEEPEST = "EXP(" * 50 + "1" + ")" * 50
 BANNER = "1NONLINEAR MIXED EFFECTS MODEL PROGRAM (NONMEM) VERSION 7.5.0\n"
 
 
@@ -50,6 +52,31 @@ def test_options_stand_among_any_number_of_comment_lines():
 def test_an_option_of_data_that_has_no_meaning(options, message):
     with pytest.raises(InputError, match=f"line 3: .*{message}"):
         read_data_spec(problem(f"$INPUT ID TIME\n$DATA d {options}"))
+
+
+def test_an_input_record_without_items():
+    with pytest.raises(InputError, match="names a data item"):
+        read_data_spec(problem("$INPUT ; ID TIME\n$DATA d"))
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        ("X = F((A.OR.B))", "X = F(A .OR. B)"),
+        ("CALLFL = - 2", "CALLFL = -2"),
+        (f"IF (A) THEN\nX = {DEEPEST}\nENDIF", f"IF (A) X = {DEEPEST}"),
+    ],
+    ids=range(3),
+)
+def test_printed_code_is_read_as_the_same_tree(code, printed):
+    first, again = (read_code(problem(f"$PK\n{text}")).statements("PK") for text in (code, printed))
+    assert (format_statements(first), first) == (printed, again)
+
+
+@pytest.mark.parametrize("code", ["CALLFL = (1)", "COMRES = 1.5"])
+def test_a_setting_is_never_taken_for_a_variable(code):
+    with pytest.raises(InputError, match="takes a plain whole number"):
+        read_code(problem(f"$PK\n{code}"))
 
 
 def test_translate_may_hold_blanks():

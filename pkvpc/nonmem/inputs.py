@@ -36,9 +36,9 @@ class Item:
 def read_inputs(problem: Problem) -> tuple[Item, ...]:
     """The data items of all the problem's ``$INPUT`` records."""
     records = problem.all("INPUT")
-    if not records:
+    if not any(record.options for record in records):
         raise problem.records[0].error(
-            "The problem has no $INPUT record.",
+            "The problem has no $INPUT record that names a data item.",
             remedy="Check that the control stream is complete.",
         )
     return tuple(_item(o.key, o.value) for record in records for o in record.options)

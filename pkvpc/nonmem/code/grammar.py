@@ -35,7 +35,7 @@ _GRAMMAR = r"""
 ?atom: variable | "(" either ")" | NUMBER -> number
     | NAME "{" NAME ":" NUMBER ("," NUMBER)* "}" -> selection
 variable: NAME ("(" subscript ("," subscript)* ")")?
-?subscript: sum (COLON sum)?
+?subscript: either (COLON either)?
 
 _IF.2: /IF(?= *\()/
 _THEN.2: /THEN$/

@@ -13,7 +13,8 @@ from pkvpc.nonmem.control import Line
 MAX_NESTING = 50  # of blocks, and of the operations in one statement
 MAX_CHARACTERS = 1_000_000  # in the records of one name, after replacements
 
-_SETTING = re.compile(r"(CALLFL|COMRES) *= *([-+]?[0-9]{1,6})")
+_SETTINGS = ("CALLFL", "COMRES")
+_SETTING = re.compile(rf"({'|'.join(_SETTINGS)})=([-+]?[0-9]{{1,6}})")
 _INCLUDE = re.compile(r"INCLUDE +([^= ].*)", re.IGNORECASE)
 _PHRASE = re.compile(r"\(([A-Z. -]+)\)")
 _CALLING_PHRASES = {"NON|ADDITIONAL|LAGGED": -2, "ONCE|IND|IR": 1, "OBS|NEW": 0, "EVERY": -1}
@@ -91,7 +92,7 @@ def _unparsed(text: str, line: int) -> tree.Statement | None:
         return tree.Verbatim(text[1:].strip(), line=line)
     if include := _INCLUDE.fullmatch(text):
         return tree.Include(include[1], line=line)
-    if setting := _SETTING.fullmatch(text.upper()):
+    if setting := _SETTING.fullmatch(text.upper().replace(" ", "")):
         return tree.Setting(setting[1], int(setting[2]), line=line)
     if phrase := _PHRASE.fullmatch(text.upper()):
         for words, value in _CALLING_PHRASES.items():
@@ -110,6 +111,8 @@ def _add(item: tree.Statement | OpenIf | End, line: int, blocks: list[_Open]) ->
         return
     statement = tree.Branch(item.condition, line=line) if isinstance(item, OpenIf) else item
     _check_depth(statement)
+    if isinstance(item, tree.Assignment) and item.target.name in _SETTINGS:
+        raise LineError(f"{item.target.name} takes a plain whole number")
     if isinstance(item, tree.Branch):
         if not isinstance(block.head, tree.Branch) or block.head.condition is None:
             raise LineError("there is no open IF for it to continue")
@@ -125,6 +128,9 @@ def _add(item: tree.Statement | OpenIf | End, line: int, blocks: list[_Open]) ->
 
 def _check_depth(statement: tree.Statement) -> None:
     level: list[tree.Node] = [statement]
+    if isinstance(statement, tree.If):  # on one line, which is no deeper than as a block
+        (branch,) = statement.branches
+        level = [replace(branch, body=()), *branch.body]
     for _ in range(MAX_NESTING + 2):
         if not (level := [child for node in level for child in tree.children(node)]):
             return
