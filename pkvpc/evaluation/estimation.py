@@ -13,7 +13,6 @@ from pkvpc.run.run import Run
 
 MAX_TRACED = 24
 _MAX_ITERATIONS = 1000
-NO_LIKELIHOOD = ("SAEM", "BAYES", "NUTS", "DESIGN")
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def criteria(run: Run) -> Criteria:
         return Criteria(step.ofv if step else None, None, None, None)
     p = int((~table["fixed"]).sum())
     n = run.counts.n_observations if run.counts else None
-    if step.ofv is None or step.method.code in NO_LIKELIHOOD or run.has_prior:
+    if step.ofv is None or not step.method.gives_likelihood or run.has_prior:
         return Criteria(step.ofv, p, None, None)
     return Criteria(step.ofv, p, step.ofv + 2 * p, step.ofv + p * math.log(n) if n else None)
 

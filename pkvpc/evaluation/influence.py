@@ -7,7 +7,6 @@ import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError, attempt
 from pkvpc.evaluation.conditional import conditional
-from pkvpc.evaluation.estimation import NO_LIKELIHOOD
 from pkvpc.evaluation.ofv import why_not_comparable
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.predict import identified
@@ -58,7 +57,7 @@ def influence(run: Run) -> Influence:
 
 def _subject_ofv(run: Run) -> tuple[np.ndarray, str]:
     step, read = run.fit.step, run.fit.individuals
-    if read is not None and step and step.method.code not in NO_LIKELIHOOD and not run.simulates:
+    if read is not None and step and step.method.gives_likelihood and not run.simulates:
         return read["OBJ"].to_numpy(), "read from the .phi file"
     mark, found = engine_mark(run), conditional(run)
     return found.evaluation.subject_ofv, found.origin + mark

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pkvpc.model.evaluate import evaluate
-from pkvpc.model.graph import Term, alternatives, upstream
+from pkvpc.model.graph import Term, alternatives, items_read, upstream
 from pkvpc.model.routes import Reach, Route, reach
 
 _PARAMETER_RECORDS = ("PK", "MIX")
@@ -56,7 +56,7 @@ def _effects(term: Term, user: Term, found: Reach, covariates: Collection[str]) 
     route = found.routes[term]
 
     def items(terms: Iterable[Term]) -> tuple[str, ...]:
-        used = {name for term in terms if not term.is_modelled for name in term.data_items}
+        used = items_read(term for term in terms if not term.is_modelled)
         return tuple(name for name in covariates if name in used)
 
     shifted = any(addend.constant is None for addend in route.addends)

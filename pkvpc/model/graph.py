@@ -81,6 +81,11 @@ class Graph:
         return {term.detail: term for term in self.terms if term.operation == kind}
 
 
+def items_read(terms: Iterable[Term]) -> set[str]:
+    """The data items that any of `terms` is computed from."""
+    return {name for term in terms for name in term.data_items}
+
+
 def upstream(
     targets: Iterable[Term], *, conditions: bool = True, since: Term | None = None
 ) -> list[Term]:

@@ -56,7 +56,12 @@ class Structure:
         return _default(self.compartments, "DEFOBSERVATION", "CENTRAL")
 
 
-def user_routines(problem: Problem) -> tuple[str, ...]:
+def has_prior(problem: Problem) -> bool:
+    """Whether `problem` has a prior, as a record or as a routine."""
+    return bool(problem.first("PRIOR")) or "PRIOR" in _user_routines(problem)
+
+
+def _user_routines(problem: Problem) -> tuple[str, ...]:
     """The routines that ``$SUBROUTINES`` takes from Fortran files."""
     return tuple(
         name
@@ -67,7 +72,7 @@ def user_routines(problem: Problem) -> tuple[str, ...]:
 
 def read_structure(problem: Problem, *, assigned: Collection[str] = ()) -> Structure:
     """The structure of `problem`. `assigned` names the variables of ``$PK``, to find lag times."""
-    routines = user_routines(problem)
+    routines = _user_routines(problem)
     if (advan := _advan(problem)) is None:
         where = "$PRED" if problem.first("PRED") else "Fortran"
         return Structure(None, None, (), routines, f"model written in {where}")

@@ -5,6 +5,7 @@ import pandas as pd
 from pkvpc.errors import DataError, PkvpcError, attempt
 from pkvpc.model.mu import acting_etas, mu_values
 from pkvpc.nonmem.tables import rounding
+from pkvpc.run.doses import is_dose
 from pkvpc.run.records import table_rows
 from pkvpc.run.run import Run
 
@@ -34,7 +35,7 @@ def observed_occasions(run: Run, etas: pd.DataFrame) -> pd.DataFrame:
         return etas != 0
     acting = acting_etas(run.model, records, run.thetas)
     # An ETA of absorption acts through the dose record of its occasion.
-    used = records["MDV"].eq(0) | records["EVID"].isin([1, 4])
+    used = records["MDV"].eq(0) | is_dose(records)
     on_any = acting[used].groupby(records["subject"]).any()
     return on_any.reindex_like(etas).eq(True) & (etas != 0)
 

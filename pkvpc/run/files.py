@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pkvpc.errors import InputError
-from pkvpc.formatting import counted, listed
+from pkvpc.formatting import counted, first_few
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.run.folders import entries, entry, is_listing, locate
 from pkvpc.run.pairing import Pair, Pairing
@@ -58,9 +58,8 @@ def find_run(path: Path | str) -> RunFiles:
     if runs:
         base = path if path.is_dir() else path.parent
         names = [_relative(control or listing, base) for control, listing in runs]
-        more = [f"{len(names) - _MAX_NAMED} more"] if len(names) > _MAX_NAMED else []
         raise InputError(
-            f"There are {counted(len(runs), 'run')} here: {listed(names[:_MAX_NAMED] + more)}.",
+            f"There are {counted(len(runs), 'run')} here: {first_few(names, _MAX_NAMED)}.",
             remedy="Name one of them.",
             file=path,
         )

@@ -8,6 +8,7 @@ import pandas as pd
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import Listing, Step
 from pkvpc.nonmem.listing.values import Covariance, Maker, Minimization
+from pkvpc.nonmem.structure import has_prior
 from pkvpc.run.estimates import estimates_table, trace_table
 from pkvpc.run.files import RunFiles
 from pkvpc.run.outcome import (
@@ -140,8 +141,8 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
 def _is_sum_over_subjects(step: Step, control: ControlStream | None) -> bool:
     """A prior or a nested level adds terms of its own, and sampling methods report averages."""
     problems = control.problems if control else ()
-    has_terms = any(problem.first("PRIOR", "LEVEL") for problem in problems)
-    return not has_terms and step.method.code not in ("SAEM", "BAYES", "NUTS", "DESIGN")
+    has_terms = any(has_prior(problem) or problem.first("LEVEL") for problem in problems)
+    return not has_terms and step.method.gives_likelihood
 
 
 def _warnings(

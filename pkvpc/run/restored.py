@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from pkvpc.nonmem.inputs import RESERVED, read_inputs
+from pkvpc.model.graph import items_read
+from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.blq_flags import blq_flags
 from pkvpc.run.doses import time_after_dose
 from pkvpc.run.run import Run
@@ -38,17 +39,14 @@ def restored_records(run: Run, dropped: pd.DataFrame, *, neutral: pd.Index) -> p
     for name in _dynamic_covariates(run) if inserted.any() else ():
         following = records[name].mask(inserted).groupby(records["subject"]).bfill()
         records[name] = following.fillna(records[name])
-    synonyms = (item for item in read_inputs(run.data_problem) if item.synonym and not item.dropped)
-    return records.assign(**{str(item.synonym): records[item.name] for item in synonyms})
+    return records.assign(**{synonym: records[name] for synonym, name in run.synonyms.items()})
 
 
 def flags_read(run: Run) -> list[str]:
     """Every name of the BLQ flags that the model's code reads."""
-    read = {name for term in run.model.graph.terms for name in term.data_items}
-    items = (item for item in read_inputs(run.data_problem) if not item.dropped)
-    return [
-        n for item in items if blq_flags(item.names) and read & set(item.names) for n in item.names
-    ]
+    read = items_read(run.model.graph.terms)
+    flags = (item for item in run.inputs if blq_flags(item.names) and read & set(item.names))
+    return [name for item in flags for name in item.names]
 
 
 def unflagged(run: Run, records: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +75,7 @@ def with_tabled_columns(run: Run, records: pd.DataFrame) -> pd.DataFrame:
 
 def _dynamic_covariates(run: Run) -> list[str]:
     """The data items, other than NONMEM's own, that ``$PK`` or ``$DES`` reads."""
-    terms = (term for term in run.model.graph.terms if term.record in ("PK", "DES"))
-    read = {name for term in terms for name in term.data_items}
-    items = (item for item in read_inputs(run.data_problem) if not item.dropped)
-    return [item.name for item in items if item.name not in RESERVED and read & set(item.names)]
+    read = items_read(term for term in run.model.graph.terms if term.record in ("PK", "DES"))
+    return [
+        item.name for item in run.inputs if item.name not in RESERVED and read & set(item.names)
+    ]

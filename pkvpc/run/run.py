@@ -17,10 +17,10 @@ from pkvpc.model.parameter import Parameter
 from pkvpc.model.unlabelled import unlabelled
 from pkvpc.nonmem.control import ControlStream, Problem
 from pkvpc.nonmem.dataset import Dataset, read_dataset
-from pkvpc.nonmem.inputs import read_inputs
+from pkvpc.nonmem.inputs import Item, read_inputs
 from pkvpc.nonmem.listing import Listing, ListingProblem, read_listing
 from pkvpc.nonmem.listing.values import Maker
-from pkvpc.nonmem.structure import user_routines, uses_predpp
+from pkvpc.nonmem.structure import has_prior, uses_predpp
 from pkvpc.nonmem.table_spec import read_table_specs
 from pkvpc.run.endpoints import Endpoint, find_endpoints
 from pkvpc.run.files import RunFiles, find_data, find_run
@@ -110,9 +110,7 @@ class Run:
     @property
     def has_prior(self) -> bool:
         """Whether the objective function has the penalty of a prior, and so is no likelihood."""
-        if self.streams.ran is None:
-            return False
-        return bool(self.problem.first("PRIOR")) or "PRIOR" in user_routines(self.problem)
+        return self.streams.ran is not None and has_prior(self.problem)
 
     @property
     def is_mixture(self) -> bool:
@@ -120,9 +118,19 @@ class Run:
         return self.streams.ran is not None and self.control.problems[0].first("MIX") is not None
 
     @property
+    def inputs(self) -> tuple[Item, ...]:
+        """The data items that NONMEM got."""
+        return tuple(item for item in read_inputs(self.data_problem) if not item.dropped)
+
+    @property
     def data_items(self) -> tuple[str, ...]:
-        """The names of the data items that NONMEM got."""
-        return tuple(item.name for item in read_inputs(self.data_problem) if not item.dropped)
+        """The names of the `inputs`."""
+        return tuple(item.name for item in self.inputs)
+
+    @property
+    def synonyms(self) -> dict[str, str]:
+        """The reserved name of each of the `inputs` that has a second one, under that."""
+        return {item.synonym: item.name for item in self.inputs if item.synonym}
 
     @property
     def model(self) -> Model:

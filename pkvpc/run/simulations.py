@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pkvpc.errors import InputError, PkvpcError, attempt
 from pkvpc.nonmem.control import ControlStream, Problem, read_control
-from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.listing import Listing, read_listing
 from pkvpc.nonmem.psn import is_vpc_folder, read_vpc_folder
 from pkvpc.nonmem.table_spec import read_table_specs
@@ -136,9 +135,7 @@ def _tabled(
     checks.same_values(run, problem)
     if listing and not any(p.number == problem.number and p.simulates for p in listing.problems):
         raise checks.rejection("Its listing shows that NONMEM did not get to the simulation.")
-    dv = {
-        name for item in read_inputs(run.data_problem) if item.name == "DV" for name in item.names
-    }
+    dv = {name for item in run.inputs if item.name == "DV" for name in item.names}
     variables = frozenset([*run.model.graph.variables, *run.data_items])
     specs = read_table_specs(problem, n_etas=len(run.fit.etas), variables=variables)
     specs = tuple(s for s in specs if s.rows == "all" and {"DV", *dv} & set(s.columns))
@@ -156,9 +153,7 @@ def _tabled(
 
 def _named(run: Run, source: Source) -> Source:
     """`source`, with the run's synonyms turned into reserved names."""
-    items = read_inputs(run.data_problem)
-    synonyms = ((item.synonym, item.name) for item in items if item.synonym and not item.dropped)
-    return replace(source, synonyms=tuple(synonyms))
+    return replace(source, synonyms=tuple(run.synonyms.items()))
 
 
 def _matched(run: Run, sources: tuple[Source, ...]) -> Replicates:

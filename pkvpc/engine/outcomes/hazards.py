@@ -15,6 +15,7 @@ from pkvpc.engine.outcomes.variant import ENDPOINT, SKIPPED
 from pkvpc.engine.state import Method
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.formatting import plain
+from pkvpc.run.doses import is_dose
 
 _MOST_MARKS = 4  # values of an item that says what kind of record it is on
 _TEST_TIMES = np.array([0, 1e-13, 0.03, 0.3, 1])  # as shares of the follow-up
@@ -164,7 +165,7 @@ def _compare(
     last = np.append(np.diff(subject) != 0, True)
     step = _STEP * np.maximum(time - line.start, _STEP * (line.end - line.start))
     # On a record straight after a dose, the hazard is that of the time to come.
-    dosed = records["TIME"].where(records["EVID"].isin([1, 4])).groupby(records["subject"]).ffill()
+    dosed = records["TIME"].where(is_dose(records)).groupby(records["subject"]).ffill()
     step[dosed.to_numpy()[events.rows] == time] *= -1
     now, near, far = line.logs(
         np.maximum(time[:, None] - step[:, None] * np.arange(3), line.start[:, None]), subjects

@@ -6,6 +6,7 @@ import pandas as pd
 from pkvpc.engine.outcomes.variant import ENDPOINT
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.inputs import RESERVED
+from pkvpc.run.doses import is_dose
 
 _LATE = 1.5  # dosing intervals without a dose, after which treatment has stopped
 _LONG = 0.9  # of the longest follow-up
@@ -13,7 +14,7 @@ _LONG = 0.9  # of the longest follow-up
 
 def continued_doses(records: pd.DataFrame, subjects: pd.Index) -> pd.DataFrame:
     """The last dose of each of `subjects` still on treatment, again until the study's last dose."""
-    doses = records[records["EVID"].isin([1, 4]) & (item(records, "AMT") > 0)]
+    doses = records[is_dose(records) & (item(records, "AMT") > 0)]
     time, subject, repeats = doses["TIME"], doses["subject"], item(doses, "ADDL") > 0
     given = time + item(doses, "ADDL") * item(doses, "II")
     is_last = time == time.groupby(subject).transform("last")

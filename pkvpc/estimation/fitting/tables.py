@@ -10,7 +10,6 @@ from pkvpc.engine.engine import Engine
 from pkvpc.errors import InputError, suggest
 from pkvpc.estimation.fitting.columns import is_reserved
 from pkvpc.nonmem.code.abbreviations import replace_label
-from pkvpc.nonmem.inputs import read_inputs
 from pkvpc.nonmem.table_spec import TableSpec, eta_number, read_table_specs
 from pkvpc.run.records import table_rows
 
@@ -39,7 +38,7 @@ class Table:
 def read_tables(engine: Engine) -> tuple[Table, ...]:
     """The tables of the engine's problem. A name that means nothing is refused."""
     run = engine.run
-    items = [item for item in read_inputs(run.data_problem) if not item.dropped]
+    items = run.inputs
     in_data = {name: item.name for item in items for name in item.names}
     in_data |= {"EVID": "EVID", "MDV": "MDV"}
     printed = {item.name: item.printed for item in items}

@@ -9,7 +9,8 @@ from pkvpc.engine.values import final_values
 from pkvpc.errors import DataError, SettingsError, suggest
 from pkvpc.evaluation.verify import verify
 from pkvpc.evaluation.vpc.simulated import EngineSimulations, population_prediction
-from pkvpc.nonmem.inputs import RESERVED, read_inputs
+from pkvpc.model.graph import items_read
+from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.doses import is_dose
 from pkvpc.run.restored import unflagged
 from pkvpc.run.run import Run
@@ -37,13 +38,12 @@ def simulate_reference(
 def _changed(
     run: Run, records: pd.DataFrame, wanted: Mapping[str, float | str]
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    read = {name for term in run.model.graph.terms for name in term.data_items} - RESERVED
+    read = items_read(run.model.graph.terms) - RESERVED
     items = {
         name: item
-        for item in read_inputs(run.data_problem)
+        for item in run.inputs
         for name in item.names
-        if not item.dropped
-        and (item.name in _OF_DOSES or (item.name not in RESERVED and read & set(item.names)))
+        if item.name in _OF_DOSES or (item.name not in RESERVED and read & set(item.names))
     }
     changed, values = records.copy(), {}
     for name, value in wanted.items():

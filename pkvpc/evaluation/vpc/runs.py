@@ -24,6 +24,7 @@ from pkvpc.evaluation.vpc.study import EngineError, Measure, Simulations, Study
 from pkvpc.evaluation.vpc.wording import is_telling
 from pkvpc.formatting import counted
 from pkvpc.model.endpoints import observation_kinds
+from pkvpc.model.graph import items_read
 from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.nonmem.structure import uses_predpp
 from pkvpc.run.endpoints import Endpoint
@@ -262,5 +263,5 @@ def _predictors(run: Run) -> tuple[str, ...]:
     """The data items that a ``$PRED`` model reads, where time is not one of them."""
     if uses_predpp(run.control.problems[0]):
         return ()
-    read = {name for term in run.model.graph.terms if term.is_live for name in term.data_items}
+    read = items_read(term for term in run.model.graph.terms if term.is_live)
     return () if "TIME" in read else tuple(n for n in run.data_items if n in read - RESERVED)

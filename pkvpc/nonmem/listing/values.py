@@ -43,6 +43,11 @@ class Method:
         return self.code in ("BAYES", "NUTS")
 
     @property
+    def gives_likelihood(self) -> bool:
+        """Whether its objective function value is a likelihood, and a sum over the subjects."""
+        return self.code not in ("SAEM", "BAYES", "NUTS", "DESIGN")
+
+    @property
     def follows_gradient(self) -> bool:
         """Whether this is a classical method, rather than an EM or Bayesian one."""
         return self.code in ("FO", "FOCE", "FOCEI", "LAPLACE")
