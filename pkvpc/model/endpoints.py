@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pkvpc.formatting import plain
 from pkvpc.model.evaluate import evaluate, record_leaves
 from pkvpc.model.model import Model
 from pkvpc.model.predictions import Predictions, trace_predictions
@@ -22,14 +21,12 @@ _MAX_LEVELS = 200  # of a data item that could tell endpoints apart
 
 @dataclass(frozen=True)
 class Endpoint:
-    """One measured quantity. `levels` are its records' values in `ObservationKinds.columns`.
+    """One measured quantity.
 
     `scale` is ``log`` or ``log10`` where the code makes Y such a logarithm. `lloq` is on DV's
     scale, and given if the code censors the endpoint's records at a single limit.
     """
 
-    label: str
-    levels: tuple[tuple[float, ...], ...]
     is_likelihood: bool
     scale: Literal["linear", "log", "log10"]
     lloq: float | None
@@ -71,7 +68,7 @@ def observation_kinds(
     for n in range(number.max(initial=-1) + 1):
         rows = number == n
         lloq[rows], uloq[rows] = traced.lloq(rows), traced.uloq(rows)
-        endpoints.append(_endpoint(flags.loc[rows, columns], traced, rows, lloq[rows]))
+        endpoints.append(_endpoint(traced, rows, lloq[rows]))
     continuous = ~np.array([endpoint.is_likelihood for endpoint in endpoints], dtype=bool)[number]
     likelihood = pd.array(flag > 0, dtype="boolean")
     likelihood[np.isnan(flag)] = pd.NA
@@ -210,17 +207,9 @@ def _numbered(flags: pd.DataFrame, group: np.ndarray) -> np.ndarray:
     return pd.factorize(lowest, sort=True)[0]
 
 
-def _endpoint(
-    flags: pd.DataFrame, traced: Predictions, rows: np.ndarray, lloq: np.ndarray
-) -> Endpoint:
-    levels = sorted(map(tuple, flags.drop_duplicates().to_numpy(dtype=float).tolist()))
-    label = ", ".join(
-        f"{name} {'/'.join(map(plain, sorted(map(float, flags[name].unique()))))}" for name in flags
-    )
+def _endpoint(traced: Predictions, rows: np.ndarray, lloq: np.ndarray) -> Endpoint:
     base, limits = traced.log_base[rows].max(), np.unique(lloq[~np.isnan(lloq)])
     return Endpoint(
-        label=label or "DV",
-        levels=tuple(levels) if len(flags.columns) else (),
         is_likelihood=bool(traced.is_likelihood[rows].all()),
         scale="log" if base == math.e else "log10" if base else "linear",
         lloq=float(limits[0]) if len(limits) == 1 else None,

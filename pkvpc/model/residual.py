@@ -18,13 +18,11 @@ class IndividualResidual:
 
     `is_reversed` if it is (IPRED - DV)/W. `sigmas` is empty if W is the residual's whole SD.
     Otherwise W leaves out the SD of the one variance named, or on each record of one of several.
-    `weight` is the variable W, if the code has one.
     """
 
     name: str
     is_reversed: bool
     sigmas: tuple[str, ...]
-    weight: str | None
 
 
 def find_predictions(model: ErrorModel, *, antilog: bool = False) -> tuple[str, ...]:
@@ -52,17 +50,12 @@ def find_residual(model: ErrorModel) -> IndividualResidual | None:
         weights.append((sum(map(np.abs, slopes.values())), tuple(s.name for s in sigmas if s)))
     difference = values[dv] - values[model.y]
     found = [
-        IndividualResidual(name, sign < 0, sigmas, _weight_name(model, weight, where))
+        IndividualResidual(name, sign < 0, sigmas)
         for weight, sigmas in weights
         for sign in (1, -1)
         for name in _matching(model, sign * difference / weight, where, _RESIDUAL_TOLERANCE)
     ]
     return min(found, key=lambda each: (bool(each.sigmas), "W" not in each.name), default=None)
-
-
-def _weight_name(model: ErrorModel, weight: Values, where: Values) -> str | None:
-    names = _matching(model, weight, where, _RESIDUAL_TOLERANCE)
-    return min(names, key=lambda name: name != "W", default=None)
 
 
 def _matching(model: ErrorModel, expected: Values, where: Values, tolerance: float) -> list[str]:

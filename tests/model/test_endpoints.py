@@ -32,7 +32,7 @@ def kinds(built, **columns):
 def test_different_predictions_are_different_endpoints(error, column, values):
     found = kinds(error, **{column: values})
     assert found.columns == (column,)
-    assert [each.label for each in found.endpoints] == [f"{column} 1", f"{column} 2"]
+    assert len(found.endpoints) == 2
     assert (found.records["endpoint"] + 1).tolist() == values
 
 
@@ -51,7 +51,7 @@ def test_different_predictions_are_different_endpoints(error, column, values):
 )
 def test_other_branches_are_not(error, columns):
     found = kinds(error, **columns)
-    assert (found.columns, [each.label for each in found.endpoints]) == ((), ["DV"])
+    assert (found.columns, len(found.endpoints)) == ((), 1)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_limits_may_differ_by_record():
 def test_each_endpoint_has_its_own_limit():
     error = "L=1 | IF (CMT==2) L=7 | " + censored("PHI((L-IPRED)/W)")
     found = kinds(error, BLQ=[0, 0, 1, 1] * 2, CMT=ALTERNATE)
-    assert [(each.label, each.lloq) for each in found.endpoints] == [("CMT 1", 1), ("CMT 2", 7)]
+    assert (found.columns, [each.lloq for each in found.endpoints]) == (("CMT",), [1, 7])
 
 
 @pytest.mark.parametrize("likelihood", ["1/(1+F)", "PHI(THETA(5)*F-1)"])

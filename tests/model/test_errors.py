@@ -97,13 +97,13 @@ def test_the_individual_prediction_is_what_y_is_without_its_error(error, names, 
 @pytest.mark.parametrize(
     ("error", "rest", "expected"),
     [
-        ("W=THETA(1)*F | R=(DV-F)/W | Y=F+W*EPS(1)", ONE, ("R", False, (), "W")),
-        ("SD=THETA(1) | R=(F-DV)/SD | Y=F+SD*EPS(1)", ONE, ("R", True, (), "SD")),
-        ("W=F | R=(DV-F)/W | Y=F+W*EPS(1)", "$SIGMA 0.1", ("R", False, ("SIGMA(1,1)",), "W")),
+        ("W=THETA(1)*F | R=(DV-F)/W | Y=F+W*EPS(1)", ONE, ("R", False, ())),
+        ("SD=THETA(1) | R=(F-DV)/SD | Y=F+SD*EPS(1)", ONE, ("R", True, ())),
+        ("W=F | R=(DV-F)/W | Y=F+W*EPS(1)", "$SIGMA 0.1", ("R", False, ("SIGMA(1,1)",))),
         (
             "R=(DV-F)/SQRT(F*F*SIGMA(1,1)+SIGMA(2,2)) | Y=F+F*EPS(1)+EPS(2)",
             "$SIGMA 0.1 1",
-            ("R", False, (), None),
+            ("R", False, ()),
         ),
         ("IWRES=(DV-F)/F | Y=F+F*EPS(1)+EPS(2)", "$SIGMA 0.1 1", None),
         ("IWRES=DV-F | Y=LOG(F)+EPS(1)", "$SIGMA 0.1", None),
