@@ -16,6 +16,7 @@ from pkvpc.evaluation.predict import identified
 from pkvpc.evaluation.verify import Verification, verify
 from pkvpc.formatting import counted
 from pkvpc.jobs.progress import announce
+from pkvpc.names import names_in
 from pkvpc.run.design import read_design
 from pkvpc.run.endpoints import find_endpoints
 from pkvpc.run.run import Run, RunLike, as_run
@@ -200,7 +201,7 @@ def simulate(
         rows = _simulated_rows(run, records, every_sample=path is not None)
     options: dict = {"jobs": jobs, "tolerance": tolerance, "absolute_tolerance": absolute_tolerance}
     made = partial(make, n=n, seed=seed, rows=rows, **options)
-    names = tuple(dict.fromkeys(name.upper() for name in variables if name.upper() not in _LEVELS))
+    names = tuple(name for name in names_in(variables) if name not in _LEVELS)
     made(outputs=("DV", *names))  # refuses now what it would refuse later
     return Simulation(n, seed, checked, records, rows, names, partial(_watched, made), outcomes)
 
