@@ -102,7 +102,7 @@ def table() -> Iterator[bytes]:
     rows = b"  1.0000E+00" * 6 + b"\n"
     yield from _named("unlabelled", rows * 2)
     yield from _named("sdtab.gz", gzip.compress(b"A B C D E F\n" + rows, mtime=0))
-    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
             archive.writestr("sdtab", b"A B C D E F\n" + rows)
         yield from _named("sdtab.zip", packed.getvalue())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pkvpc.errors import InputError
+from pkvpc.errors import InputError, SettingsError
 from pkvpc.nonmem.code import read_code
 from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.control import parse_control
@@ -15,6 +15,7 @@ from pkvpc.nonmem.psn_scm import read_scm_log
 from pkvpc.nonmem.table_spec import eta_number
 from pkvpc.nonmem.tables import read_table
 from pkvpc.rendering.prose import Prose
+from pkvpc.settings.source import read_source
 
 DIGITS = "9" * 5000  # more than Python turns into an integer
 DEEPEST = "EXP(" * 50 + "1" + ")" * 50
@@ -113,3 +114,24 @@ def test_an_archive_whose_entry_has_no_name(tmp_path):
 def test_prose_that_is_nested_without_end(text):
     with pytest.raises(InputError, match=r"line 3: .*nested more than 50"):
         Prose(Path("a.md"), {}, 1, max).blocks(f"Aim\n\n{text}")
+
+
+def test_an_archive_whose_entry_has_a_damaged_name(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "sdtab.zip", "w") as archive:
+        archive.writestr("é", "ID\n1\n")
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xff"))
+    with pytest.raises(InputError, match="damaged"):
+        read_table(path)
+
+
+def test_an_archive_that_could_not_be_unpacked_bit_by_bit(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "sdtab.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("sdtab", "ID\n1\n")
+    with pytest.raises(InputError, match="kind of compression"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("code", ["00110000", "FFFFFFFF"])
+def test_an_escape_in_settings_that_is_no_character(tmp_path, code):
+    with pytest.raises(SettingsError, match="not valid YAML"):
+        read_source(written(tmp_path / "pkvpc.yml", rf'title: "\U{code}"'))

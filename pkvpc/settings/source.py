@@ -98,7 +98,7 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except RecursionError:
         raise too_large from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # those from an escape like \U
         mark = getattr(error, "problem_mark", None)
         raise SettingsError(
             f"This is not valid YAML: {getattr(error, 'problem', 'it is not text')}.",

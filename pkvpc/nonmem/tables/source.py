@@ -18,6 +18,7 @@ MAX_IN_MEMORY = 2 * 10**9  # bytes of a file that is held whole
 MAX_LINE = 2**20
 _FIRST_BLOCK = 2**18
 _LARGEST_BLOCK = 2**22
+_DAMAGED = (EOFError, UnicodeDecodeError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Source:
             )
         if entries[0].flag_bits & 1:
             raise self.error("The archive is encrypted.", remedy="Unpack it first.")
+        if entries[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise NotImplementedError  # zipfile unpacks the rarer kinds without a bound on memory
         if entries[0].file_size > MAX_UNPACKED:
             raise self.too_large(MAX_UNPACKED)
         return entries[0]
@@ -126,7 +129,7 @@ class Source:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        except _DAMAGED as error:
             raise self.error(
                 "The compressed file is damaged or cut off.", remedy="Copy or compress it again."
             ) from error
