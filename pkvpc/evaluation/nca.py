@@ -1,6 +1,5 @@
 """Non-compartmental analysis of observed data: a table's samples sorted into profiles."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError, SettingsError, suggest
-from pkvpc.nonmem.dataset.columns import refuse_rows
+from pkvpc.nonmem.dataset.columns import naming_rows, refuse_rows
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.dataset.from_frame import dataset
+from pkvpc.nonmem.dataset.moments import has_origin
 from pkvpc.nonmem.inputs import DATE_ORDERS
-from pkvpc.nonmem.tables.frames import read_rows
+from pkvpc.nonmem.tables.cells import has_two_readings
+from pkvpc.nonmem.tables.frames import not_a_number, read_rows, without_excluded
 from pkvpc.nonmem.tables.source import Source
 from pkvpc.run.dose_profiles import samples_by_dose
 from pkvpc.stats.nca import analyse
@@ -47,30 +48,35 @@ def nca(
     """
     if tau is not None and not tau > 0:
         raise SettingsError(f"`tau` cannot be {tau}.", remedy="Give the dosing interval.")
-    frame = data if isinstance(data, pd.DataFrame) else _read(Source(Path(data)))
+    if isinstance(data, pd.DataFrame):
+        file, frame = None, data.reset_index(drop=True)
+    else:
+        frame = _read(Source(file := Path(data)))
     frame = frame.rename(columns=lambda name: str(name).strip().upper())
     keys = list(dict.fromkeys(["ID", *map(str.upper, by), *frame.columns.intersection(["PERIOD"])]))
     for name in (*keys, "TIME", "DV"):
         if name not in frame:
             raise DataError(f"There is no column {name}.", remedy=suggest(name, frame.columns))
-    refuse_rows(frame["ID"].isna(), "ID is missing", "Fill it in.")
     group = frame.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-    frame = frame.iloc[np.argsort(group, kind="stable")].reset_index(drop=True)
+    frame = frame.iloc[np.argsort(group, kind="stable")]
+    places, frame = frame.index, frame.reset_index(drop=True)
     analytes = [name for name in ("DVID", "CMT") if name in frame and name not in keys][:1]
     assays = [*analytes, *(map(str.upper, by) if lloq is None else ())]
-    records = _records(frame.assign(ID=np.sort(group)), assays, lloq)
-    samples = samples_by_dose(records).join(frame[analytes])
-    profile = samples.groupby(["period", *analytes, "dose_time"], dropna=False).ngroup()
+    with naming_rows(places, file):
+        refuse_rows(frame["ID"].isna(), "ID is missing", "Fill it in.")
+        records = _records(frame.assign(ID=np.sort(group)), assays, lloq)
+        samples = samples_by_dose(records).join(frame[analytes])
+        profile = samples.groupby(["period", *analytes, "dose_time"], dropna=False).ngroup()
+        is_again = samples["since"].groupby(profile.to_numpy()).diff().eq(0).to_numpy()
+        refuse_rows(
+            frame.index.isin(samples["row"][is_again]),
+            "A subject has two samples at one time",
+            "Name the column that tells them apart with `--by`, or drop one.",
+        )
     firsts = samples.groupby(profile).head(1).set_axis(profile.drop_duplicates()).sort_index()
     place = samples.groupby(profile).cumcount()
     grids = np.full((2, len(firsts), place.max() + 1), np.nan)
     grids[:, profile, place] = samples[["since", "value"]].to_numpy().T
-    if (np.diff(grids[0]) == 0).any():
-        row = firsts["row"].iloc[(np.diff(grids[0]) == 0).any(axis=1).argmax()]
-        raise DataError(
-            f"ID {frame['ID'][row]} has two samples at one time.",
-            remedy="Name the column that tells them apart with `--by`, or drop one.",
-        )
     is_later = firsts["dosed_for"] > 0
     taus = firsts["tau"].mask(
         firsts["tau"].isna() & (is_later | ~(firsts["n_doses"] > 1)), tau or np.nan
@@ -92,23 +98,19 @@ def nca(
 
 
 def _read(source: Source) -> pd.DataFrame:
-    """The reader leaves a number with a point as text only beside decimal commas."""
-    frame = read_rows(source)
+    """The file's records, indexed by line."""
+    frame = without_excluded(read_rows(source))
     for name, column in frame.filter(_READ).select_dtypes(exclude="number").items():
         for line, cell in column.items():
-            if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d{3}", cell):
-                raise source.error(
-                    f"{name} is {cell} in a file with decimal commas.",
-                    remedy="Write it without a separator of thousands, or with a comma.",
-                    line=line,
-                )
+            if isinstance(cell, str) and has_two_readings(cell):
+                raise not_a_number(source, name, cell, line=line)
     return frame
 
 
 def _records(frame: pd.DataFrame, assays: list[str], lloq: float | None) -> pd.DataFrame:
     """The table as numbers. Samples that differ in a column of `assays` share no limit."""
     is_dated = frame["TIME"].astype(str).str.contains(r"\d:\d|\d-\d+-\d").any()
-    if is_dated and "AMT" not in frame and frame["TIME"].dtype.kind != "m":
+    if is_dated and frame["TIME"].dtype.kind != "m" and not has_origin(frame):
         raise DataError(
             "TIME has dates or clock times, and no record says when the dose was given.",
             remedy="Give the hours since the dose, or each dose as a row with AMT.",
@@ -117,7 +119,8 @@ def _records(frame: pd.DataFrame, assays: list[str], lloq: float | None) -> pd.D
     assay = frame.groupby(assays, dropna=False).ngroup() if assays else 0
     made = dataset(read.assign(DVID=assay), lloq=lloq)
     for name, _, text in made.codes.itertuples(index=False):
-        raise DataError(f"{name} has {text!r} where a number belongs.", remedy="Correct it.")
+        cause = f"{name} has {text!r} where a number belongs"
+        refuse_rows(made.records[name].notna(), cause, "Correct it.")
     return made.records.assign(subject=made.records["ID"], EVID=item(made.records, "EVID"))
 
 

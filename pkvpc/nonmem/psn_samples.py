@@ -1,8 +1,8 @@
 """The ``raw_results`` of PsN's ``bootstrap`` and ``sir``."""
 
-import csv
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,10 @@ from typing import Literal
 
 import pandas as pd
 
-from pkvpc.errors import InputError
+from pkvpc.nonmem.tables.frames import not_a_number
+from pkvpc.nonmem.tables.header import split_rows
+from pkvpc.nonmem.tables.layout import any_layout
+from pkvpc.nonmem.tables.source import MAX_IN_MEMORY, Source
 from pkvpc.text import read_text
 
 Tool = Literal["bootstrap", "sir"]
@@ -19,7 +22,9 @@ _SIGNS: dict[Tool, tuple[str, ...]] = {
     "sir": ("sir_results.csv", "summary_iterations.csv"),
     "bootstrap": ("bootstrap_results.csv", "bootstraplog.csv", "included_individuals1.csv"),
 }
-_NOT_FINAL = re.compile(r"raw_results_(dofv|sir_iteration\d+|jackknife.*)\.csv")
+_NOT_FINAL = re.compile(r"raw_results_(dofv|sir_iteration\d+|jackknife.*)$")
+_REFORMATTED = re.compile(r"[\d#]")  # as a date or an error that a spreadsheet made of a number
+_MOST_SAMPLES = 10**9
 _FACTS = ("problem", "minimization_successful", "estimate_near_boundary", "ofv", "resamples")
 
 
@@ -37,7 +42,9 @@ class RawResults:
 
 def find_raw_results(folder: Path) -> Iterator[tuple[Tool, Path]]:
     """The results in a folder, if a bootstrap or a SIR made it. PsN's other tools write alike."""
-    files = [p for p in sorted(folder.glob("raw_results*.csv")) if not _NOT_FINAL.fullmatch(p.name)]
+    files = [
+        p for p in sorted(folder.glob("raw_results*.[cC][sS][vV]")) if not _NOT_FINAL.match(p.stem)
+    ]
     if files and (tool := _tool(folder)):
         yield from ((tool, file) for file in files)
 
@@ -50,33 +57,46 @@ def requested_samples(folder: Path) -> int | None:
 
 
 def read_raw_results(path: Path, *, most: int | None = None) -> RawResults:
-    """Read the file, or only its first `most` rows. What is not a number is NaN."""
+    """Read the file, or only its first `most` rows. A value that a fit did not give is NaN."""
+    source = Source(path, keys=("MODEL", "OFV"))
+    with closing(source.blocks(limit=MAX_IN_MEMORY)) as blocks:
+        content = b"".join(islice(blocks, 1 if most else None))
+    layout = any_layout(source, content)
+    header = [name.lower() for name in layout.names]
+    # SIR evaluates many samples in one model, as its problems.
+    batched = "sample.id" in header
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            header, *rows = islice(filter(None, csv.reader(file)), most and most + 1)
-        header = [name.strip() for name in header]
-        # SIR evaluates many samples in one model, as its problems.
-        batched = "sample.id" in header
         columns = _parameter_columns(header)
         model = header.index("sample.id" if batched else "model")
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(
+    except ValueError as error:
+        raise source.error(
             "This cannot be read as the raw results of a PsN run.",
-            remedy="Check that the file is whole.",
-            file=path,
+            remedy="Check that the file is whole, with its columns in PsN's order.",
         ) from error
+    lines = content.decode().split("\n")[layout.skip :]
+    rows = islice((row for row in split_rows(lines, layout.delimiter) if any(row[1])), most)
     # A row that stops within the estimates is a failed run's, or the end of a cut file.
-    rows = [row if len(row) > columns.stop else row[: model + 1] for row in rows]
-    cells = pd.DataFrame(
-        [dict(enumerate(row[: columns.stop])) for row in rows], dtype=object
-    ).reindex(columns=range(columns.stop))
-    cells[model] = cells[model].where(cells[model] != "input", "0")
-    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float).dropna(subset=model)
-    numbers = numbers.set_axis(numbers[model].astype(int).rename("model"))
-    named = {
-        name: numbers[header.index(name)] for name in _FACTS if name in header[: columns.start]
+    cells = {
+        layout.skip + line: row[: columns.stop if len(row) > columns.stop else model + 1]
+        for line, row in rows
     }
-    facts = pd.DataFrame(named).drop(columns=["problem"] * batched, errors="ignore")
+    table = pd.DataFrame(
+        [dict(enumerate(row)) for row in cells.values()], list(cells), dtype=object
+    )
+    table = table.reindex(columns=range(columns.stop)).astype(object)
+    table[model] = table[model].where(table[model] != "input", "0")
+    named = {name: header.index(name) for name in _FACTS if name in header[: columns.start]}
+    used = dict.fromkeys([model, *named.values(), *columns])
+    table = pd.DataFrame({position: layout.notation.column(table[position]) for position in used})
+    numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers = numbers[numbers[model].between(0, _MOST_SAMPLES)]
+    for position in (named["ofv"], *columns):
+        for line, cell in table.loc[numbers.index[numbers[position].isna()], position].items():
+            if _REFORMATTED.search(str(cell)):
+                raise not_a_number(source, layout.names[position], cell, line=line)
+    numbers = numbers.set_axis(numbers[model].astype(int).rename("model"))
+    facts = pd.DataFrame({name: numbers[position] for name, position in named.items()})
+    facts = facts.drop(columns=["problem"] * batched, errors="ignore")
     return RawResults(facts.reindex(columns=_FACTS), numbers[list(columns)])
 
 

@@ -35,7 +35,8 @@ def read_design(run: Run, path: Path) -> pd.DataFrame:
             remedy="Add each as a column, under its name in $INPUT.",
         )
     for name in rows.columns.difference(known):
-        raise source.error(f"The column {name} is not in $INPUT.", remedy=suggest(name, known))
+        if pd.to_numeric(rows[name], errors="coerce").notna().any():  # or else it holds notes
+            raise source.error(f"The column {name} is not in $INPUT.", remedy=suggest(name, known))
     given = rows.columns.intersection([*_EVENT_ITEMS, *needed, *(item.name for item in items)])
     values = pd.DataFrame({name: numbers(rows[name], source) for name in given}, index=rows.index)
     for name in needed:

@@ -95,7 +95,7 @@ def observed_categories(study: Study, dv: Floats) -> Categories:
 
 def are_whole(values: Floats) -> bool:
     """Whether all that are known are whole numbers."""
-    return not (np.abs(values - values.round()) > 0).any()
+    return bool(np.array_equal(values, values.round(), equal_nan=True))
 
 
 def require_one(measures: Sequence[Measure], kind: str | None) -> None:

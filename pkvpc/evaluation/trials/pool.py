@@ -1,6 +1,5 @@
 """The population of a study: whose covariates it has, and who may take part."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from pkvpc.evaluation.covariates import USUAL, given_values, is_coded
 from pkvpc.evaluation.trials.protocol import Protocol
 from pkvpc.formatting import counted, listed
 from pkvpc.nonmem.tables import Source, numbers, read_rows
-from pkvpc.nonmem.tables.layout import Layout, any_layout
 from pkvpc.run.run import Run
 from pkvpc.settings.conditions import Condition
 from pkvpc.settings.trial import Distribution, Trial
@@ -95,7 +93,7 @@ def _from_run(run: Run, names: list[str]) -> pd.DataFrame:
 
 def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
     """A row per subject, or several under one ID."""
-    rows = read_rows(source := Source(path), layout_of=_layout)
+    rows = read_rows(source := Source(path, keys=("ID", *names)))
     values = pd.DataFrame(index=rows.index)
     for name in rows.columns.intersection(names):
         given = pd.Series(numbers(rows[name], source), index=rows.index)
@@ -109,12 +107,6 @@ def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
         remedy = "Give each row its subject's ID, and remove any row of totals."
         raise source.error("This row's ID is unlike the others.", remedy=remedy, line=line)
     return values.groupby(rows["ID"], sort=False).first()
-
-
-def _layout(source: Source, block: bytes) -> Layout:
-    if block.strip() and not re.search(rb"(?i)\bID\b", block):
-        raise source.error("The header has no ID.", remedy="Start with a line such as ID,WT,AGE.")
-    return any_layout(source, block)
 
 
 def _check_eligible(protocol: Protocol[Trial], pool: Pool) -> None:

@@ -16,9 +16,13 @@ from pkvpc.evaluation.vpc.limits import (
 )
 from pkvpc.evaluation.vpc.study import Measure, Origin, Study, with_simulated_columns
 from pkvpc.formatting import plain
+from pkvpc.nonmem.dataset.columns import naming_rows
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS, with_events
+from pkvpc.nonmem.dataset.moments import has_origin, with_hours
 from pkvpc.nonmem.psn import read_vpc_folder
 from pkvpc.nonmem.tables import Source, numbers, read_rows
+from pkvpc.nonmem.tables.fields import Precision
+from pkvpc.nonmem.tables.frames import without_excluded
 from pkvpc.nonmem.tables.matching import is_observation, match_replicates
 from pkvpc.nonmem.tables.replicates import Replicates
 from pkvpc.run.blq_flags import blq_flags
@@ -49,19 +53,29 @@ def read_tables(obs: Path | None, sim: Path) -> Tables:
             remedy="Give the run, or a file of observations with --obs.",
             file=sim,
         )
-    records = read_rows(file)
-    if "C" in records:  # the usual mark of a record that IGNORE=C removes
-        records = records[records["C"] != "C"]
+    records = without_excluded(read_rows(file))
     for name in ("ID", "DV"):
         if name not in records:
             raise file.error(
                 f"The observations have no column {name}.",
                 remedy="Name the columns as NONMEM does: ID, TIME, DV and MDV.",
             )
-    records = records.assign(
-        **{n: numbers(records[n], file) for n in ("MDV", "EVID") if n in records}
-    )
+    records = _with_clock_times_as_hours(records, file)
+    numeric = records.columns.intersection(["TIME", "AMT", "MDV", "EVID"])
+    records = records.assign(**{name: numbers(records[name], file) for name in numeric})
     return Tables(records, file, tuple(sources), sim)
+
+
+def _with_clock_times_as_hours(records: pd.DataFrame, file: Source) -> pd.DataFrame:
+    if not any(":" in str(time) for time in records.head(1).get("TIME", ())) or not has_origin(
+        records
+    ):
+        return records
+    with naming_rows(records.index, file.location):
+        records = with_hours(records)
+    records["TIME"] = records["TIME"] / pd.Timedelta(hours=1)
+    records.attrs["precision"]["TIME"] = Precision(decimals=2)  # as NM-TRAN passes them on
+    return records
 
 
 def study_from_tables(tables: Tables, settings: Settings) -> Study:

@@ -1,11 +1,15 @@
 """One column of a data frame as numbers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from pkvpc.errors import DataError
-from pkvpc.nonmem.inputs import DATE_ORDERS
+from pkvpc.formatting import counted
 
 _EMPTY = ("", ".", "NA", "N/A", "NAN")
 _BELOW = r"(?i)<.*|(B[LQ][LQO]Q?|BLLOQ)( *\(?<.*)?"
@@ -14,6 +18,14 @@ _MEASURED = r"^[+-]?\d[\d.,]* *(\D*)$"  # its unit is the group
 _ANSWERS = dict.fromkeys(("Y", "YES", "TRUE"), "1") | dict.fromkeys(("N", "NO", "FALSE"), "0")
 _LONGEST_ID = 1e14  # NONMEM tells IDs apart by 14 digits
 _NUMERIC = ("TIME", "AMT", "RATE", "II", "ADDL", "SS", "EVID", "MDV", "CMT", "LLOQ", "BLQ")
+
+
+class RowError(DataError):
+    """The `fault` of some `rows` of a frame, which count from 0."""
+
+    def __init__(self, fault: str, *, remedy: str, rows: np.ndarray) -> None:
+        self.fault, self.rows = fault, rows
+        super().__init__(f"{fault} in row {rows[0] + 1} ({rows.size} in all).", remedy=remedy)
 
 
 def as_numbers(frame: pd.DataFrame, name: str) -> tuple[pd.Series, dict[int, str]]:
@@ -27,7 +39,7 @@ def as_numbers(frame: pd.DataFrame, name: str) -> tuple[pd.Series, dict[int, str
         return column / pd.Timedelta(hours=1), {}
     if types.is_datetime64_any_dtype(column):
         raise DataError(f"{name} holds dates.", remedy="Drop it, or turn it into a number.")
-    text = _text(column)
+    text = as_text(column)
     if types.is_numeric_dtype(column) or types.infer_dtype(column) == "boolean":
         values = column.astype("Float64").astype(float)
     else:
@@ -42,7 +54,7 @@ def as_numbers(frame: pd.DataFrame, name: str) -> tuple[pd.Series, dict[int, str
     elif not is_word.any():
         return values, {}
     elif isinstance(column.dtype, pd.CategoricalDtype) and name not in _NUMERIC:
-        levels = list(_text(column.cat.categories.to_series()).dropna().unique())
+        levels = list(as_text(column.cat.categories.to_series()).dropna().unique())
     else:
         _check_categories(name, text, is_word)
         levels = sorted(text.dropna().unique())
@@ -66,35 +78,9 @@ def _check_categories(name: str, text: pd.Series, is_word: pd.Series) -> None:
         refuse_rows(is_other, f"{name} has {spellings}", "Spell a category in one way.")
 
 
-def with_hours(frame: pd.DataFrame) -> pd.DataFrame:
-    """Dates, in TIME or in DATE beside a clock time, as the time since a subject's first."""
-    if "TIME" not in frame:
-        return frame
-    moments, text = frame["TIME"], _text(frame["TIME"])
-    is_clock = text.str.fullmatch(r"\d+:\d\d(:[\d.]+)?").fillna(False).astype(bool)
-    for name in frame.columns.intersection(list(DATE_ORDERS)):
-        if not is_clock.any():
-            raise DataError(
-                f"NONMEM would add {name} to TIME, which is no clock time.",
-                remedy=f"Drop or rename {name}, or give TIME as in 08:30.",
-            )
-        text = _text(frame[name]) + " " + text.str.replace(r"^(?=\d:)", "0", regex=True)
-        frame = frame.drop(columns=name)
-    if not types.is_datetime64_any_dtype(moments):
-        if types.is_timedelta64_dtype(moments) or not text.str.contains(":").any():
-            return frame
-        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        refuse_rows(
-            moments.isna(),
-            "TIME is neither a number nor a date and time",
-            "Give hours, or write 2026-01-30 08:30, in TIME alone or in DATE and TIME.",
-        )
-    return frame.assign(TIME=moments - moments.groupby(_text(frame["ID"])).transform("first"))
-
-
 def read_dv(column: pd.Series) -> tuple[pd.Series, pd.Series, pd.Series]:
     """DV without entries such as ``BLQ`` and ``<0.5``, their places, and the limit they give."""
-    text = _text(column)
+    text = as_text(column)
     is_below = text.str.fullmatch(_BELOW).fillna(False).astype(bool)
     limit = pd.to_numeric(text.where(is_below).str.extract(_STATED)[0])
     return column.mask(is_below), is_below, limit.astype(float)
@@ -103,9 +89,24 @@ def read_dv(column: pd.Series) -> tuple[pd.Series, pd.Series, pd.Series]:
 def refuse_rows(is_wrong: pd.Series, cause: str, remedy: str) -> None:
     """Raise an error that names the first wrong row, counted from 1."""
     if (rows := np.flatnonzero(is_wrong)).size:
-        raise DataError(f"{cause} in row {rows[0] + 1} ({rows.size} in all).", remedy=remedy)
+        raise RowError(cause, remedy=remedy, rows=rows)
 
 
-def _text(column: pd.Series) -> pd.Series:
+@contextmanager
+def naming_rows(places: pd.Index, file: Path | None) -> Iterator[None]:
+    """Have an error name a row by its place: a line of the `file`, or else a frame's row."""
+    try:
+        yield
+    except RowError as error:
+        rows = np.sort(places[error.rows])
+        if file is None:
+            raise RowError(error.fault, remedy=error.remedy, rows=rows) from None
+        others = f", here and in {counted(len(rows) - 1, 'more row')}" * (len(rows) > 1)
+        cause = f"{error.fault}{others}."
+        raise DataError(cause, remedy=error.remedy, file=file, line=int(rows[0])) from None
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """The column as text without padding, and NA where a value is missing."""
     text = column.astype("string").str.strip()
     return text.mask(text.str.upper().isin(_EMPTY))

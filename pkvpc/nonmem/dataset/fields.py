@@ -19,7 +19,7 @@ MAX_BYTES = 1_000_000_000
 NULLS = ("", ".")
 
 _SEPARATOR = re.compile(r" *[,\t] *| +")
-_NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[ED]([+-]?\d+)|([+-]\d+))?", re.I | re.ASCII)
+_NUMBER = re.compile(r"([+-]?(?:\d++\.?+\d*+|\.\d+))(?:[ED]([+-]?\d+)|([+-]\d+))?", re.I | re.ASCII)
 _HEADING = re.compile(r"[ \t]*[A-Za-z@#]+")
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import counted
 from pkvpc.jobs.named import named_output
-from pkvpc.nonmem.dataset.columns import as_numbers, read_dv, refuse_rows, with_hours
+from pkvpc.nonmem.dataset.columns import as_numbers, read_dv, refuse_rows
 from pkvpc.nonmem.dataset.events import item
+from pkvpc.nonmem.dataset.moments import with_hours
 
 MISSING = -99
 _NULLABLE = ("DV", "AMT", "RATE", "II", "ADDL", "SS", "CMT", "PCMT", "DVID", "LLOQ")

@@ -1,22 +1,19 @@
 """Any table or CSV file, a few megabytes at a time."""
 
-import io
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import InputError
 from pkvpc.nonmem.tables import fields
+from pkvpc.nonmem.tables.delimited import delimited_rows
 from pkvpc.nonmem.tables.layout import TITLE, Layout, unmarked
+from pkvpc.nonmem.tables.parsing import cut_off, parse
 from pkvpc.nonmem.tables.source import Source
 
-_MISSING = [".", "", "NA", "N/A", "na", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
 _TITLES = re.compile(re.escape(TITLE.encode()) + rb".*")
-_COMMENTS = re.compile(rb"\n#.*")
 
 
 def read_chunks(source: Source, layout: Layout, blocks: Iterable[bytes]) -> Iterator[pd.DataFrame]:
@@ -32,12 +29,12 @@ def read_chunks(source: Source, layout: Layout, blocks: Iterable[bytes]) -> Iter
             if frame is None:
                 frame = _irregular_table(source, block, layout, line, pending)
         else:
-            frame = _delimited(source, block, layout, line)
+            frame = delimited_rows(source, block, layout, line)
         line += block.count(b"\n")
         if len(frame):
             yield frame[list(kept.values())].set_axis(list(kept), axis=1)
     if pending:
-        raise _cut_off(source, line - 1)
+        raise cut_off(source, line - 1)
 
 
 def _rows_only(block: bytes, layout: Layout, *, skip: int) -> bytes:
@@ -47,26 +44,7 @@ def _rows_only(block: bytes, layout: Layout, *, skip: int) -> bytes:
     block = _TITLES.sub(b"", b"\n" + block)
     for heading in layout.headings:
         block = block.replace(f"\n{heading}\n".encode(), b"\n\n")
-    return (block if layout.numeric else _COMMENTS.sub(b"\n", block))[1:]
-
-
-def _parse(block: bytes, layout: Layout, line: int, **options: object) -> pd.DataFrame:
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", pd.errors.ParserWarning)
-        frame = pd.read_csv(
-            io.BytesIO(block),
-            sep=layout.delimiter or r"\s+",
-            names=range(len(layout.names)),
-            index_col=False,
-            skip_blank_lines=False,
-            skipinitialspace=layout.delimiter != "\t",
-            decimal=layout.decimal,
-            keep_default_na=False,
-            low_memory=False,
-            **options,
-        )
-    frame.index += line
-    return frame
+    return block[1:]
 
 
 def _regular_table(block: bytes, layout: Layout, line: int) -> pd.DataFrame | None:
@@ -74,7 +52,7 @@ def _regular_table(block: bytes, layout: Layout, line: int) -> pd.DataFrame | No
     if layout.wrapped:
         return None
     try:
-        frame = _parse(block, layout, line, dtype=float, na_values=["", "NaN"])
+        frame = parse(block, layout, line, dtype=float, na_values=["", "NaN"])
     except (ValueError, pd.errors.ParserWarning):
         return None
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
@@ -123,48 +101,8 @@ def _cut_like_others(text: str, lines: list[str], width: int) -> list[str]:
     return []
 
 
-def _delimited(source: Source, block: bytes, layout: Layout, line: int) -> pd.DataFrame:
-    """A user's rows, in which a column may hold text and a cell may be empty."""
-    try:
-        frame = _parse(block, layout, line, na_values=_MISSING)
-    except (ValueError, pd.errors.ParserWarning) as error:
-        place = re.search(r"(?:line|row) (\d+)", str(error))
-        raise source.error(
-            f"A row does not fit the {len(layout.names)} columns of the header.",
-            remedy="Look for a stray delimiter or quote, or a decimal comma.",
-            line=line - 1 + int(place[1]) if place else None,
-        ) from error
-    last = block[block.rfind(b"\n") + 1 :]
-    if last.strip() and len(last.decode().split(layout.delimiter)) < len(layout.names):
-        raise _cut_off(source, frame.index[-1])
-    for name, column in frame.items():
-        frame[name] = column.astype(float) if column.dtype.kind in "iuf" else _tidy(column, layout)
-    return frame.dropna(how="all")
-
-
-def _tidy(column: pd.Series, layout: Layout) -> pd.Series:
-    """A column of text without padding, in which each number is a number."""
-
-    def value(text: str) -> float | str:
-        # Beside decimal commas, a point may separate thousands, so it makes no number.
-        points = {ord(","): ".", ord("."): ","} if layout.decimal == "," else {}
-        number = fields.number(text.translate(points))
-        return np.nan if text in _MISSING else text if number is None else number
-
-    values = {cell: value(str(cell).strip()) for cell in column.dropna().unique()}
-    return column.astype(object).map(values)
-
-
 def _check_last_line(source: Source, block: bytes, line: int) -> None:
     """NONMEM ends every line, so an unended one that is shorter than the others was cut off."""
     *others, last = block.rsplit(b"\n", 5)[-5:]
     if last.strip() and len(last) not in {len(other) for other in others}:
-        raise _cut_off(source, line + block.count(b"\n"))
-
-
-def _cut_off(source: Source, line: int) -> InputError:
-    return source.error(
-        "The file is cut off in the middle of a row.",
-        remedy="Wait until it has been written to the end, or make it again.",
-        line=line,
-    )
+        raise cut_off(source, line + block.count(b"\n"))

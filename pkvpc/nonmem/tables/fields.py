@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _NUMBER = re.compile(
-    r"(?P<mantissa>[+-]?(?:\d+\.?\d*|\.\d+))"
+    r"(?P<mantissa>[+-]?(?:\d++\.?+\d*+|\.\d+))"
     r"(?:[ED](?P<exponent>[+-]?\d+)|(?P<bare>[+-]\d{3}))?",
     re.IGNORECASE,
 )

@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pkvpc.errors import InputError
 from pkvpc.nonmem.tables import fields
+from pkvpc.nonmem.tables.cells import has_two_readings
 from pkvpc.nonmem.tables.chunks import read_chunks
 from pkvpc.nonmem.tables.fields import Precision
+from pkvpc.nonmem.tables.header import split_rows
 from pkvpc.nonmem.tables.layout import Layout, any_layout, table_layout, unmarked
 from pkvpc.nonmem.tables.source import MAX_IN_MEMORY, Source
 
@@ -34,12 +37,28 @@ def numbers(column: pd.Series, source: Source) -> NDArray[np.float64]:
     is_text = [] if column.dtype.kind in "fiu" else [isinstance(cell, str) for cell in column]
     if any(is_text):
         text = column[is_text]
-        raise source.error(
-            f"{column.name} is `{str(text.iloc[0])[:30]}`, which is not a number.",
-            remedy="Write a number with a decimal point, or `.` where there is none.",
-            line=text.index[0],
-        )
+        raise not_a_number(source, str(column.name), text.iloc[0], line=text.index[0])
     return column.to_numpy(dtype=float)
+
+
+def not_a_number(source: Source, name: str, text: str, *, line: int) -> InputError:
+    """The error for a cell of the column `name` that should hold a number."""
+    if has_two_readings(text):
+        return source.error(
+            f"{name} is `{text}`, whose mark may be a decimal one or part thousands.",
+            remedy="Use one decimal mark throughout, and no separator of thousands.",
+            line=line,
+        )
+    return source.error(
+        f"{name} is `{text[:30]}`, which is not a number.",
+        remedy="Write a number, or `.` where there is none.",
+        line=line,
+    )
+
+
+def without_excluded(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows less those with C in a column C, the usual mark for ``IGNORE=C``."""
+    return table[~table["C"].isin(["C", "c"])] if "C" in table else table
 
 
 def rounding(table: pd.DataFrame, column: str) -> NDArray[np.float64]:
@@ -110,4 +129,5 @@ def _sample(chunk: pd.DataFrame, layout: Layout, block: bytes) -> Iterator[list[
 def _fields(line: str, layout: Layout) -> list[str]:
     if layout.numeric:
         return fields.split(unmarked(line, layout.marks))
-    return [cell.strip(' "').replace(layout.decimal, ".") for cell in line.split(layout.delimiter)]
+    _, cells = next(split_rows([line], layout.delimiter))
+    return [cell.strip().replace(layout.notation.decimal, ".") for cell in cells]

@@ -1,10 +1,12 @@
 """What the first lines of a file say about the rest: column names, delimiter and headings."""
 
-import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pkvpc.formatting import listed
 from pkvpc.nonmem.tables import fields
+from pkvpc.nonmem.tables.cells import Notation
+from pkvpc.nonmem.tables.header import find_header
 from pkvpc.nonmem.tables.source import Source
 
 TITLE = "TABLE NO."
@@ -29,7 +31,7 @@ class Layout:
     headings: tuple[str, ...]
     delimiter: str | None
     numeric: bool = True
-    decimal: str = "."
+    notation: Notation = field(default_factory=Notation)
     wrapped: bool = False
     marks: tuple[str, str] = ("", "")
 
@@ -66,27 +68,22 @@ def table_layout(source: Source, block: bytes) -> Layout:
 
 
 def any_layout(source: Source, block: bytes) -> Layout:
-    """The layout of a NONMEM table, or of a delimited file with an ID or a DV column."""
+    """The layout of a NONMEM table, or of a delimited file whose header names one of its keys."""
     lines = _head(source, block)
     if source.names or lines[0].lstrip().startswith(TITLE):
         return table_layout(source, block)
-    for index, line in enumerate(lines):
-        delimiter = max(",;\t|", key=line.count) if re.search("[,;\t|]", line) else None
-        cells = next(
-            csv.reader([line.strip(" ")], delimiter=delimiter or " ", skipinitialspace=True), []
+    if header := find_header(source, lines, block):
+        return Layout(
+            header.names,
+            header.skip,
+            header.lines,
+            header.delimiter,
+            numeric=False,
+            notation=header.notation,
         )
-        labels = tuple(cell.strip().lstrip("#@").strip().upper() for cell in cells)
-        if {"ID", "DV"} & set(labels) and all(fields.number(cell) is None for cell in labels):
-            commas = delimiter == ";" and re.search(rb'(?m)(^|;)[ "]*-?\d+,\d', block)
-            decimal = "," if commas else "."
-            below = "".join(lines[index + 1 : index + 2]).split(delimiter)
-            has_units = all(fields.number(cell.strip(' "')) is None for cell in below)
-            return Layout(
-                labels, index + 1 + has_units, (line,), delimiter, numeric=False, decimal=decimal
-            )
     raise source.error(
-        "No line names the columns ID and DV.",
-        remedy="Give a NONMEM table, or a CSV file with a header such as ID,TIME,DV.",
+        f"No line names the columns {listed(source.keys)}.",
+        remedy="Give a NONMEM table, or a CSV file whose header has those names.",
     )
 
 
@@ -100,7 +97,8 @@ def _head(source: Source, block: bytes) -> list[str]:
         raise source.error("The file is empty.", remedy="Check that it was written to the end.")
     if b"\0" in block:
         raise source.error(
-            "The file is not text.", remedy="Give a NONMEM table or a CSV file, plain, .gz or .zip."
+            "The file is not text.",
+            remedy="Give a NONMEM table or a CSV file, plain, .gz or .zip. Save a workbook as CSV.",
         )
     return [line[:100_000].decode(errors="replace") for line in block.split(b"\n", _HEAD)[:_HEAD]]
 

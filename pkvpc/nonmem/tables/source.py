@@ -26,13 +26,15 @@ class Source:
     """A file, or the `member` of a zip archive. An archive of one table needs no `member`.
 
     From its control stream, if known, come the `names` of a table without labels, and the
-    `synonyms`: pairs of a printed label and the name to use for it.
+    `synonyms`: pairs of a printed label and the name to use for it. A CSV file's header is known by
+    naming one of the `keys`.
     """
 
     path: Path
     member: str | None = None
     names: tuple[str, ...] | None = None
     synonyms: tuple[tuple[str, str], ...] = ()
+    keys: tuple[str, ...] = ("ID", "DV")
 
     @property
     def location(self) -> Path:
@@ -92,7 +94,7 @@ class Source:
                 if stream.tell() > limit:
                     raise self.too_large(limit)
                 if not block.isascii():
-                    block = decode(block).encode()
+                    block = decode(block).replace("\ufeff", "").encode()  # joined files have many
                 elif b"\r" in block:
                     block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 yield block

@@ -1,0 +1,112 @@
+"""Dates and clock times as people write them, as the time since each subject's first."""
+
+import re
+
+import pandas as pd
+
+from pkvpc.nonmem.dataset.columns import as_text, refuse_rows
+from pkvpc.nonmem.dataset.times import day, hours
+from pkvpc.nonmem.inputs import DATE_ORDERS
+
+_CLOCK = r"(?P<clock>\d{1,4}:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:(?P<half>[AP])\.?M\.?)?"
+_MOMENT = re.compile(rf"^(?:(?P<date>.{{1,30}}?)[ ,:T]+)??{_CLOCK}$", re.IGNORECASE)
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
+_MONTH = re.compile(rf"({'|'.join(_MONTHS)})[A-Z]*", re.IGNORECASE)
+_SERIALS = (30_000, 70_000)  # a spreadsheet's day numbers, from 1982 to 2091
+_LAST20 = 50
+_ISO = "Write it as in 2026-01-30 08:30, in TIME alone or in DATE and TIME."
+
+
+def with_hours(frame: pd.DataFrame) -> pd.DataFrame:
+    """Clock times in TIME, with a date there or in DATE, as the time since a subject's first."""
+    if "TIME" not in frame:
+        return frame
+    moments, text, order = frame["TIME"], as_text(frame["TIME"]), None
+    for name in frame.columns.intersection(list(DATE_ORDERS)):
+        refuse_rows(
+            pd.Series(not text.str.fullmatch(_CLOCK, case=False).any(), frame.index),
+            f"NONMEM would add {name} to TIME, which is no clock time",
+            f"Drop or rename {name}, or give TIME as in 08:30.",
+        )
+        dates = as_text(frame[name]).str.replace(
+            r"([ T]00:00(:00)?|(?<=^\d{8})\.0|(?<=^\d{5})\.0)$", "", regex=True
+        )
+        text, frame = dates + " " + text, frame.drop(columns=name)
+        order = None if name == "DATE" else DATE_ORDERS[name]
+    subjects = as_text(frame["ID"])
+    if moments.dtype.kind not in "mM" and text.str.contains(":").any():
+        moments = _moments(text, subjects, order)
+    elif moments.dtype.kind != "M":
+        _refuse_serials(pd.to_numeric(text, errors="coerce").astype(float))
+        return frame
+    return frame.assign(TIME=moments - moments.groupby(subjects).transform("first"))
+
+
+def has_origin(frame: pd.DataFrame) -> bool:
+    """Whether clock times tell the time since a dose: by its record, or by starting at 0:00."""
+    firsts = frame["TIME"].astype(str).groupby(frame["ID"], sort=False).first()
+    is_dated = frame.columns.isin(list(DATE_ORDERS)).any()
+    return "AMT" in frame or (not is_dated and bool(firsts.str.fullmatch("0?0:00(:00)?").all()))
+
+
+def _moments(text: pd.Series, subjects: pd.Series, order: str | None) -> pd.Series:
+    if order is None and text.str.match(r"\d{4}-\d\d-\d\d").all():
+        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        if moments.notna().all():
+            return moments
+    parts = text.astype(object).str.extract(_MOMENT)
+    clock = parts["clock"].map(hours, na_action="ignore").astype(float)
+    half = parts["half"].fillna("").str.upper()
+    clock = clock.mask(half != "", clock % 12 + 12 * (half == "P"))
+    refuse_rows(clock.isna(), "TIME is neither a number nor a date and time", _ISO)
+    if parts["date"].notna().any():
+        days = _days(parts["date"].fillna(""), subjects, order)
+        clock += 24 * (days - days.groupby(subjects).transform("first"))
+    return pd.to_timedelta((3600 * clock).round(3).where(lambda s: s.abs() < 9e9), unit="s")
+
+
+def _days(dates: pd.Series, subjects: pd.Series, order: str | None) -> pd.Series:
+    """Day numbers, provided that every order in which the dates can be read gives the same gaps."""
+    readings = [
+        dates.map({date: _day(date, each) for date in dates.unique()}).astype(float)
+        for each in ([order] if order else _orders(dates.iloc[0]))
+    ]
+    best, *others = sorted(readings, key=lambda days: days.isna().sum())
+    refuse_rows(best.isna(), "The date cannot be read", _ISO)
+    for other in (days for days in others if days.notna().all()):
+        shift = other - best
+        refuse_rows(
+            shift.ne(shift.groupby(subjects).transform("first")) & subjects.notna(),
+            "The date could have its day or its month first",
+            _ISO,
+        )
+    return best
+
+
+def _orders(date: str) -> list[str]:
+    if re.match(r"\d{4}", date):
+        return ["ymd"]
+    if re.search(r"(?i)[a-z]|\.", date):
+        return ["mdy" if date[:1].isalpha() else "dmy"]
+    return ["dmy", "mdy", *["ymd"] * ("-" in date)]
+
+
+def _day(date: str, order: str) -> float:
+    date = _MONTH.sub(lambda month: f" {_MONTHS.index(month[1].upper()) + 1} ", date)
+    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", date)
+    parts = re.split(r"[-/., ]+", date.strip("-/., ") or "?")
+    is_whole = len(parts) == 3 or re.fullmatch(r"-?\d{1,5}", date)
+    return (
+        day(date if len(parts) == 1 else "/".join(parts), order=order, last20=_LAST20)
+        if is_whole
+        else float("nan")
+    )
+
+
+def _refuse_serials(times: pd.Series) -> None:
+    if times.between(*_SERIALS).all():
+        refuse_rows(
+            times % 1 != 0,
+            "TIME looks like a spreadsheet's number for a date, which counts days",
+            "Format the column as a date and time, or count time from the first dose.",
+        )

@@ -1,0 +1,111 @@
+"""The rows of a user's table, in which a column may hold text and a cell may be empty."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.errors import InputError
+from pkvpc.nonmem.tables.cells import MISSING
+from pkvpc.nonmem.tables.header import split_rows
+from pkvpc.nonmem.tables.layout import Layout
+from pkvpc.nonmem.tables.parsing import cut_off, parse
+from pkvpc.nonmem.tables.source import Source
+
+_COMMENTS = re.compile(rb'\n"?#(?![A-Z/0]+[!?]|N/A|NV).*')  # but not a spreadsheet's #REF!
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?|median:?", re.IGNORECASE)
+_WORDS = re.compile(r"(?![+-]?\.?\d)(?!.*\d[,;\t|]\d).*", re.DOTALL)
+_LONGEST_FOOTER = 20  # lines
+
+
+def delimited_rows(source: Source, block: bytes, layout: Layout, line: int) -> pd.DataFrame:
+    """The rows of a block that starts at `line`, with the columns by position."""
+    block = _without_footer(_COMMENTS.sub(b"\n", b"\n" + block)[1:], layout)
+    try:
+        frame = parse(block, layout, line, na_values=MISSING)
+    except (ValueError, pd.errors.ParserWarning) as error:
+        raise _misfit(source, block, layout, line) from error
+    if len(frame) < block.count(b"\n") + (not block.endswith(b"\n")):
+        frame.index += _line_breaks_above(frame)
+    frame = frame.dropna(how="all")
+    _check_short_rows(source, block, layout, line, frame)
+    for name, column in frame.items():
+        is_numeric = column.dtype.kind in "iuf"
+        frame[name] = column.astype(float) if is_numeric else layout.notation.column(column)
+    frame = frame.dropna(how="all")
+    _check_repeated_names(source, layout, frame)
+    return frame
+
+
+def _without_footer(block: bytes, layout: Layout) -> bytes:
+    """The block less the notes and the row of totals at its end."""
+    lines = block.rsplit(b"\n", _LONGEST_FOOTER)
+    n_lines = len(lines)
+    while len(lines) > 1 and _is_footer(lines[-1].decode(), layout, block):
+        lines.pop()
+    return block if len(lines) == n_lines else b"\n".join(lines) + b"\n"
+
+
+def _is_footer(line: str, layout: Layout, block: bytes) -> bool:
+    _, cells = next(split_rows([line], layout.delimiter))
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if not filled or (_TOTAL.fullmatch(filled[0]) and block.count(filled[0].encode()) == 1):
+        return True
+    is_one = len(filled) == 1 or layout.delimiter is None
+    is_worded = all(_WORDS.fullmatch(cell) for cell in filled) and bool(cells[0].strip())
+    return is_one and is_worded and len(layout.names) > 1 and line.count('"') % 2 == 0
+
+
+def _line_breaks_above(frame: pd.DataFrame) -> np.ndarray:
+    """For each row, the line breaks within the quoted cells of the rows before it."""
+    own = np.zeros(len(frame), dtype=int)
+    for _, column in frame.select_dtypes(exclude="number").items():
+        own += np.array([str(cell).count("\n") for cell in column], dtype=int)
+    return own.cumsum() - own
+
+
+def _misfit(source: Source, block: bytes, layout: Layout, line: int) -> InputError:
+    """At the first row that is too long, or else where the last one starts, with an open quote."""
+    start = end = 0
+    for last, cells in split_rows(block.decode().splitlines(), layout.delimiter):
+        start, end = end, last
+        if len(cells) > len(layout.names):
+            break
+    return source.error(
+        f"A row does not fit the {len(layout.names)} columns of the header.",
+        remedy="Look for a stray delimiter or quote, or a decimal comma.",
+        line=line + start,
+    )
+
+
+def _check_short_rows(
+    source: Source, block: bytes, layout: Layout, line: int, frame: pd.DataFrame
+) -> None:
+    """A row may lack its last cells, unless blanks part them or the file ends within it."""
+    width = max(position for position, name in enumerate(layout.names, start=1) if name)
+    doubtful = frame.index[frame[width - 1].isna()]
+    unended = line + block.count(b"\n")
+    doubtful = doubtful[doubtful == unended] if layout.delimiter else doubtful
+    lines = block.decode().split("\n") if len(doubtful) else []
+    for number in doubtful:
+        _, cells = next(split_rows([lines[number - line]], layout.delimiter))
+        if len(cells) < width and number == unended:
+            raise cut_off(source, number)
+        if len(cells) < width:
+            raise source.error(
+                f"The row has {len(cells)} values for {width} columns, with blanks between them.",
+                remedy="Write `.` for each value that is missing.",
+                line=number,
+            )
+
+
+def _check_repeated_names(source: Source, layout: Layout, frame: pd.DataFrame) -> None:
+    for position, name in enumerate(layout.names):
+        first, other = frame[layout.names.index(name)], frame[position]
+        if name and first.name != position and first.dtype.kind == other.dtype.kind == "f":
+            for line in frame.index[first.ne(other) & other.notna()]:
+                raise source.error(
+                    f"Two columns are named {name}, and their values differ.",
+                    remedy="Rename or remove the one that is not meant.",
+                    line=line,
+                )

@@ -1,0 +1,115 @@
+"""The header of a user's table, among the titles, comments and units around it."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from pkvpc.nonmem.tables.cells import Notation, tidy
+from pkvpc.nonmem.tables.source import Source
+
+_DELIMITERS = ",;\t|"
+_ENCLOSED = re.compile(r'"[^"]*"|\([^()]*\)')
+_UNIT = re.compile(r"[(\[](?![\d, ]*\))[^()\[\]]*[)\]]$")  # but not the index of ETA(1)
+_MOMENT = re.compile(r"\d:\d\d|\d[-/.]\w{1,3}[-/.]\d")
+_FIGURE = re.compile(r'(?<![^\s,;|"])[+-]?\d[\d.E+-]*+(?![^\s,;|"])', re.IGNORECASE)
+_ROW_NAME = re.compile(r'"\d+"')
+_TELLING = 2000  # lines from which the decimal mark is told
+
+
+@dataclass(frozen=True)
+class Header:
+    """The `names` of the columns, and the `lines` that hold them and their units.
+
+    The rows start after `skip` lines. A column without a name has an empty one.
+    """
+
+    names: tuple[str, ...]
+    lines: tuple[str, ...]
+    skip: int
+    delimiter: str | None
+    notation: Notation
+
+
+def find_header(source: Source, head: list[str], block: bytes) -> Header | None:
+    """Of the lines above the rows that name one of the source's keys, the one that names most."""
+    wanted, best = {*source.keys, "ID", "TIME", "DV"}, None
+    mention = re.compile("|".join(map(re.escape, source.keys)), re.IGNORECASE)
+    found: tuple[str, ...] = ()
+    for index, line in enumerate(head):
+        names = _names(source, head[index:]) if mention.search(line) else ()
+        if set(source.keys) & set(names):
+            if names != found and len(wanted & set(names)) >= len(wanted & set(found)):
+                best, found = index, names
+        elif found and len(_FIGURE.findall(line)) > 1:
+            break
+    if best is None:
+        return None
+    delimiter = _delimiter(head[best])
+    (end, _), *below = split_rows(head[best:], delimiter)
+    start = next((i for i, (_, cells) in enumerate(below) if _is_data(cells, found)), 0)
+    skip = best + (below[start - 1][0] if start else end)
+    rows = [cells for _, cells in below[start:-1] if _is_data(cells, found)]
+    return Header(
+        _fitted(found, rows, "".join(head[skip : skip + 1])),
+        tuple(line for line in head[best:skip] if line.strip()),
+        skip,
+        delimiter,
+        _notation(block, skip, delimiter),
+    )
+
+
+def split_rows(lines: Sequence[str], delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line, counted from 1, and its cells. They end where a quote stays open."""
+    ended = (f"{line if delimiter else line.expandtabs().strip()}\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter or " ", skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error:
+        yield reader.line_num, []
+
+
+def _delimiter(line: str) -> str | None:
+    bare = _ENCLOSED.sub("", line)
+    return mark if (mark := max(_DELIMITERS, key=bare.count)) in bare else None
+
+
+def _names(source: Source, lines: list[str]) -> tuple[str, ...]:
+    """In upper case, and without a comment mark or a unit, unless that tells two apart."""
+    delimiter = _delimiter(lines[0])
+    _, cells = next(split_rows([lines[0].lstrip("#@"), *lines[1:]], delimiter))
+    labels = [tidy(cell).lstrip("#@ ").upper() for cell in cells]
+    labels = [label for label in labels if delimiter or not _UNIT.match(label)]
+    bare = [_UNIT.sub("", label).strip() for label in labels]
+    names = [a if bare.count(a) == 1 else b for a, b in zip(bare, labels, strict=True)]
+    synonyms = {label: name for label, name in source.synonyms if name not in names}
+    return tuple(synonyms.get(name, name) for name in names)
+
+
+def _is_data(cells: list[str], names: tuple[str, ...]) -> bool:
+    """Whether a row holds a value, which one of units or labels does not."""
+    return any(
+        _MOMENT.search(cell)
+        or (re.search(r"\d", cell) and (name == "ID" or isinstance(Notation().value(cell), float)))
+        for cell, name in zip(cells, chain(names, [""] * len(cells)), strict=False)
+    )
+
+
+def _fitted(names: tuple[str, ...], rows: list[list[str]], first: str) -> tuple[str, ...]:
+    """With a place for what every row has more: empty cells at its end, or R's row name."""
+    widths = {len(cells) for cells in rows}
+    if len(widths) != 1 or (surplus := min(widths) - len(names)) <= 0:
+        return names
+    if not any(cell.strip() for cells in rows for cell in cells[len(names) :]):
+        return names + ("",) * surplus
+    return ("", *names) if surplus == 1 and _ROW_NAME.match(first) else names
+
+
+def _notation(block: bytes, skip: int, delimiter: str | None) -> Notation:
+    text = b"\n".join(block.split(b"\n", skip + _TELLING)[skip : skip + _TELLING])
+    if not re.search(rb'"[^",\n]*,\d[^"\n]*(?<!,)"' if delimiter == "," else rb"\d,\d", text):
+        return Notation()
+    rows = split_rows(text.decode(errors="replace").split("\n"), delimiter)
+    return Notation.of({cell for _, cells in rows for cell in cells}, delimiter=delimiter)

@@ -1,0 +1,38 @@
+"""A block of lines as a frame, by pandas' parser."""
+
+import io
+import warnings
+
+import pandas as pd
+
+from pkvpc.errors import InputError
+from pkvpc.nonmem.tables.layout import Layout
+from pkvpc.nonmem.tables.source import Source
+
+
+def parse(block: bytes, layout: Layout, line: int, **options: object) -> pd.DataFrame:
+    """A row for each line, the first of which is `line`. One that is too long is an error."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        frame = pd.read_csv(
+            io.BytesIO(block),
+            sep=layout.delimiter or r"\s+",
+            names=range(len(layout.names)),
+            index_col=False,
+            skip_blank_lines=False,
+            skipinitialspace=layout.delimiter != "\t",
+            decimal=layout.notation.decimal,
+            keep_default_na=False,
+            low_memory=False,
+            **options,
+        )
+    frame.index += line
+    return frame
+
+
+def cut_off(source: Source, line: int) -> InputError:
+    return source.error(
+        "The file is cut off in the middle of a row.",
+        remedy="Wait until it has been written to the end, or make it again.",
+        line=line,
+    )
