@@ -23,5 +23,14 @@ def decode(content: bytes) -> str:
     """Bytes as text, with ``\\n`` line ends and no byte-order mark."""
     from charset_normalizer import from_bytes
 
-    text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=100).best())
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Judged by so small a sample, no text looks odd, and the first encoding that is valid wins.
+    matches = from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        cp_isolation=_ENCODINGS,
+        threshold=100,
+        preemptive_behaviour=False,
+    )
+    text = str(matches.best())
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")

@@ -27,9 +27,8 @@ def nca(
 
     if output:
         check_file(output, file)
-    columns = by.replace(",", " ").split()
     try:
-        table = csv_bytes(analyse(file, by=columns, lloq=lloq, tau=tau, intravenous=intravenous))
+        table = csv_bytes(analyse(file, by=by, lloq=lloq, tau=tau, intravenous=intravenous))
     except PkvpcError as error:
         raise error.recast(type(error), file=file) from None
     if output is None:

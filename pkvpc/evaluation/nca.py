@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError, SettingsError, suggest
+from pkvpc.names import names_in
 from pkvpc.nonmem.dataset.columns import naming_rows, refuse_rows
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.dataset.from_frame import dataset
@@ -30,7 +31,7 @@ _FLAGS = {
 def nca(
     data: pd.DataFrame | Path | str,
     *,
-    by: Sequence[str] = (),
+    by: Sequence[str] | str = (),
     lloq: float | None = None,
     tau: float | None = None,
     intravenous: bool = False,
@@ -46,6 +47,7 @@ def nca(
     tau
         The dosing interval, where II does not give it: of every dose but the first of several.
     """
+    by = names_in(by)
     if tau is not None and not tau > 0:
         raise SettingsError(f"`tau` cannot be {tau}.", remedy="Give the dosing interval.")
     if isinstance(data, pd.DataFrame):

@@ -36,6 +36,7 @@ _RECORD_ALIASES = {
     "INDXS": "INDEX",
     "OPTDESIGN": "DESIGN",
 }
+_BLANKS = str.maketrans("\t\xa0\u202f\u200b\f", "     ")  # all look alike in an editor
 _RECORD_START = re.compile(r"[ \t]*\$([A-Za-z]+)")
 _CODE_AND_COMMENT = re.compile(r"""((?:[^;"']|"[^"]*"|'[^']*'|["'])*);?(.*)""")
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
@@ -207,7 +208,7 @@ def unquote(text: str) -> str:
 def split_records(text: str, file: Path, first_line: int = 1) -> Iterator[Record]:
     """The records of some or all of a control stream."""
     found: list[tuple[str, list[Line]]] = []
-    for number, content in enumerate(text.replace("\t", " ").split("\n"), start=first_line):
+    for number, content in enumerate(text.translate(_BLANKS).split("\n"), start=first_line):
         if start := _RECORD_START.match(content):
             name = expand(start[1], [*_RECORD_NAMES.split(), *_RECORD_ALIASES]) or start[1].upper()
             found.append((_RECORD_ALIASES.get(name, name), []))

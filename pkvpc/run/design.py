@@ -87,4 +87,4 @@ def _measured_value(run: Run) -> float:
     ends = attempt(lambda: run.continuous_endpoints)
     if isinstance(ends, PkvpcError) or not ends:
         return FAR_ABOVE_ANY_LIMIT
-    return max(run.records.loc[e.rows.difference(e.censored), "DV"].median() for e in ends)
+    return max(run.records.loc[e.uncensored, "DV"].median() for e in ends)

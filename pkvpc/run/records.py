@@ -6,7 +6,9 @@ import pandas as pd
 
 from pkvpc.errors import InputError, PkvpcError
 from pkvpc.formatting import counted, listed, plain
+from pkvpc.jobs.progress import announce
 from pkvpc.nonmem.dataset import Dataset
+from pkvpc.nonmem.dataset.doubts import check_meant, reordered
 from pkvpc.nonmem.dataset.events import with_events
 from pkvpc.nonmem.listing import ListingProblem
 from pkvpc.nonmem.table_spec import Rows
@@ -21,8 +23,12 @@ class MismatchError(InputError):
 
 def check_counts(dataset: Dataset, counts: ListingProblem | None) -> Dataset:
     """`dataset`, provided that it has the records, observations and subjects that ran."""
-    if counts and (difference := _count_difference(dataset.records, counts)):
-        empty = dataset.records.loc[dataset.absent.all(axis="columns"), "line"]
+    if counts is None:
+        check_meant(dataset)
+        if sentence := reordered(dataset):
+            announce(f"Warning: {sentence}")
+    elif difference := _count_difference(dataset.records, counts):
+        empty = dataset.empty_lines
         hint = " NM-TRAN takes a row of empty fields, like this one, for a record."
         raise MismatchError(
             f"This is not the data set that the run read: it gives {difference}."

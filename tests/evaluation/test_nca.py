@@ -61,7 +61,7 @@ def test_each_analyte_has_its_own_limit(name):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ("1;0,5;4;1.200\n1;1;2;1.200", "line 2: DOSE is 1.200"),
+        ("1;0,5;4;1.200\n1;1;2;1.200", "line 2: DOSE is `1.200`"),
         ("1;0,5;4;high\n1;1;2;high", "DOSE has 'high'"),
         ("1;2026-01-30 08:30;4;10\n1;2026-01-30 09:30;2;10", "when the dose was given"),
     ],

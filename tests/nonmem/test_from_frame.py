@@ -109,7 +109,7 @@ def test_ordered_scores_count_from_zero():
         ({"SEX": ["M"] * 3 + ["m"] * 3}, "'M', and 'm' in row 4"),
         ({"OMIT": [None, 1, None, None, None, None]}, "may mark single records"),
         ({"DATE": ["30/01/2026"] * 6}, "would add DATE to TIME"),
-        ({"DATE": "01/02/2026", "Time": ["8:00", "9:00", "16:00"] * 2}, "nor a date and time"),
+        ({"DATE": ["1/2/2026", "1/2/2026", "2/2/2026"] * 2, "Time": "8:00"}, "day or its month"),
         ({"body weight": 1}, "cannot name a data item"),
     ],
 )

@@ -87,7 +87,7 @@ def test_a_file_gives_the_covariates(tmp_path):
 
 @pytest.mark.parametrize(
     ("last", "message"),
-    [("Total,110", "line 4.*row of totals"), (",70", "line 4.*ID"), ("3,inf", "line 4.*infinite")],
+    [("All,110", "line 4.*row of totals"), (",70", "line 4.*ID"), ("3,inf", "line 4.*infinite")],
 )
 def test_a_row_that_is_no_subject_is_refused(tmp_path, last, message):
     (tmp_path / "people.csv").write_text(f"ID,WT\n1,50\n2,60\n{last}\n")

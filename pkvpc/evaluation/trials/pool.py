@@ -94,14 +94,14 @@ def _from_run(run: Run, names: list[str]) -> pd.DataFrame:
 def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
     """A row per subject, or several under one ID."""
     rows = read_rows(source := Source(path, keys=("ID", *names)))
+    if "ID" not in rows:
+        raise source.error("The header has no ID.", remedy="Start with a line such as ID,WT,AGE.")
     values = pd.DataFrame(index=rows.index)
     for name in rows.columns.intersection(names):
         given = pd.Series(numbers(rows[name], source), index=rows.index)
         for line in given.index[np.isinf(given)]:
             raise source.error(f"{name} is infinite.", remedy="Write `.` if unknown.", line=line)
-        values[name] = given.mask(given.isin(run.settings.column(name).missing))
-    if "ID" not in rows:
-        return values
+        values[name] = given.mask(given.isin(run.settings.column(name).missing_codes))
     is_numbered = rows["ID"].astype(str).str.contains(r"\d", na=False)
     for line in rows.index[~is_numbered & values.notna().any(axis=1) & is_numbered.any()]:
         remedy = "Give each row its subject's ID, and remove any row of totals."

@@ -10,7 +10,7 @@ import pandas as pd
 from pkvpc.errors import InputError
 from pkvpc.nonmem.control import Problem
 from pkvpc.nonmem.dataset.events import item, with_events
-from pkvpc.nonmem.dataset.fields import NULLS, convert, number, read_fields, require_values
+from pkvpc.nonmem.dataset.fields import NULLS, Heading, convert, number, read_fields, require_values
 from pkvpc.nonmem.dataset.filters import apply_filters, items_ignored
 from pkvpc.nonmem.dataset.spec import DataSpec, read_data_spec
 from pkvpc.nonmem.dataset.times import day, hours
@@ -42,6 +42,12 @@ class Dataset:
     rules: tuple[str, ...]
     removed: pd.DataFrame
     removed_by: pd.DataFrame
+    heading: Heading
+
+    @property
+    def empty_lines(self) -> pd.Series:
+        """The lines of the records that have no value at all."""
+        return self.records.loc[self.absent.all(axis="columns"), "line"]
 
 
 def read_dataset(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) -> Dataset:
@@ -50,9 +56,10 @@ def read_dataset(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) 
     `earlier` has the problems before it in the control stream.
     """
     spec, predpp = read_data_spec(problem, earlier), uses_predpp([*earlier, problem][0])
-    fields, commented = read_fields(path, spec)
+    fields, commented, heading = read_fields(path, spec)
     if commented.all():
-        raise InputError("There are no records.", remedy=_CHECK_FILE, file=path)
+        hint = " IGNORE=@ removes each line that starts with a letter." * (spec.comment == "@")
+        raise InputError(f"There are no records.{hint}", remedy=_CHECK_FILE, file=path)
     if spec.first_of is not None:
         key = fields[spec.first_of]
         fields = fields[((key == key[~commented].iloc[0]) | commented).cummin()]
@@ -77,6 +84,7 @@ def read_dataset(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) 
         rules=rules,
         removed=removed.dropna(subset=removed.columns.intersection(["TIME"])).fillna(0.0),
         removed_by=items_ignored(fields.loc[removed.index], spec),
+        heading=heading,
     )
 
 

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,15 @@ _NUMBER = re.compile(r"([+-]?(?:\d++\.?+\d*+|\.\d+))(?:[ED]([+-]?\d+)|([+-]\d+))
 _HEADING = re.compile(r"[ \t]*[A-Za-z@#]+")
 
 
-def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series]:
+@dataclass(frozen=True, eq=False)
+class Heading:
+    """The `names` in a header that NM-TRAN passes over, and the lines with `overlong` rows."""
+
+    names: tuple[str, ...]
+    overlong: pd.Index
+
+
+def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series, Heading]:
     """A categorical column per item, indexed by line number, and which rows are commented out.
 
     Those are comment lines that hold a record, as ``IGNORE=C`` is used to exclude one.
@@ -42,14 +51,17 @@ def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series]:
             file=path,
         )
     mark = _HEADING if spec.comment == "@" else re.compile(re.escape(spec.comment))
-    lines, commented = {}, []
-    for position, line in enumerate(text.rstrip("\x1a").removesuffix("\n").split("\n"), start=1):
+    lines: dict[int, str] = {}
+    commented, above = [], [""]
+    for position, line in enumerate(text.removesuffix("\n").split("\n"), start=1):
         if not (marked := mark.match(line)):
             if spec.blank_ok or line.strip():
                 lines[position] = line.strip(" ")
         elif record := _record_in(line[marked.end() :], len(spec.items)):
             lines[position] = record
             commented.append(position)
+        elif not lines:
+            above.append(line)
     body = "\n".join(lines.values())
     if " " in body or "\t" in body:
         body = _SEPARATOR.sub(",", body)
@@ -68,7 +80,22 @@ def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series]:
     fields = fields.set_axis(positions, axis="columns").set_axis(list(lines))
     is_commented = pd.Series(fields.index.isin(commented), index=fields.index)
     within = (~is_commented).cumsum() <= (len(fields) if spec.limit is None else spec.limit)
-    return fields[within].astype("category"), is_commented[within]
+    heading = _heading(above, body, fields.index, len(spec.items))
+    return fields[within].astype("category"), is_commented[within], heading
+
+
+def _heading(comments: list[str], body: str, lines: pd.Index, n_items: int) -> Heading:
+    """The header is the longest comment above the records, if it has a name for each item."""
+    names = max((_SEPARATOR.split(line.lstrip("#@ ").upper()) for line in comments), key=len)
+    if len(names) < n_items:
+        return Heading((), lines[:0])
+    overlong = []
+    if body.count(",") > len(lines) * (len(names) - 1):
+        for line, row in zip(lines, body.split("\n"), strict=False):
+            surplus = row.split(",")[len(names) :]
+            if any(surplus) and not any(math.isnan(number(field)) for field in surplus):
+                overlong.append(line)
+    return Heading(tuple(names), pd.Index(overlong, dtype=int))
 
 
 def _record_in(rest: str, n_items: int) -> str:
@@ -108,7 +135,7 @@ def require_values(
         return
     line = int(values.index[values.isna()][0])
     text = str(column[line])
-    if ";" in text:
+    if ";" in text or "|" in text:
         remedy = "Save the file with commas between fields and a point as the decimal mark."
     elif '"' in text:
         remedy = "Save the file without quotes, as NM-TRAN needs it."
@@ -117,5 +144,5 @@ def require_values(
             "If this is the header, $DATA needs IGNORE=@; else check that this is the run's file."
         )
     else:
-        remedy = "Restore the file that NONMEM read, in which a missing value is a full stop."
+        remedy = "NM-TRAN takes only numbers, and a full stop where a value is missing."
     raise InputError(f"{label} is `{text[:40]}`, not {kind}.", remedy=remedy, file=path, line=line)
