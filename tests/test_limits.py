@@ -181,8 +181,8 @@ def test_an_archive_that_says_it_is_too_large(tmp_path):
 @pytest.mark.sweep
 def test_simulations_that_unpack_past_the_limit(tmp_path):
     """A gzip file does not say how large it is, so all of 20 GB are read."""
-    labels = "TABLE NO.  1\n ID TIME DV" + "".join(f" X{n}" for n in range(97)) + "\n"
-    rows = (f"{n // 10:12.4E}{n % 10:12.4E}{n + 1:12.4E}{f'{0:12.4E}' * 97}\n" for n in range(100))
+    labels = "TABLE NO.  1\n ID TIME DV PRED" + "".join(f" X{n}" for n in range(96)) + "\n"
+    rows = (f"{n // 10:12.4E}{n % 10:12.4E}{n + 1:12.4E}{f'{1:12.4E}' * 97}\n" for n in range(100))
     replicate = (labels + "".join(rows)).encode()
     (tmp_path / "obs").write_bytes(replicate)
     (tmp_path / "sim.gz").write_bytes(gzip.compress(replicate * 100) * 1800)
