@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting import report
     from pkvpc.run.run import Run, load
+    from pkvpc.sections.named import figure
     from pkvpc.settings.trial import Scenarios, Trial
     from pkvpc.starting import demo, init
     from pkvpc.studies import report_trial
@@ -56,6 +57,7 @@ __all__ = [
     "demo",
     "doctor",
     "exposures",
+    "figure",
     "fit",
     "forest",
     "init",
@@ -95,6 +97,7 @@ _HOMES = {
     "evaluation.screen": ("screen",),
     "notebook.stream": ("Stream",),
     "nonmem.dataset.from_frame": ("dataset",),
+    "sections.named": ("figure",),
     "rendering.doctor": ("doctor",),
     "reporting": ("report",),
     "studies": ("report_trial",),

@@ -61,6 +61,13 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Hint:
+    """A paragraph for the analyst, on using pkvpc. A report whose status is final has none."""
+
+    text: Text
+
+
+@dataclass(frozen=True)
 class Bullets:
     """A list with bullets."""
 
@@ -165,5 +172,5 @@ class TitlePage:
 
 
 Block: TypeAlias = (
-    Paragraph | Bullets | Heading | Notice | Verbatim | Equation | Figure | Table | TitlePage
+    Paragraph | Hint | Bullets | Heading | Notice | Verbatim | Equation | Figure | Table | TitlePage
 )

@@ -13,8 +13,7 @@ from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
 from pkvpc.cli.starting import quick_imports
 
 if TYPE_CHECKING:
-    from pkvpc.evaluation.checks import OutcomeCheck
-    from pkvpc.evaluation.vpc import Vpc
+    from plotnine import ggplot
 
 _FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "tiff")
 
@@ -103,6 +102,11 @@ def vpc(
     reference: Annotated[
         str | None, _option(_STATISTICS, "WT=70", "Correct to these doses and covariates.")
     ] = None,
+    replicates: Annotated[
+        int | None,
+        _option(_STATISTICS, "N", "How many the engine simulates (1000).", "--replicates", "-n"),
+    ] = None,
+    seed: Annotated[int | None, _option(_STATISTICS, "N", "Of the engine's draws (1).")] = None,
     convention: Annotated[
         str | None, _option(_STATISTICS, "TOOL", "Give the numbers of psn, tidyvpc or vpc.")
     ] = None,
@@ -130,6 +134,9 @@ def vpc(
         Path | None,
         _option(_OUTPUT, "FIGURE", "Write the figure: .png, .pdf or .svg.", "--output", "-o"),
     ] = None,
+    blq: Annotated[
+        Path | None, _option(_OUTPUT, "FIGURE", "Write the figure of the share of BLQ samples.")
+    ] = None,
     csv: Annotated[
         Path | None, _option(_OUTPUT, "FILE", "Write the table behind the figure.", "--csv")
     ] = None,
@@ -145,13 +152,15 @@ def vpc(
     config: Config = None,
     parameters: Parameters = None,
 ) -> None:
-    """Make the VPC that suits an endpoint. Without -o or --csv, print its table."""
+    """Make the VPC that suits an endpoint. With no file to write, print its table."""
     if (run and obs) or not (run or sim) or (data and not run):
         raise typer.BadParameter("give RUN (and --data), or else --obs and --sim.")
-    if output and output.suffix.lower()[1:] not in _FIGURE_FORMATS:
-        raise typer.BadParameter(f"end it in .{', .'.join(_FIGURE_FORMATS)}.", param_hint="-o")
-    if output and csv and output.resolve() == csv.resolve():
-        raise typer.BadParameter("-o and --csv name the same file.")
+    for flag, figure in (("-o", output), ("--blq", blq)):
+        if figure and figure.suffix.lower()[1:] not in _FIGURE_FORMATS:
+            raise typer.BadParameter(f"end it in .{', .'.join(_FIGURE_FORMATS)}.", param_hint=flag)
+    paths = list(filter(None, [csv, output, blq]))
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise typer.BadParameter("two of -o, --blq and --csv name the same file.")
 
     with quick_imports():
         from pkvpc.evaluation.checks import vpc as make_vpc
@@ -160,7 +169,7 @@ def vpc(
         from pkvpc.settings.load import load_settings
         from pkvpc.settings.vpc import VpcOptions
 
-    for path in filter(None, [csv, output]):
+    for path in paths:
         check_file(path, obs, sim, data)
     source: dict[str, Any]
     if run:
@@ -173,12 +182,18 @@ def vpc(
         source = {"obs": obs, "settings": settings}
     options = {name: context.params[name] for name in VpcOptions.model_fields}
     options |= {name: ",".join(options[name] or ()) or None for name in ("stratify", "subset")}
-    result = make_vpc(**source, sim=sim, **options)
+    given = {name: value for name, value in options.items() if value is not None}
+    result = make_vpc(**source, sim=sim, replicates=replicates, seed=seed, **given)
 
     table = csv_bytes(result.table)
     files = {csv: table} if csv else {}
-    if output:
-        files[output] = _figure(result, output.suffix.lower()[1:], log_y=log_y, points=points)
+    if output or blq:
+        from pkvpc.plots.vpc import fraction_blq
+        from pkvpc.plots.vpc import vpc as plot
+
+        files |= {blq: _image(fraction_blq(result), blq)} if blq else {}
+        if output:
+            files[output] = _image(plot(result, log_y=log_y, points=points), output)
     for path, content in files.items():
         with named_output(path) as draft:
             draft.write_bytes(content)
@@ -187,9 +202,7 @@ def vpc(
         print(table.decode().replace("\r\n", "\n"), end="")
 
 
-def _figure(result: Vpc | OutcomeCheck, kind: str, *, log_y: bool, points: bool) -> bytes:
-    from pkvpc.plots.vpc import vpc as plot
-
+def _image(plot: ggplot, path: Path) -> bytes:
     image = io.BytesIO()
-    plot(result, log_y=log_y, points=points).save(image, format=kind, dpi=300, verbose=False)
+    plot.save(image, format=path.suffix.lower()[1:], dpi=300, verbose=False)
     return image.getvalue()

@@ -243,5 +243,5 @@ def _blq(run: Run) -> list[str]:
     }
     percent = _available(pd.Series(shares, dtype=float))
     high = percent[percent > run.settings.thresholds.blq_percent]
-    named = (f"{value:.1f}% of {label}" for label, value in high.items())
+    named = (f"{label} ({value:.1f}%)" for label, value in high.items())
     return _finding("Samples below the limit of quantification were left out", named)

@@ -10,16 +10,23 @@ from scipy.special import chdtrc
 from pkvpc.errors import PkvpcError, SettingsError, attempt
 from pkvpc.evaluation.estimation import criteria
 from pkvpc.evaluation.lineage import in_tree_order, parents, run_record
+from pkvpc.run.patterns import expanded
 from pkvpc.run.run import Run, as_run
 
 
-def compare(runs: Iterable[Run | Path | str]) -> pd.DataFrame:
+def compare(runs: Iterable[Run | Path | str] | Path | str) -> pd.DataFrame:
     """A row per run, set `against` the one that it was based on or, without that, the first.
 
+    A path may be a pattern, such as ``"models/*.mod"``.
     `delta_ofv` and `delta_df` are empty where the two cannot be compared, and `note` then says why.
     `p` is the likelihood-ratio test's, for a run that the settings call `nested` in its parent.
     """
-    loaded = [as_run(run) for run in runs]
+    given = [runs] if isinstance(runs, Path | str) else runs
+    loaded = [
+        as_run(run)
+        for each in given
+        for run in ([each] if isinstance(each, Run) else expanded(each))
+    ]
     if not loaded:
         raise SettingsError("There are no runs to compare.", remedy="Give one or more.")
     records = [run_record(run) for run in loaded]

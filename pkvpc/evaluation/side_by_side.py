@@ -152,6 +152,7 @@ def _links(base: Run, final: Run) -> dict[str, str]:
     pairs = ((base.declared[old], final.declared[new]) for new, old in links.items())
     renamed = {a.variable: b.variable for a, b in pairs if a.panel == "structural" and b.variable}
     link(_by_role(base, renamed), _by_role(final, {}))
+    link(_by_role(base, _typical(base) | renamed), _by_role(final, _typical(final)))
     link(_by_variances(base, {old: old for old in links.values()}), _by_variances(final, links))
     return links
 
@@ -160,6 +161,12 @@ def _by_label(run: Run) -> pd.Series:
     table = parameters(run)
     named = table[table["label_source"] != "index"]
     return (named["panel"] + " " + named["title"].str.upper()).drop_duplicates(keep=False)
+
+
+def _typical(run: Run) -> dict[str | None, str]:
+    """CL for TVCL: one model may name the typical value that another writes in place."""
+    names = (each.variable for each in run.declared.values())
+    return {name: name.removeprefix("TV") for name in names if name}
 
 
 def _by_role(run: Run, renamed: Mapping[str | None, str]) -> pd.Series:

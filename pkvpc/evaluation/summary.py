@@ -14,6 +14,7 @@ from pkvpc.run.run import RunLike, as_run
 from pkvpc.run.searches import Search, find_searches
 
 _RAW = ["name", "label", "estimate", "se", "fixed"]
+_FIRST, _LAST = ["label", "value", "unit"], ["rse", "lower", "upper"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,13 @@ def summary(run: RunLike) -> Summary:
         n_observations=fit.n_observations,
         minimization=fit.minimization,
         covariance=fit.covariance,
-        parameters=pd.DataFrame() if isinstance(table, PkvpcError) else table,
+        parameters=pd.DataFrame() if isinstance(table, PkvpcError) else _readable(table),
         flags=tuple(flags(run)),
         resampled=main_precision(run),
         searches=find_searches(run)[0],
     )
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    """With the results in the outer columns, which are those that pandas prints."""
+    return table[[*_FIRST, *table.columns.drop([*_FIRST, *_LAST]), *_LAST]]

@@ -16,5 +16,8 @@ def layout(n_panels: int, most: int | None = None) -> tuple[int, int]:
 
 
 def grid_height(frame: pd.DataFrame) -> float:
-    """Inches for a grid with a `row` per random effect."""
-    return max(2.2, 0.45 + 1.05 * frame["row"].nunique())
+    """Inches for a grid with a `row` per random effect, each as high as its title if all fit."""
+    titles = frame["row"].astype(str).unique()
+    longest = max(len(line) for title in titles for line in title.split("\n"))
+    row = max(1.05, min(0.2 + 0.068 * longest, 1.7, 6 / len(titles)))
+    return max(2.2, 0.45 + row * len(titles))

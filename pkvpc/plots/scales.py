@@ -58,9 +58,12 @@ def _labels(breaks: Sequence[float]) -> list[str]:
 
 def _sparse_breaks(limits: tuple[float, float]) -> list[float]:
     # Long labels need more room.
-    breaks = _breaks(limits, most=3 if max(map(abs, limits)) >= 1000 else 4)
-    # A label at the right edge would run into the first one of the next panel.
-    clear = [value for value in breaks if limits[0] <= value <= np.interp(0.94, [0, 1], limits)]
+    for most in (3,) if max(map(abs, limits)) >= 1000 else (4, 5):
+        breaks = _breaks(limits, most)
+        # A label at the right edge would run into the first one of the next panel.
+        clear = [at for at in breaks if limits[0] <= at <= np.interp(0.94, [0, 1], limits)]
+        if len(clear) > 2:
+            break
     return clear if len(clear) > 1 else breaks
 
 

@@ -1,5 +1,6 @@
 """The VPC figure: observed percentiles over the bands in which the model expects them."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from plotnine import (
     geom_rect,
     geom_ribbon,
     geom_rug,
+    geom_text,
     geom_vline,
     ggplot,
     guide_legend,
@@ -76,7 +78,7 @@ def vpc(
         ggplot(bands, aes("x", group="stat"))
         + under
         + _dose_marks(result, len(views))
-        + _limits(result, views)
+        + _limits(result, views, named=log_y)
         + dots
         + over
         + _frame(result, len(views), height, root=root, free_y=free_y)
@@ -86,14 +88,14 @@ def vpc(
     )
 
 
-def fraction_blq(result: Vpc) -> ggplot:
+def fraction_blq(result: Vpc | OutcomeCheck) -> ggplot:
     """Draw the observed share of samples below the lower limit over its band."""
-    return fraction_censored(result, _checked(result, result.measure.limit, "lloq"))
+    return _fraction(result, result.measure.limit, "lloq")
 
 
-def fraction_alq(result: Vpc) -> ggplot:
+def fraction_alq(result: Vpc | OutcomeCheck) -> ggplot:
     """Draw the observed share of samples above the upper limit over its band."""
-    return fraction_censored(result, _checked(result, result.measure.upper, "uloq"))
+    return _fraction(result, result.measure.upper, "uloq")
 
 
 def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
@@ -118,13 +120,13 @@ def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
     )
 
 
-def _checked(result: Vpc, limit: Limit | None, setting: str) -> Limit:
-    if limit is None or limit not in result.checked_limits:
+def _fraction(result: Vpc | OutcomeCheck, limit: Limit | None, setting: str) -> ggplot:
+    if isinstance(result, OutcomeCheck) or limit is None or limit not in result.checked_limits:
         raise DataError(
             "The VPC has no samples past that limit of quantification.",
             remedy=f"Keep them in the data set, and flag them or set `{setting}`.",
         )
-    return limit
+    return fraction_censored(result, limit)
 
 
 # A style gives the layers that go under the observations, and those that go over them.
@@ -211,7 +213,9 @@ def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     parts = (
         each.assign(stratum=f"{n} " + each["stratum"].astype(str)) for n, each in enumerate(frames)
     )
-    return look.in_panels(pd.concat(parts, ignore_index=True), titles).dropna(subset="panel")
+    rows = look.in_panels(pd.concat(parts, ignore_index=True), titles).dropna(subset="panel")
+    # The key is of no use in a figure, whereas `facet_wrap("stratum")` is what a user tries.
+    return rows.assign(stratum=rows["panel"])
 
 
 def _wrapped(title: str, width: int) -> str:
@@ -237,7 +241,7 @@ def _frame(
     return [
         *([facet_wrap("panel", ncol=n_columns, scales=scales)] if has_panels else []),
         *look.x_axis(result.x_label, root=root or result.is_crowded_at_start, sparse=n_columns > 1),
-        guides(**{name: guide_legend(ncol=1, order=n) for name, n in order.items()}),
+        guides(**{name: guide_legend("", ncol=1, order=n) for name, n in order.items()}),
         look.band_theme(height),
     ]
 
@@ -250,10 +254,16 @@ def _observations(points: pd.DataFrame) -> geom_point:
     return geom_point(aes("x", "y"), points, inherit_aes=False, raster=crowd > 4000, **style)
 
 
-def _limits(result: Vpc, views: Sequence[View]) -> geom_hline | None:
-    lines = _in_panels(result, [view.limits for view in views])
-    style = {"linetype": "dashdot", "color": GREY, "size": 0.5}
-    return geom_hline(aes(yintercept="y"), lines, **style) if len(lines) else None
+def _limits(result: Vpc, views: Sequence[View], *, named: bool) -> list[Any]:
+    """Lines at the limits, `named` in the last panel. On a linear axis the tail covers a name."""
+    if (lines := _in_panels(result, [view.limits for view in views])).empty:
+        return []
+    names = lines.assign(x=math.inf, name=lines["name"] + " ").drop_duplicates("name", keep="last")
+    place: dict[str, Any] = {"ha": "right", "va": "bottom", "inherit_aes": False}
+    return [
+        geom_hline(aes(yintercept="y"), lines, linetype="dashdot", color=GREY, size=0.5),
+        *[geom_text(aes("x", "y", label="name"), names, color=GREY, size=7, **place)] * named,
+    ]
 
 
 def _dose_marks(result: Vpc, n_sides: int) -> geom_vline | geom_rug | None:

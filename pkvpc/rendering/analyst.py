@@ -1,6 +1,7 @@
 """Put the analyst's files into a document: sections, remarks, and the table of ICH M15."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from pkvpc.formatting import slug
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.pictures import copy_picture
 from pkvpc.rendering.placeholders import Values
-from pkvpc.rendering.prose import Prose
+from pkvpc.rendering.prose import Prose, pictures_in, tables_in
 from pkvpc.rendering.table_layout import fit
 from pkvpc.text import read_text
 
@@ -50,6 +51,16 @@ def text_files(folder: Path | None, run: str, *, only: str | None = None) -> dic
         path.stem.lower(): _inside(path, folder)
         for path in paths
         if not re.match(r"[._~]|readme\.md", path.name, re.I)
+    }
+
+
+def own_floats(files: dict[str, Path]) -> Values:
+    """References to the analyst's own tables, and to each picture whose name is shown once."""
+    texts = [file for name, file in files.items() if name != M15]
+    shown = Counter(f"fig-text-{slug(path.stem).lower()}" for path in pictures_in(texts))
+    names = [name for name, n in shown.items() if n == 1]
+    return {
+        name: Ref(name) for name in names + [name for file in texts for name in tables_in(file)]
     }
 
 

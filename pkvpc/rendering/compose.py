@@ -13,7 +13,7 @@ from pkvpc.formatting import listed, slug
 from pkvpc.jobs.output import write_file
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.abbreviations import abbreviations
-from pkvpc.rendering.analyst import M15, Analyst
+from pkvpc.rendering.analyst import M15, Analyst, own_floats
 from pkvpc.rendering.execute import BODY
 from pkvpc.rendering.kernel import RESULTS
 from pkvpc.rendering.look import look
@@ -57,6 +57,8 @@ def compose(
         _check_files(root, files)
     before = outline.targets(root)
     _rearrange(root, settings, strict=strict)
+    if settings.status == "final":
+        outline.drop_hints(root)
     outline.drop_empty(root, kept=files)
     gone = before - outline.targets(root)
 
@@ -64,6 +66,7 @@ def compose(
         if files and not section.identifier:  # so that the text can refer to it
             section.marks.insert(0, f"#sec-{slug(name)}")
     values = placeholders(root, json.loads((executed / RESULTS).read_bytes()), settings)
+    values = {**values, **own_floats(files)}
     if has_slots or files:
         write_file(work / LIST, listing(values).encode())
     unfilled = list(Analyst(files, settings.text or work, values, work).fill(root))
@@ -87,14 +90,14 @@ def _add_sections(root: outline.Section, settings: Settings) -> None:
                 f"`sections.add` cannot add `{name}`: the document has such a section.",
                 remedy="Choose another name.",
             )
-        if not (after := names.get(new.after.lower().removeprefix("sec-"))):
+        if not (after := names.get(outline.section_name(new.after))):
             raise _unknown(f"sections.add.{name}.after", new.after, names)
         outline.add(name.lower(), new.title, after=after)
 
 
 def _rearrange(root: outline.Section, settings: Settings, *, strict: bool) -> None:
     names = outline.named_sections(root)
-    order = [name.lower().removeprefix("sec-") for name in settings.sections.order]
+    order = list(map(outline.section_name, settings.sections.order))
     if strict and (unknown := [name for name in order if name not in names]):
         raise _unknown("sections.order", unknown[0], names)
     outline.reorder([names[name] for name in order if name in names])

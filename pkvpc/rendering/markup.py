@@ -34,7 +34,7 @@ def inline(text: blocks.Text) -> str:
 
 
 def styled(text: str, styles: Iterable[str] = ()) -> str:
-    """Words that are any of ``strong``, ``emphasis`` and ``code``."""
+    """Words that are any of ``strong``, ``emphasis``, ``code``, ``sub`` and ``sup``."""
     classes = "".join(f" .pk-{style}" for style in styles)
     return f'[]{{.pk-text{classes} hex="{_hex(text)}"}}'
 
@@ -44,6 +44,8 @@ def markdown(block: blocks.Block) -> str:
     match block:
         case blocks.Paragraph():
             return inline(block.text)
+        case blocks.Hint():
+            return div(".pk-hint", inline(block.text))
         case blocks.Bullets():
             # The comment keeps this list apart from one that follows it.
             return "".join(f"- {inline(item)}\n" for item in block.items) + "\n<!-- -->"

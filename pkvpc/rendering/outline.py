@@ -85,6 +85,11 @@ def named_sections(root: Section) -> dict[str, Section]:
     return names | {own.names[0]: own for own in sections if own.identifier}
 
 
+def section_name(given: str) -> str:
+    """A key of `named_sections`, from what a user calls the section, such as its title."""
+    return "-".join(given.lower().split()).removeprefix("sec-")
+
+
 def floats(root: Section) -> dict[str, tuple[Section, str]]:
     """Each figure and table, with its section and its block of Markdown."""
     return {
@@ -121,7 +126,7 @@ def reorder(sections: list[Section]) -> None:
 def drop(root: Section, pattern: str, *, names: dict[str, Section], known: list[str]) -> bool:
     """Take out a section, or the figures or tables that match. Say whether any was `known`."""
     pattern = pattern.lower()
-    if section := names.get(pattern.removeprefix("sec-")):
+    if section := names.get(section_name(pattern)):
         if section.parent and section in section.parent.children:
             section.parent.children.remove(section)
         return True
@@ -129,6 +134,12 @@ def drop(root: Section, pattern: str, *, names: dict[str, Section], known: list[
     for section, chunk in found:
         section.chunks.remove(chunk)
     return any(fnmatchcase(name.lower(), pattern) for name in known)
+
+
+def drop_hints(root: Section) -> None:
+    """Take out what only tells the analyst how to use pkvpc."""
+    for section in root.walk():
+        section.chunks = [each for each in section.chunks if not each.startswith("::: {.pk-hint}")]
 
 
 def drop_empty(root: Section, *, kept: Container[str]) -> None:

@@ -7,6 +7,7 @@ are written out again, with every word in hex: nothing in it reaches Quarto as m
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -15,6 +16,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from pkvpc.blocks import Ref, Verbatim
 from pkvpc.errors import InputError, suggest
+from pkvpc.formatting import slug
 from pkvpc.rendering import markup
 from pkvpc.rendering.placeholders import LIST, Values
 from pkvpc.rendering.table_layout import fit
@@ -24,7 +26,10 @@ MAX_NESTING = 50
 
 _PLACEHOLDER = re.compile(r"\{\{[ \t]*(\w[^{}\n]{0,200}?)[ \t]*\}\}")
 _PICTURE = re.compile(r"!\[([^\n]*)\]\(<?([^:<>\n]+?)>?\)")
-_STYLES = {"strong": "strong", "em": "emphasis", "code_inline": "code"}
+_CAPTION = re.compile(r"(?:Table)?:[ \t]+(.+)", re.S)
+# Pandoc's marks, but only on a word, since a tilde before a number means "about".
+_INDEX = re.compile(r"(?<=[\w)])(?:~[^\s~*{}]{1,40}~|\^[^\s^*{}]{1,40}\^)")
+_STYLES = {"strong": "strong", "em": "emphasis", "code_inline": "code", "sub": "sub", "sup": "sup"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,17 @@ class Prose:
         """The text's blocks, as Markdown that is safe."""
         nodes = _parse(text, self.file)
         top = min((int(node.tag[1]) for node in nodes if node.type == "heading"), default=1)
-        return [block for node in nodes for block in self._block(node, top=top)]
+        blocks: list[str] = []
+        tables = _captioned(nodes, self.file)
+        for node in nodes:
+            if node in tables:
+                name, caption = tables[node]
+                blocks[-1] = markup.div(
+                    f"#{name}", blocks[-1], markup.inline(self._caption(caption, node))
+                )
+            else:
+                blocks += self._block(node, top=top)
+        return blocks
 
     def parts(self, text: str) -> dict[str, str]:
         """The plain words under each heading of the text."""
@@ -61,8 +76,7 @@ class Prose:
                 level = min(self.level + 1 + int(node.tag[1]) - top, 4)
                 yield f"{'#' * level} {self._inline(node.children[0])} {{}}"
             case "paragraph" if top and (shown := _PICTURE.fullmatch(node.children[0].content)):
-                caption = _PLACEHOLDER.sub(lambda found: self._words(found[1], node), shown[1])
-                yield self.picture(shown[2], caption)
+                yield self.picture(shown[2], self._caption(shown[1], node))
             case "paragraph" | "heading":
                 yield self._inline(node.children[0])
             case "bullet_list" | "ordered_list":
@@ -93,7 +107,12 @@ class Prose:
         )
 
     def _plain(self, node: SyntaxTreeNode) -> str:
-        return "".join(self._only_words(run, node) for run, _ in self._runs(node, node))
+        """Words without styles. An index keeps its marks, lest 10^3^ read as 103."""
+        marks = {"sub": "~", "sup": "^"}
+        return "".join(
+            self._only_words(run, node).join([marks.get(styles[-1], "") if styles else ""] * 2)
+            for run, styles in self._runs(node, node)
+        )
 
     def _runs(
         self, node: SyntaxTreeNode, block: SyntaxTreeNode, styles: tuple[str, ...] = ()
@@ -103,7 +122,7 @@ class Prose:
             yield self._value(node.content, block, node.meta["lines"]), styles
         elif node.type in ("softbreak", "hardbreak"):
             yield " ", styles
-        elif node.type in ("text", "code_inline") and node.content:
+        elif node.type in ("text", "code_inline", "sub", "sup") and node.content:
             yield node.content, styles
         for child in node.children:
             yield from self._runs(child, block, styles)
@@ -119,8 +138,8 @@ class Prose:
             line=_line(block) + lines,
         )
 
-    def _words(self, name: str, block: SyntaxTreeNode) -> str:
-        return self._only_words(self._value(name, block), block)
+    def _caption(self, text: str, block: SyntaxTreeNode) -> str:
+        return _PLACEHOLDER.sub(lambda at: self._only_words(self._value(at[1], block), block), text)
 
     def _only_words(self, run: str | Ref, block: SyntaxTreeNode) -> str:
         if isinstance(run, Ref):
@@ -138,6 +157,21 @@ def pictures_in(files: Iterable[Path]) -> list[Path]:
     return [file.parent / path for file in files for _, path in _PICTURE.findall(read_text(file))]
 
 
+def tables_in(file: Path) -> list[str]:
+    """What the numbered tables of a file of text are called."""
+    return [name for name, _ in _captioned(_parse(read_text(file), file), file).values()]
+
+
+def _captioned(nodes: list[SyntaxTreeNode], file: Path) -> dict[SyntaxTreeNode, tuple[str, str]]:
+    """The paragraphs that give the table before them a caption, with its name and that caption."""
+    found: dict[SyntaxTreeNode, tuple[str, str]] = {}
+    for table, node in pairwise(nodes):
+        is_placed = (table.type, node.type) == ("table", "paragraph")
+        if is_placed and (caption := _CAPTION.fullmatch(node.children[0].content)):
+            found[node] = (f"tbl-text-{slug(file.stem).lower()}-{len(found) + 1}", caption[1])
+    return found
+
+
 def _line(node: SyntaxTreeNode | None) -> int:
     while node and not node.is_root and not node.map:
         node = node.parent
@@ -149,6 +183,7 @@ def _parse(text: str, file: Path) -> list[SyntaxTreeNode]:
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
     parser.disable(["link", "image", "autolink", "reference", "entity"])
     parser.inline.ruler.push("placeholder", _placeholder)
+    parser.inline.ruler.push("index", _index)
     tokens = parser.parse(text)
     for token in tokens:
         if token.map and max(each.level for each in [token, *(token.children or ())]) > MAX_NESTING:
@@ -167,5 +202,14 @@ def _placeholder(state: StateInline, silent: bool) -> bool:
     if not silent:
         token = state.push("placeholder", "", 0)
         token.content, token.meta = found[1], {"lines": state.src.count("\n", 0, state.pos)}
+    state.pos = found.end()
+    return True
+
+
+def _index(state: StateInline, silent: bool) -> bool:
+    if not (found := _INDEX.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("sub" if found[0][0] == "~" else "sup", "", 0).content = found[0][1:-1]
     state.pos = found.end()
     return True

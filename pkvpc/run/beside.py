@@ -24,9 +24,10 @@ def folders_beside(run: Run, named: str | None, *, setting: str) -> list[Path]:
     own = run.files.folder
     if named is not None:
         if not os.path.isdir(own / named):  # noqa: PTH112 (never raises)
+            here = f": {_from_run(run, Path(named))}" * os.path.isdir(named)  # noqa: PTH112
             raise SettingsError(
                 f"`{setting}` is {named}, which is not a folder.",
-                remedy="Give its path from the run's folder.",
+                remedy=f"Give its path from the run's folder{here}.",
             )
         return [own / named]
     places = [own, *([run.files.control.parent] if run.files.control else []), own.parent]
@@ -41,7 +42,13 @@ def folders_beside(run: Run, named: str | None, *, setting: str) -> list[Path]:
 def say_if_apart(run: Run, folder: Path, *, setting: str) -> None:
     """Tell the user how the run's report can find new results that are not beside it."""
     if not any(map(folder.samefile, folders_beside(run, None, setting=setting))):
-        announce(f"{folder} is not beside the run. For its report, name it in `{setting}`.")
+        how = f"`-P {setting}={_from_run(run, folder)}`"
+        announce(f"{folder} is not beside the run. For its report, move it there or give {how}.")
+
+
+def _from_run(run: Run, folder: Path) -> str:
+    own, folder = run.files.folder.resolve(), folder.resolve()
+    return os.path.relpath(folder, own) if folder.drive == own.drive else str(folder)
 
 
 def has_ofv(run: Run, ofv: float) -> bool:

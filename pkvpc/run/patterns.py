@@ -22,7 +22,7 @@ def find_runs(paths: Iterable[Path | str]) -> dict[Path, RunFiles | PkvpcError]:
     """
     found: dict[Path, RunFiles | PkvpcError] = {}
     seen = set()
-    for path in (each for given in paths for each in _expanded(given)):
+    for path in (each for given in paths for each in expanded(given)):
         files = attempt(lambda: find_run(path))  # noqa: B023
         key = path if isinstance(files, PkvpcError) else files.listing or files.control
         if key not in seen:
@@ -31,7 +31,8 @@ def find_runs(paths: Iterable[Path | str]) -> dict[Path, RunFiles | PkvpcError]:
     return found
 
 
-def _expanded(given: Path | str) -> list[Path]:
+def expanded(given: Path | str) -> list[Path]:
+    """The runs that a pattern matches, or else the path itself."""
     if not is_pattern(given):
         return [Path(given)]
     matches = {Path(name) for name in glob.glob(str(given), recursive=True)}  # noqa: PTH207

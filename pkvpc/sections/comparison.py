@@ -6,6 +6,7 @@ from dataclasses import replace
 from pkvpc import plots
 from pkvpc.blocks import Block, Figure, Notice, Paragraph, Ref, Strong, Table, TitlePage
 from pkvpc.evaluation import run_log, side_by_side
+from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.panels import Scatter
 from pkvpc.evaluation.parameters import parameters as estimates
 from pkvpc.evaluation.project import Project
@@ -151,7 +152,9 @@ def effects(project: Project) -> list[Block]:
         )
         for n, (name, found) in enumerate(side_by_side.effects(project.pair), start=1)
     ]
-    none = Paragraph("The final model has no covariate, or the runs share no random effect.")
+    has_any = covariates(project.final).in_model
+    lack = "The runs share no random effect, or none of the final model's covariates."
+    none = Paragraph(lack if has_any else "The final model has no covariate.")
     return introduced("the effects that both runs have", figures) or [none]
 
 

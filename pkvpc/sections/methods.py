@@ -101,6 +101,8 @@ def _handling(run: Run, endpoint: Endpoint) -> str:
         "left out": found.blq_left_out,
     }
     fates = [f"{n:,} {'was' if n == 1 else 'were'} {fate}" for fate, n in counts.items() if n > 0]
+    if len(fates) == 1 and (n := max(counts.values())) > 1:
+        fates = [fates[0].replace(f"{n:,}", "both" if n == 2 else "all", 1)]
     n_blq = counted(sum(n for n in counts.values() if n > 0), "sample")
     above = len(endpoint.censored) - n_censored
     return sentences(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pkvpc.blocks import Block, Bullets, Figure, Heading, Paragraph, Ref, Table
+from pkvpc.blocks import Block, Bullets, Figure, Heading, Hint, Paragraph, Ref, Table
 from pkvpc.evaluation.resampling.precision import Precision, findings, precisions
 from pkvpc.formatting import counted, listed, part_of, plain, sentences
 from pkvpc.plots.resampling import resampled
@@ -26,7 +26,7 @@ def bootstrap(run: Run) -> Iterator[Block]:
     run.require_estimates()
     results = precisions(run)
     if not results:
-        yield Paragraph(
+        yield Hint(
             "No bootstrap or sampling importance resampling (SIR) of this fit lies beside the run. "
             "“pkvpc bootstrap” makes one, and PsN's results are read too."
         )
@@ -45,7 +45,7 @@ def covariate_search(run: Run) -> Iterator[Block]:
     """The steps of each search that starts or ends at the run."""
     searches, notes = find_searches(run)
     if not searches:
-        yield Paragraph(
+        yield Hint(
             "No stepwise covariate search that starts or ends at this fit lies beside the run. "
             "“pkvpc covariates” makes one, and the log of PsN's scm is read too."
         )
@@ -118,11 +118,13 @@ def _fits(run: Run, result: Precision) -> Iterator[Block]:
     yield Paragraph(
         [
             f"{method} The results are read from {_folder(own.file)}. A fit that "
-            f"{listed(left_out, 'or')} is left out; the settings bootstrap.keep_terminated and "
-            "bootstrap.keep_boundary change that. ",
+            f"{listed(left_out, 'or')} is left out. ",
             Ref("tbl-bootstrap-fits"),
             sentences(" counts the fits.", cut, *findings(run, result)),
         ]
+    )
+    yield Hint(
+        "The settings bootstrap.keep_terminated and bootstrap.keep_boundary change which count."
     )
     messages = own.samples.loc[own.samples["status"] == "failed", "message"]
     yield Table(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pkvpc.blocks import Block, Paragraph
+from pkvpc.blocks import Block, Hint, Paragraph
 from pkvpc.evaluation.vpc import Vpc
 from pkvpc.formatting import counted, in_sentence, listed, plain, sentences
 from pkvpc.stats.conventions import CONVENTIONS
@@ -23,7 +23,18 @@ def methods(results: Sequence[Vpc]) -> list[Block]:
         *dict.fromkeys(corrections),
     )
     texts = [how, _censoring(results), sentences(*_choices(results))]
-    return [Paragraph(text) for text in texts if text]
+    return [*(Paragraph(text) for text in texts if text), _how_to_change(results)]
+
+
+def _how_to_change(results: Sequence[Vpc]) -> Hint:
+    names = ("x", "stratify", "bins", "binning", "pi", "ci", "correction", "lloq")
+    simulated = "Those under simulation give the source, the replicates and the seed."
+    return Hint(
+        sentences(
+            f"The settings {listed(f'vpc.{name}' for name in names)} change these choices.",
+            simulated * bool(results[0].run_title),
+        )
+    )
 
 
 def _provenance(result: Vpc) -> str:
@@ -62,8 +73,7 @@ def _censoring(results: Sequence[Vpc]) -> str:
         restored * "Samples that the run dropped as BLQ, or fitted as censored, are simulated too.",
         f"An observed or simulated value is censored if it lies {past} before any correction.",
         fate * (results[0].options.convention == "pkvpc"),
-        "Each caption gives the rule, and the limit of quantification with its source "
-        f"({listed(name.lower() for name in limits)} in the settings).",
+        "Each caption gives the rule, and the limit of quantification with its source.",
     )
 
 
@@ -109,16 +119,14 @@ def _choices(results: Sequence[Vpc]) -> Iterator[str]:
         return [result for result in results if option in result.chosen]
 
     if axes := dict.fromkeys(result.x_name for result in chosen("x")):
-        yield f"The design led to {listed(axes)} as x (vpc.x)."
+        yield f"The design led to {listed(axes)} as x."
     if strata := dict.fromkeys(in_sentence(result.strata_label) for result in chosen("stratify")):
-        yield f"The check is repeated by {listed(strata)} (vpc.stratify)."
+        yield f"The check is repeated by {listed(strata)}."
     if chosen("bins"):
-        yield "Bins were cut at the gaps between sampling times (vpc.bins, vpc.binning)."
+        yield "Bins were cut at the gaps between sampling times."
     if intervals := {result.options.pi for result in chosen("pi")}:
         thin = ", or 80% where most bins hold fewer than 20 observations" if 80 in intervals else ""
-        yield f"The outer percentiles enclose 90% of the values{thin} (vpc.pi)."
-    if given := [name for name in ("x", "bins", "pi") if not chosen(name)]:
-        yield f"The settings gave {listed(f'vpc.{name}' for name in given)}."
-    yield "The settings vpc.ci and vpc.correction change the bands and the correction."
-    if results[0].run_title:
-        yield "Those under simulation give the source, the replicates and the seed."
+        yield f"The outer percentiles enclose 90% of the values{thin}."
+    options = {"x": "x", "bins": "the bins", "pi": "the percentiles"}
+    if given := [words for name, words in options.items() if not chosen(name)]:
+        yield f"The analyst set {listed(given)}."

@@ -37,7 +37,7 @@ def run_criteria(log: pd.DataFrame) -> pd.DataFrame:
         "OFV": cells(log["ofv"], "{:.2f}"),
         "Against": log["against"],
         "ΔOFV": [NOT_COMPARED if note else text for text, note in changes],
-        "Δdf": cells(log["delta_df"], "{:+.0f}"),
+        "Δdf": [text.replace("+0", "0") for text in cells(log["delta_df"], "{:+.0f}")],
         "p-value": cells(log["p"], p_value),
         "AIC": cells(log["aic"], "{:.2f}"),
         "BIC": cells(log["bic"], "{:.2f}"),

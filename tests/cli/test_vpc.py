@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pkvpc
 from pkvpc.cli import main
+from tests.made_run import make_run
 from tests.vpc_studies import study, write_study
 
 
@@ -34,6 +36,20 @@ def test_the_figure_is_written(given, tmp_path, capsys):
     assert command(*given, "-o", tmp_path / "new" / "vpc.pdf", "--log-y", "--no-points") == 0
     assert (tmp_path / "new" / "vpc.pdf").read_bytes().startswith(b"%PDF")
     assert capsys.readouterr().out == ""
+
+
+def test_a_run_takes_replicates_and_a_seed_and_gives_its_blq_figure(given, tmp_path, capsys):
+    run = make_run(tmp_path / "run")
+    assert command(run, "-n", 20, "--seed", 7, "--blq", tmp_path / "blq.svg") == 0
+    assert "20 replicates simulated by pkvpc's engine (seed 7)" in capsys.readouterr().err
+    assert "Below LLOQ" in (tmp_path / "blq.svg").read_text(encoding="utf-8")
+    assert command(*given, "-n", 20) == 1
+    assert "not for `sim`" in capsys.readouterr().err
+
+
+def test_a_correction_of_none_is_not_taken_for_the_default_one(given):
+    with pytest.raises(pkvpc.PkvpcError, match="or 'none'"):
+        pkvpc.vpc(obs=given[1], sim=given[3], correction=None)
 
 
 def test_an_input_is_never_replaced(given, tmp_path, capsys):

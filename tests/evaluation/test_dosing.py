@@ -345,3 +345,10 @@ def test_a_washout_at_a_constant_rate_has_no_half_life(tmp_path):
     saturated = DES.replace("CL/V*A(2)", "10*CL*A(2)/(0.0001 + A(2))")
     found = exposures(study(tmp_path, model=EQUATIONS, pk=saturated), doses=1).common
     assert (found["auc"].count(), found["half_life"].count()) == (N, 0)
+
+
+def test_a_single_dose_is_followed_to_the_last_sample_though_that_was_dropped_as_blq(tmp_path):
+    rows = data()
+    rows.loc[rows["TIME"] == (last := rows["TIME"].max()), "BLQ"] = 1
+    (block, *_) = individual_exposures(pkvpc.load(make_run(tmp_path, rows=rows)))
+    assert f"once, over {last:g} time units" in str(block.text)

@@ -22,6 +22,21 @@ def run_named(folder, name, *, head="", control=CONTROL, **options):
     return made.with_stem(name)
 
 
+def test_runs_are_compared_by_a_pattern(tmp_path):
+    for name in ("run10", "run9"):
+        run_named(tmp_path, name)
+    assert list(pkvpc.compare(str(tmp_path / "*/*.mod"))["run"]) == ["run9", "run10"]
+
+
+def test_a_typical_value_is_matched_whether_or_not_it_has_a_variable(tmp_path):
+    named = CONTROL.replace("V = THETA(2)*", "TVV = THETA(2)\nV = TVV*").replace(
+        "; V (L)", "; POPV"
+    )
+    runs = (run_named(tmp_path, "a"), run_named(tmp_path, "b", control=named))
+    rows = side_by_side.matched(dict(zip("ab", map(pkvpc.load, runs), strict=True)))
+    assert list(rows["base"]) == list(rows["final"])
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from pkvpc.blocks import Paragraph, Ref, Table, TitlePage
+from pkvpc.blocks import Hint, Paragraph, Ref, Table, TitlePage
 from pkvpc.errors import InputError, PkvpcError, SettingsError
 from pkvpc.rendering import markup
 from pkvpc.rendering.analyst import text_files
@@ -28,6 +29,7 @@ PARTS = [
     markup.markdown(Table("estimates", CELLS, "Caption", groups=["Fixed", "Fixed", "Random"])),
     "## Checks {#sec-vpc}",
     markup.picture("vpc-time", "A check", path="figures/vpc-time.png", size=(4, 3)),
+    markup.markdown(Hint("A command makes one.")),
     "# Discussion {.slot}",
     "# Code {.appendix}",
     "```\n# not a heading\n```",
@@ -93,6 +95,29 @@ def test_a_draft_shows_an_empty_slot_and_a_final_report_refuses_it(composed):
     assert "Discussion" not in headings(composed(status="final", sections={"drop": "discussion"}))
 
 
+def test_a_final_report_has_no_hints_on_using_pkvpc(composed):
+    assert "A command makes one." in words(composed())
+    assert "A command" not in words(composed({"discussion.md": "Done."}, status="final"))
+
+
+def test_the_analysts_own_pictures_and_tables_are_numbered_and_referred_to(composed, tmp_path):
+    (tmp_path / "text").mkdir()
+    Image.new("RGB", (20, 10)).save(tmp_path / "text/Design.png")
+    own = "![Arms](Design.png)\n\n| a |\n| - |\n| 10^3^ |\n\nTable: Of {{n.doses}} doses"
+    refers = "{{fig-text-design}} and {{tbl-text-discussion-1}}"
+    document = composed({"summary.md": refers, "discussion.md": own})
+    for name in ("fig-text-design", "tbl-text-discussion-1"):
+        assert (f"[@{name}]" in document.body, f"{{#{name}" in document.body) == (True, True)
+    assert re.search(r'"10\^3\^".*\nOf 1,200 doses', words(document), re.S)
+
+
+def test_an_index_is_lowered_or_raised_but_a_tilde_for_about_stays(composed):
+    body = composed({"discussion.md": "AUC~0-24~ per m^2^ in ~5-~10 days"}).body
+    assert markup.styled("0-24", ["sub"]) in body
+    assert markup.styled("2", ["sup"]) in body
+    assert "in ~5-~10 days" in markup.words(body)
+
+
 def test_the_m15_table_takes_its_entries_by_heading_and_must_be_complete(composed):
     texts = {"discussion.md": "Done.", "m15.md": "# Model risk\n\nLow, with {{n.doses}} doses."}
     assert '"Model risk", "Low, with 1,200 doses."' in words(composed(texts))
@@ -103,7 +128,7 @@ def test_the_m15_table_takes_its_entries_by_heading_and_must_be_complete(compose
 
 def test_sections_are_added_and_reordered(composed):
     sections = {
-        "add": {"limits": {"title": "Limits", "after": "discussion"}},
+        "add": {"limits": {"title": "Limits", "after": "Discussion"}},
         "order": ["discussion", "limits", "results", "vpc", "estimates"],
     }
     assert headings(composed(sections=sections)) == [
@@ -148,7 +173,7 @@ def test_nothing_is_lost_without_a_word(composed, texts, settings, message):
 
 
 PIECES = [
-    *"#*_`>-|$@\\[]<&\n\t a",
+    *"#*_`>-|~^$@\\[]<&\n\t a",
     "\n\n",
     "1. ",
     ":::",

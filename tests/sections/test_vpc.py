@@ -86,10 +86,11 @@ def test_captions_stand_alone_and_the_method_names_the_settings(given):
     for fact in ("30 replicates read from simtab", "10th, 50th and 90th", "95%", "0, 3, 5"):
         assert fact in figures[0].note
     assert "12 observations outside the bins" in figures[0].note
-    how, choices = (paragraph.text for paragraph in section.methods(results))
+    how, choices, hint = (paragraph.text for paragraph in section.methods(results))
     assert "Y × M / PRED" in how
-    assert "by DOSE (vpc.stratify)" in choices
-    assert "settings gave vpc.bins" in choices
+    assert "by DOSE." in choices
+    assert "analyst set the bins" in choices
+    assert "vpc.bins" in hint
     assert [each.name for each in section.tables(results)] == ["vpc-time", "vpc-time-dose"]
     assert section.main_figure(results[0]).plot.theme.getp("figure_size") == (6.5, 2.8)
 

@@ -20,7 +20,7 @@ from pkvpc.evaluation.vpc import api as continuous
 from pkvpc.evaluation.vpc.asked import only_measure, options_for
 from pkvpc.evaluation.vpc.study import Measure
 from pkvpc.settings.load import load_settings, validate
-from pkvpc.settings.schema import Settings
+from pkvpc.settings.schema import Settings, SimulationSettings
 from pkvpc.settings.vpc import VpcOptions
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ def vpc(
     obs: Path | str | None = None,
     sim: Path | str | None = None,
     settings: Settings | None = None,
+    replicates: int | None = None,
+    seed: int | None = None,
     **options: Any,
 ) -> Vpc | OutcomeCheck:
     """One visual predictive check, of the kind that suits the endpoint.
@@ -68,11 +70,27 @@ def vpc(
         NONMEM tables or CSV files, plain, ``.gz`` or ``.zip``. `sim` may be a PsN vpc folder.
     settings
         Used in place of the run's settings, or of any ``pkvpc.yml`` beside the files.
+    replicates, seed
+        Of the engine's simulations, in place of the ``simulation`` settings.
     **options
         Those of `VpcOptions`, such as ``x``, ``stratify``, ``subset``, ``bins``, ``correction``,
         ``kind`` and ``statistic``. They override the ``vpc`` settings.
     """
-    validate(VpcOptions, given := {k: v for k, v in options.items() if v is not None})
+    # `correction=None` reads as no correction, and so must not stand for the default one.
+    given = {k: v for k, v in options.items() if v is not None or k == "correction"}
+    validate(VpcOptions, given)
+    if drawn := {k: v for k, v in (("replicates", replicates), ("seed", seed)) if v is not None}:
+        if run is None or sim is not None:
+            raise SettingsError(
+                f"`{next(iter(drawn))}` is for the engine's simulations of a run, not for `sim`.",
+                remedy="Leave one of them out.",
+            )
+        from pkvpc.run.run import as_run
+
+        run = as_run(run)
+        settings = settings or run.settings
+        simulation = validate(SimulationSettings, settings.simulation.model_dump() | drawn)
+        settings = settings.model_copy(update={"simulation": simulation})
     return _on_outcomes(partial(_one, given), run, obs, sim, settings, given)
 
 

@@ -15,6 +15,7 @@ from pkvpc.evaluation.dosing.usual import given_doses, usual_doses
 from pkvpc.formatting import listed, plain, rounded
 from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.restored import dropped_blq, restored_records, with_tabled_columns
 from pkvpc.run.run import Run
 from pkvpc.settings.dosing import DosingOptions
 
@@ -141,8 +142,13 @@ class Dosed:
 
     @property
     def _follow_up(self) -> float:
-        """How long the usual subject was sampled after a dose."""
-        samples = self.run.records.loc[self.endpoint.rows]
+        """How long the usual subject was sampled after a dose, be the last samples BLQ or not."""
+        run = self.run
+        samples = run.records.loc[self.endpoint.rows]
+        dropped = dropped_blq(run)
+        if len(own := dropped[dropped["endpoint"] == run.endpoints.index(self.endpoint)]):
+            records = with_tabled_columns(run, restored_records(run, own, neutral=pd.Index([])))
+            samples = pd.concat([samples, records[records["line"].isin(own.index)]])
         last = samples["TAD"].groupby(samples["subject"]).max().reindex(self.peers.index)
         if not (span := last[last > 0].quantile(0.5, interpolation="higher")) > 0:
             raise DataError("No sample follows a dose.", remedy="Give `dosing.interval`.")

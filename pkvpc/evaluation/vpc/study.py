@@ -139,9 +139,11 @@ class Study:
         for name in (column, column.upper()):
             if name in self.records:
                 return name
+        names = [name for name in self.records if self.file or name == name.upper()]
+        where = "the observations nor the simulations" if self.file else "$INPUT nor a table"
         raise SettingsError(
-            f"`{setting}` is {column}, which is in neither the observations nor the simulations.",
-            remedy=suggest(column, self.records.columns),
+            f"`{setting}` is {column}, which is in neither {where}.",
+            remedy=suggest(column, names),
         )
 
     def numbers(self, name: str, rows: Indices) -> Floats:

@@ -128,7 +128,7 @@ def test_the_methods_count_what_was_left_out(tmp_path):
     run = pkvpc.load(make_run(tmp_path))
     removed, blq = sections.data_methods(run)
     assert "removed 9 records" in removed.text[0]  # six of subject 12, and three BLQ
-    assert blq.text == "Of the 3 samples below the limit of quantification, 3 were left out."
+    assert blq.text == "Of the 3 samples below the limit of quantification, all were left out."
     (estimation,) = sections.estimation_methods(run)
     assert estimation.text.startswith("NONMEM 7.5.1 estimated the parameters by first-order")
 
