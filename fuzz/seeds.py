@@ -23,6 +23,12 @@ C,1,28.2.20,9:00,.,.,0,4
 .,1,1.3.2020,9:15:30,,,0,-99
 . 2 3/1 7 50 0 4 1D-1
 """
+_SAVED = (
+    b"Study 1\nID;TIME (h);DV;SEX\n;h;mg/L;\n1;0,5;1.234,5;F\n1;2;<0,5;F\nTotal;;3;\n",
+    b'ID,DATE,TIME,AMT,DV\n"A\n1",30-Jan-26,8:30 PM,1,.\n"A\n1",31 Jan 26,9:00 AM,,BLQ\n',
+    b"ID\tTIME\tDV\tLLOQ\n1\t2026-01-30T08:30\t2\t1\n# A note\n1\t2026-01-31 09:00\t0\t1\n",
+    b'"ID" "DAT1" "TIME" "DV"\n"1" 1 13/1/26 0:00 TRUE\n"2" 1 14/1/26 1:00 NA\n',
+)
 _RARE_CODE = b"""$PROBLEM
 $INPUT ID OCC
 $ABBREVIATED PROTECT REPLACE ETA(OCC_CL)=ETA(1,2 TO 6 BY 2) REPLACE THETA(CL,V)=THETA(1:2)
@@ -95,6 +101,8 @@ def listing() -> Iterator[bytes]:
 
 
 def table() -> Iterator[bytes]:
+    yield from _named("study.csv", *_SAVED)
+    yield from _named("simtab", *(each * 2 for each in _SAVED))
     for whole in _files("*tab*", "*.dta", "obs.csv", "source.csv"):
         head = _head(whole, 5)
         yield from _named("sdtab", head)

@@ -19,6 +19,7 @@ from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.compare import differences
 from pkvpc.nonmem.control import Problem, parse_control, split_records
 from pkvpc.nonmem.dataset import read_dataset
+from pkvpc.nonmem.dataset.from_frame import dataset
 from pkvpc.nonmem.dataset.spec import read_data_spec
 from pkvpc.nonmem.listing import read_listing
 from pkvpc.nonmem.parameters import read_parameters
@@ -71,7 +72,7 @@ def listing(content: bytes, folder: Path) -> None:
 
 
 def table(content: bytes, folder: Path) -> None:
-    """A table, a file of replicates or raw output, plain or packed."""
+    """A table, a user's records, a file of replicates or raw output, plain or packed."""
     _read_named(content, folder, TABLE_READERS)
 
 
@@ -148,6 +149,7 @@ TABLE_READERS: dict[str, Callable[[Path], Any]] = {
     "sdtab.gz": _table,
     "sdtab.zip": _table,
     "unlabelled": lambda path: _table(path, ("ID", "TIME", "DV", "PRED", "RES", "WRES")),
+    "study.csv": lambda path: dataset(tables.read_rows(tables.Source(path))),
     "simtab": _replicates,
     "run1.ext": _raw,
 }
