@@ -3,17 +3,19 @@
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from pkvpc.errors import InputError, SettingsError
 from pkvpc.nonmem.code import read_code
 from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.dataset.from_frame import dataset
 from pkvpc.nonmem.dataset.spec import read_data_spec
 from pkvpc.nonmem.listing import read_listing
 from pkvpc.nonmem.psn_scm import read_scm_log
 from pkvpc.nonmem.table_spec import eta_number
-from pkvpc.nonmem.tables import read_table
+from pkvpc.nonmem.tables import Source, read_rows, read_table
 from pkvpc.rendering.prose import Prose
 from pkvpc.settings.source import read_source
 
@@ -55,9 +57,21 @@ def test_an_option_of_data_that_has_no_meaning(options, message):
         read_data_spec(problem(f"$INPUT ID TIME\n$DATA d {options}"))
 
 
-def test_an_input_record_without_items():
-    with pytest.raises(InputError, match="names a data item"):
-        read_data_spec(problem("$INPUT ; ID TIME\n$DATA d"))
+@pytest.mark.parametrize(("items", "message"), [("; ID", "names a data item"), ("DROP", "drops")])
+def test_an_input_record_without_items(items, message):
+    with pytest.raises(InputError, match=message):
+        read_data_spec(problem(f"$INPUT {items}\n$DATA d"))
+
+
+def test_times_that_are_centuries_apart():
+    times = ["1700-01-01 00:00", "2100-01-01 00:00:00.000000001"]
+    records = dataset(pd.DataFrame({"ID": 1, "TIME": times, "DV": 1})).records
+    assert records["TIME"].tolist() == [0, 146_097 * 24]  # the days of the Gregorian cycle
+
+
+def test_a_limit_in_other_digits_is_not_taken():
+    records = dataset(pd.DataFrame({"ID": [1], "TIME": 1, "DV": "<٣"}), lloq=2).records
+    assert records["LLOQ"].tolist() == [2]
 
 
 @pytest.mark.parametrize(
@@ -135,3 +149,9 @@ def test_an_archive_that_could_not_be_unpacked_bit_by_bit(tmp_path):
 def test_an_escape_in_settings_that_is_no_character(tmp_path, code):
     with pytest.raises(SettingsError, match="not valid YAML"):
         read_source(written(tmp_path / "pkvpc.yml", rf'title: "\U{code}"'))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wide_table_gives_no_warning(tmp_path):
+    text = "ID" + "".join(f",X{n}" for n in range(120)) + ("\n1" + ",1" * 120) * 2000
+    assert read_rows(Source(written(tmp_path / "obs.csv", text))).assign(a=1).shape == (2000, 122)

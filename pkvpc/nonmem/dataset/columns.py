@@ -13,7 +13,7 @@ from pkvpc.formatting import counted
 
 _EMPTY = ("", ".", "NA", "N/A", "NAN")
 _BELOW = r"(?i)<.*|(B[LQ][LQO]Q?|BLLOQ)( *\(?<.*)?"
-_STATED = r"(?i)<=? *(\d*\.?\d+(?:E[+-]?\d+)?)(?![\d.,])"
+_STATED = r"(?i)<=? *([0-9]*\.?[0-9]+(?:E[+-]?[0-9]+)?)(?![\d.,])"
 _MEASURED = r"^[+-]?\d[\d.,]* *(\D*)$"  # its unit is the group
 _ANSWERS = dict.fromkeys(("Y", "YES", "TRUE"), "1") | dict.fromkeys(("N", "NO", "FALSE"), "0")
 _LONGEST_ID = 1e14  # NONMEM tells IDs apart by 14 digits

@@ -53,7 +53,7 @@ def _moments(text: pd.Series, subjects: pd.Series, order: str | None) -> pd.Seri
     if order is None and text.str.match(r"\d{4}-\d\d-\d\d").all():
         moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
         if moments.notna().all():
-            return moments
+            return moments.dt.as_unit("us")  # nanoseconds overflow within three centuries
     parts = text.astype(object).str.extract(_MOMENT)
     clock = parts["clock"].map(hours, na_action="ignore").astype(float)
     half = parts["half"].fillna("").str.upper()

@@ -67,6 +67,8 @@ def read_data_spec(problem: Problem, earlier: Sequence[Problem] = ()) -> DataSpe
             "The problem has no $DATA record with a file name.",
             remedy="Check that the control stream is complete.",
         )
+    if all(item.dropped for item in items):
+        raise problem.all("INPUT")[0].error("$INPUT drops every item.", remedy="Keep ID and DV.")
     file, *options = problem.options("DATA", *_WITH_VALUE)
     _refuse_unsupported(problem, record, file, options)
     _refuse_reading_on(record, name, options, earlier)

@@ -98,7 +98,7 @@ def read_rows(
         first = next(blocks, b"")
         layout = layout_of(source, first)
         for chunk in read_chunks(source, layout, chain([first], blocks)):
-            chunks.append(chunk)
+            chunks.append(chunk.copy())  # in one piece, or pandas warns of a wide table
             if (enough := enough - count(chunk)) <= 0:
                 break
     if not chunks:
