@@ -158,6 +158,7 @@ def test_a_table_too_large_to_hold(tmp_path, name, unit):
     assert "more than 2 GB" in refusal(tmp_path, f"{VPC} --obs obs.csv --sim sim.csv")
 
 
+@pytest.mark.sweep
 def test_a_table_that_unpacks_to_too_much_to_hold(tmp_path):
     rows = gzip.compress(b"1,1,1\n" * 10**6)
     (tmp_path / "obs.gz").write_bytes(gzip.compress(b"ID,TIME,DV\n") + rows * 500)

@@ -4,6 +4,7 @@ A job locks its folder, and the system frees the lock however the job ends. The 
 the machine's, since the nodes of a cluster may share temporary files and yet not see their locks.
 """
 
+import errno
 import platform
 import shutil
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pkvpc.errors import ToolError
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PREFIX = "pkvpc-"
 _FILES = "f"  # short, as the path of a socket must be
 
@@ -20,16 +24,32 @@ def scratch_folder() -> Iterator[Path]:
     """An empty folder that only this user can read, for the length of the block."""
     from filelock import FileLock
 
-    with TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name:
-        own = Path(name)
-        with FileLock(_lock(own)):
-            (own / _FILES).mkdir()  # only now does the folder look like one that can be abandoned
-            for folder in own.parent.glob(f"{_PREFIX}*"):
-                with suppress(OSError):  # it is in use, or another job has just removed it
-                    if folder.lstat().st_uid == own.stat().st_uid and _is_scratch(folder):
-                        FileLock(_lock(folder)).acquire(blocking=False).lock.release()
-                        shutil.rmtree(folder)
-            yield own / _FILES
+    files = None
+    try:
+        with (
+            TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as own,
+            FileLock(_lock(Path(own))),
+        ):
+            Path(own, _FILES).mkdir()  # only now does it look like a folder that can be abandoned
+            _clear_beside(Path(own))
+            yield (files := Path(own, _FILES))
+    except OSError as error:
+        if files and error.errno not in _NO_SPACE:
+            raise
+        raise ToolError(
+            f"Temporary files cannot be written ({error.strerror}).",
+            remedy="Free some space, or name another folder for them in the variable TMPDIR.",
+        ) from error
+
+
+def _clear_beside(own: Path) -> None:
+    from filelock import FileLock
+
+    for folder in own.parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # it is in use, or another job has just removed it
+            if folder.lstat().st_uid == own.stat().st_uid and _is_scratch(folder):
+                FileLock(_lock(folder)).acquire(blocking=False).lock.release()
+                shutil.rmtree(folder)
 
 
 def _lock(folder: Path) -> Path:

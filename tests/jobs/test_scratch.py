@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import tempfile
 
 import pytest
 
+from pkvpc.errors import ToolError
 from pkvpc.jobs.named import named_output
 from pkvpc.jobs.scratch import scratch_folder
 
@@ -76,3 +78,13 @@ def test_a_killed_jobs_draft_goes_once_it_is_old(tmp_path, job):
     os.utime(draft, (0, 0))
     write()
     assert not draft.exists()
+
+
+def test_a_lack_of_space_gets_a_message_and_other_errors_stay(temporary):
+    with pytest.raises(ToolError, match="Free some space"), scratch_folder():
+        raise OSError(errno.ENOSPC, "No space left on device")
+    with pytest.raises(FileNotFoundError), scratch_folder() as folder:
+        (folder / "absent").read_text()
+    temporary.rmdir()
+    with pytest.raises(ToolError, match="TMPDIR"), scratch_folder():
+        pass
