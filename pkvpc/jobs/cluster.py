@@ -1,13 +1,19 @@
 """A Dask cluster as the place where `Workers` makes its calls."""
 
+import copyreg
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pkvpc.errors import ToolError
 from pkvpc.jobs.progress import announce
 from pkvpc.version import __version__
+
+# A path is pickled as its system's own class, and the client may run on Windows.
+copyreg.pickle(type(Path()), lambda path: (Path, (path.as_posix(),)))
 
 
 @contextmanager
@@ -50,9 +56,21 @@ def connected(address: str) -> Iterator[Callable[..., Iterator[tuple[Any, Any]]]
             ) from error
 
     with client:
+        _check_python(client.get_versions())
         if not client.nthreads():
             announce("The Dask scheduler has no workers yet. Waiting for one.")
         yield run
+
+
+def _check_python(versions: Any) -> None:
+    """Dask only warns of another Python, but that would run this one's bytecode."""
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    for node in (versions["scheduler"], *versions["workers"].values()):
+        if (found := ".".join(node["host"]["python"].split(".")[:2])) != own:
+            raise ToolError(
+                f"The Dask cluster runs Python {found}, and this is Python {own}.",
+                remedy="Use the same version on both sides.",
+            )
 
 
 def _remote(version: str) -> Callable[[bytes, Any], tuple[str | None, Any]]:
@@ -65,8 +83,8 @@ def _remote(version: str) -> Callable[[bytes, Any], tuple[str | None, Any]]:
             return None, None
         if own != version:
             return own, None
-        from pkvpc.jobs.workers import call
+        from pkvpc.jobs import cluster, workers  # noqa: F401 (the first, for paths in errors)
 
-        return own, call(packed, task)
+        return own, workers.call(packed, task)
 
     return pkvpc_task

@@ -89,7 +89,8 @@ def _processes(count: int) -> Iterator[_Backend]:
     import loky
 
     lifeline, held = Pipe(duplex=False)
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    limits = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
+    one_thread = {f"{limit}_THREADS": "1" for limit in limits}
     pool = loky.ProcessPoolExecutor(
         count, initializer=_follow, initargs=(lifeline,), env=one_thread
     )

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -26,6 +27,7 @@ _LAUNCH = (
     "import sys; sys.modules.update(jedi=None, debugpy=None); "
     "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
 )
+_CAN_ENCRYPT = {"supported_encryption": "curve"}
 _Outputs = list[dict[str, Any]]
 
 
@@ -130,7 +132,8 @@ def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[...
             raise TemplateError(f"The template failed at {place}.\n{traceback_text(errors[0])}")
         return cell.outputs
 
-    with scratch_folder() as private:
+    with scratch_folder() as private, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Proactor event loop")  # ZeroMQ copes, on Windows
         client = Client(
             new_notebook(),
             km=_manager(private),
@@ -165,13 +168,14 @@ def _manager(private: Path) -> Any:
 
     class ThisPython(KernelSpecManager):
         def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-            return KernelSpec(argv=command, language="python")
+            return KernelSpec(argv=command, language="python", metadata=_CAN_ENCRYPT)
 
-    # Socket files cannot clash as ports can, but their paths must be short.
+    # Socket files cannot clash as ports can, but their paths must be short. Any user of the
+    # machine could listen at a port, so what goes there is encrypted.
     sockets = {"transport": "ipc", "ip": str(private / "k")}
     usable = os.name == "posix" and len(os.fsencode(private)) < 90
     return AsyncKernelManager(
         kernel_spec_manager=ThisPython(),
         connection_file=str(private / "kernel.json"),
-        **(sockets if usable else {}),
+        **(sockets if usable else {"transport_encryption": "required"}),
     )

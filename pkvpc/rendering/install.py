@@ -13,13 +13,19 @@ from pkvpc.jobs.progress import announce
 
 VERSION = "1.9.38"
 _COMPLETE = "pkvpc-complete"  # written last, so an interrupted installation is never used
-_TOOLS = {
-    "QUARTO_DENO": "deno",
-    "QUARTO_PANDOC": "pandoc",
-    "QUARTO_TYPST": "typst",
-    "QUARTO_ESBUILD": "esbuild",
-    "QUARTO_DART_SASS": "sass",
+_PARTS = {
+    "QUARTO_DENO": "bin/deno",
+    "QUARTO_PANDOC": "bin/pandoc",
+    "QUARTO_TYPST": "bin/typst",
+    "QUARTO_ESBUILD": "bin/esbuild",
+    "QUARTO_DART_SASS": "bin/sass",
+    "QUARTO_SHARE_PATH": "share/quarto",
+    "QUARTO_DENO_DOM": "*/deno_dom.*",
 }
+_DENO_OPTIONS = """--unstable-ffi --unstable-kv --no-config --no-lock --no-check --cached-only
+    --allow-all --v8-flags=--enable-experimental-regexp-engine,--max-heap-size=8192"""
+# rattler would wait for ever on a proxy that takes the connection and says nothing.
+_INDEX_SECONDS, _PACKAGE_SECONDS = 300, 3600
 
 
 def prefix() -> Path:
@@ -33,22 +39,37 @@ def channel() -> str:
 
 
 def is_installed() -> bool:
-    """Whether an installation was finished, and still has its program."""
-    return (prefix() / _COMPLETE).exists() and layout(prefix())[0].exists()
+    """Whether an installation was finished, and still has its parts."""
+    program, variables = layout(prefix())
+    return (prefix() / _COMPLETE).exists() and program.exists() and len(variables) == len(_PARTS)
 
 
 def layout(root: Path) -> tuple[Path, dict[str, str]]:
     """The program in a conda environment, and the variables that tell it where its parts are."""
-    bases = [root / "Library", root]  # Windows packages use both
-    folders = os.pathsep.join(str(base / "bin") for base in bases)
-    variables = {name: shutil.which(tool, path=folders) for name, tool in _TOOLS.items()}
-    for name, pattern in [
-        ("QUARTO_SHARE_PATH", "share/quarto"),
-        ("QUARTO_DENO_DOM", "*/deno_dom.*"),
-    ]:
-        variables[name] = next((str(path) for base in bases for path in base.glob(pattern)), None)
-    program = Path(shutil.which("quarto", path=folders) or root / "bin" / "quarto")
-    return program, {name: value for name, value in variables.items() if value}
+
+    def find(*patterns: str) -> Path | None:
+        bases = (root / "Library", root)  # Windows packages use both
+        return next((path for base in bases for each in patterns for path in base.glob(each)), None)
+
+    places = {name: find(f"{part}.exe", part) for name, part in _PARTS.items()}
+    program = find("bin/quarto.cmd", "bin/quarto") or root / "bin" / "quarto"
+    return program, {name: str(path) for name, path in places.items() if path}
+
+
+def launch() -> tuple[tuple[str, ...], dict[str, str]]:
+    """The command and the variables with which this version's own script would start Deno.
+
+    On Windows that script is a batch file, which fails where a path has a space.
+    """
+    program, variables = layout(prefix())
+    variables |= {
+        "QUARTO_BIN_PATH": str(program.parent),
+        "DENO_DOM_PLUGIN": variables["QUARTO_DENO_DOM"],
+        "DENO_TLS_CA_STORE": "system,mozilla",
+        "DENO_NO_UPDATE_CHECK": "1",
+    }
+    deno, script = variables["QUARTO_DENO"], program.with_name("quarto.js")
+    return (deno, "run", *_DENO_OPTIONS.split(), str(script)), variables
 
 
 def install_quarto() -> None:
@@ -68,7 +89,7 @@ def install_quarto() -> None:
         [sys.executable, "-P", "-m", __name__], capture_output=True, text=True, errors="replace"
     )
     if not is_installed():
-        reason = result.stderr.strip().splitlines() or ["the installer was stopped"]
+        reason = result.stderr.strip().splitlines() or ["it was stopped, or lacks a part"]
         raise ToolError(
             f"Quarto {VERSION} could not be installed ({reason[-1]}).",
             remedy="If this machine is offline, install Quarto by hand and put it on the path or "
@@ -94,24 +115,33 @@ def _install() -> None:
 
 
 async def _download(root: Path, downloads: Path) -> None:
+    import asyncio
+
     import rattler
 
     client = rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"))
-    records = await rattler.solve(
+    solving = rattler.solve(
         [channel()],
         [f"quarto=={VERSION}"],
         gateway=rattler.Gateway(cache_dir=downloads / "index", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(
+    records = await asyncio.wait_for(solving, _INDEX_SECONDS)
+    installing = rattler.install(
         records, root, cache_dir=downloads / "packages", client=client, show_progress=False
     )
+    await asyncio.wait_for(installing, _PACKAGE_SECONDS)
 
 
-if __name__ == "__main__":
+def _main() -> None:
     try:
         _install()
     except Exception as failure:  # rattler's errors have no common base
-        announce(" ".join(str(failure).split()))
+        silent = isinstance(failure, TimeoutError)
+        announce("the channel did not answer in time" if silent else " ".join(str(failure).split()))
         os._exit(1)
     os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -63,7 +63,7 @@ def publish(
     if to != "html":
         bring_figures(work)
     result = subprocess.run(
-        [quarto.program, "render", "report.md"],
+        [*quarto.command, "render", "report.md"],
         cwd=work,
         env=quarto.environment | {"NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,

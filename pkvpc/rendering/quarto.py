@@ -18,11 +18,12 @@ _SUPPORTED_VERSION = re.compile(r"1\.(9|[1-9]\d+)\.")
 
 @dataclass(frozen=True)
 class Quarto:
-    """A Quarto program, where it came from, and the variables without which it does not start."""
+    """A Quarto program, where it came from, and the command and variables that start it."""
 
     program: Path
     version: str
     origin: str
+    command: tuple[str, ...]
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -67,12 +68,12 @@ def run_quarto(args: Sequence[str]) -> int:
     quarto = ensure_quarto()
     # Templates take relative paths from PWD, which only a POSIX shell sets.
     environment = quarto.environment | {"PWD": str(Path.cwd())}
-    return subprocess.run([quarto.program, *args], env=environment, check=False).returncode
+    return subprocess.run([*quarto.command, *args], env=environment, check=False).returncode
 
 
 def _own_quarto() -> Quarto:
-    program, variables = install.layout(install.prefix())
-    return Quarto(program, install.VERSION, "installed by pkvpc", variables)
+    program, _ = install.layout(install.prefix())
+    return Quarto(program, install.VERSION, "installed by pkvpc", *install.launch())
 
 
 def _identify(command: str, *, origin: str) -> Quarto | None:
@@ -82,8 +83,8 @@ def _identify(command: str, *, origin: str) -> Quarto | None:
     if program.parent == Path.cwd() and command == "quarto":
         return None  # Windows looks in the current folder first, which may be someone's run
     # A conda package of Quarto starts only with its variables, which activation may not have set.
-    prefix = program.parents[1] if len(program.parents) > 1 else program.parent
-    variables = install.layout(prefix)[1] if any(prefix.glob("conda-meta/quarto-*")) else {}
+    roots = (root for root in program.parents[1:3] if any(root.glob("conda-meta/quarto-*")))
+    variables = next((install.layout(root)[1] for root in roots), {})
     try:
         answer = subprocess.run(
             [program, "--version"], env=os.environ | variables, capture_output=True, timeout=60
@@ -91,4 +92,4 @@ def _identify(command: str, *, origin: str) -> Quarto | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     version = re.match(rb"\d+\.\d+\.\d+", answer.stdout)
-    return Quarto(program, version[0].decode(), origin, variables) if version else None
+    return version and Quarto(program, version[0].decode(), origin, (str(program),), variables)

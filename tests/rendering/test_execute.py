@@ -70,3 +70,12 @@ def test_cell_options_decide_what_is_run_and_shown(run):
     assert "**as is**" in body
     assert b"hidden".hex() not in body
     assert b"ZeroDivisionError".hex() in body
+
+
+def test_a_kernel_that_must_use_ports_as_on_windows_is_encrypted(run, tmp_path, monkeypatch):
+    (deep := tmp_path / ("x" * 90)).mkdir()  # too long for a socket file
+    monkeypatch.setattr("tempfile.tempdir", str(deep))
+    shown = run(
+        "app = get_ipython().kernel.parent\nprint(app.transport, bool(app.curve_secretkey))"
+    )
+    assert b"tcp True".hex() in shown

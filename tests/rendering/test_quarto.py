@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import socket
+import subprocess
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,8 @@ from pkvpc.rendering import install
 from pkvpc.rendering.quarto import ensure_quarto, find_quarto, run_quarto
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the stand-in is a shell script")
+TOOLS = ("deno", "pandoc", "typst", "esbuild", "sass")
+PARTS = (*(f"bin/{tool}" for tool in TOOLS), "share/quarto/version", "lib/deno_dom.so")
 
 
 def script(version):
@@ -41,13 +45,15 @@ def channel(tmp_path):
     folder.mkdir(parents=True)
     record = {"name": "quarto", "version": install.VERSION, "build": "0", "build_number": 0}
     record |= {"subdir": "noarch", "noarch": "generic", "depends": []}
-    paths = {"paths_version": 1, "paths": [{"_path": "bin/quarto", "path_type": "hardlink"}]}
+    files = dict.fromkeys(PARTS, '#!/bin/sh\nprintf "%s\\n" "$@"')
+    files["bin/quarto"] = script(install.VERSION)
+    paths = {"paths_version": 1, "paths": [{"_path": x, "path_type": "hardlink"} for x in files]}
     name = f"quarto-{install.VERSION}-0.tar.bz2"
     with tarfile.open(folder / name, "w:bz2") as package:
         for path, text in [
             ("info/index.json", json.dumps(record)),
             ("info/paths.json", json.dumps(paths)),
-            ("bin/quarto", script(install.VERSION)),
+            *files.items(),
         ]:
             member = tarfile.TarInfo(path)
             member.size, member.mode = len(text), 0o755
@@ -88,6 +94,33 @@ def test_two_first_runs_at_once_replace_an_interrupted_installation(channel, cap
     assert first == second == find_quarto()
     assert install.VERSION in first.program.read_text()
     assert "Installing Quarto" in capsys.readouterr().err
+
+
+def test_the_own_copy_starts_without_its_script_and_is_mended_if_a_part_goes(channel, capfd):
+    ensure_quarto()
+    (install.prefix() / "bin" / "deno").unlink()  # as a virus scanner may
+    assert run_quarto(["render", "a & b.qmd"]) == 0
+    arguments = capfd.readouterr().out.splitlines()
+    assert arguments[-3:] == [str(install.prefix() / "bin" / "quarto.js"), "render", "a & b.qmd"]
+
+
+def test_a_conda_environment_laid_out_as_on_windows_gets_its_variables(tmp_path, monkeypatch):
+    library = tmp_path / "env" / "Library"
+    monkeypatch.setenv("PKVPC_QUARTO", str(program(library / "bin", "1.9.1")))
+    names = ["Library/bin/sass.exe", "bin/typst.exe", "Library/lib/deno_dom.dll"]
+    for path in (library.parent / name for name in (*names, "conda-meta/quarto-1.9.1-0.json")):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    assert {*find_quarto().variables.values()} == {str(library.parent / name) for name in names}
+
+
+def test_a_channel_that_never_answers_is_given_up(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        monkeypatch.setenv("PKVPC_CONDA_CHANNEL", f"http://127.0.0.1:{mute.getsockname()[1]}/c")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        code = "from pkvpc.rendering import install as i; i._INDEX_SECONDS = 0.3; i._main()"
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (1, b"the channel did not answer in time\n")
 
 
 def test_without_a_channel_the_message_says_what_to_do():
