@@ -27,11 +27,14 @@ def report_trial(
     from pkvpc.evaluation.trials.planning import run_of
     from pkvpc.evaluation.trials.protocol import read_protocol
     from pkvpc.evaluation.trials.trial import trial
+    from pkvpc.settings.fields import plain_key
     from pkvpc.settings.source import read_source
     from pkvpc.settings.trial import Scenarios, Trial
 
     path, changes = Path(protocol), dict(changes or {})
-    is_trial = not {"design", "analyses", "trials"}.isdisjoint(read_source(path).values)
+    is_trial = not {"design", "analyses", "trials"}.isdisjoint(
+        map(plain_key, read_source(path).values)
+    )
     given = read_protocol(Trial if is_trial else Scenarios, path, changes)
     loaded = run_of(given, run, data=data, config=config)
     kind = "trial" if is_trial else "simulation"

@@ -14,6 +14,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _SPELLINGS = {"==": "=", "/=": "!=", ".EQ.": "=", ".NE.": "!=", ".EQN.": "=", ".NEN.": "!="}
 _SPELLINGS |= {".LT.": "<", ".LE.": "<=", ".GT.": ">", ".GE.": ">="}
+_SPELLINGS |= {"≤": "<=", "≥": ">=", "≠": "!="}
 _SIGNS = sorted([*_SPELLINGS, *COMPARISONS, "=", "!="], key=len, reverse=True)
 _FORM = re.compile(rf"\s*([\w.]+?)\s*({'|'.join(map(re.escape, _SIGNS))})([\w.+/ -]+)", re.I)
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -1,8 +1,12 @@
 """The kinds of value that settings have."""
 
-from typing import Annotated, Any
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d+,\d+")  # 1,000 has two readings
 
 
 def _as_list(value: Any) -> Any:
@@ -12,9 +16,29 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, int | float | dict) else value
 
 
+def _as_numbers(value: Any) -> Any:
+    items = _as_list(value)
+    if isinstance(items, list) and any(re.match(r"0\d", str(item)) for item in items[1:]):
+        raise ValueError("write numbers with a decimal point, and commas only between them")
+    return items
+
+
+def _without_percent_sign(value: Any) -> Any:
+    return value.removesuffix("%") if isinstance(value, str) else value
+
+
+def plain_key(key: Any) -> str:
+    """A key as the schema spells it.
+
+    >>> plain_key("Group-By")
+    'group_by'
+    """
+    return re.sub("[- ]", "_", str(key).strip().lower())
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_as_list)]
-Percent = Annotated[float, Field(ge=1, lt=100)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_as_numbers)]
+Percent = Annotated[float, Field(ge=1, lt=100), BeforeValidator(_without_percent_sign)]
 Limit = Annotated[float, Field(ge=0)]
 
 
@@ -28,3 +52,38 @@ class Group(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, given: Any) -> Any:
+        """Keys and choices in any letter case. A heading with nothing under it sets nothing."""
+        if not isinstance(given, dict):
+            return given
+        values: dict[Any, Any] = {}
+        for key, value in given.items():
+            if (field := cls.model_fields.get(name := plain_key(key))) is None:
+                values[key] = value
+            elif name in values:
+                raise ValueError(f"it should set `{name}` once")
+            elif value is not None or field.default_factory is None:
+                values[name] = _respelled(value, list(_parts(field.annotation)))
+        return values
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    """The types and the literal values that an annotation is made of."""
+    yield get_origin(annotation) or annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
+
+
+def _respelled(value: Any, parts: list[Any]) -> Any:
+    """A choice as the schema spells it, and a lone number with a point for its decimal comma."""
+    if isinstance(value, dict) and dict in parts:
+        return {key: _respelled(each, parts) for key, each in value.items()}
+    if not isinstance(value, str):
+        return value
+    if float in parts and tuple not in parts and _DECIMAL_COMMA.fullmatch(value):
+        return value.replace(",", ".")
+    choices = (part for part in parts if isinstance(part, str))
+    return next((choice for choice in choices if plain_key(choice) == plain_key(value)), value)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -10,8 +11,9 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from pkvpc.errors import suggest
+from pkvpc.settings.fields import plain_key
 from pkvpc.settings.schema import Settings
-from pkvpc.settings.source import Source, nest, read_source
+from pkvpc.settings.source import Source, key_in, nest, read_source
 
 FILE_NAMES = ("pkvpc.yml", "pkvpc.yaml")
 
@@ -21,8 +23,17 @@ Schema = TypeVar("Schema", bound=BaseModel)
 def settings_files(folder: Path | None, config: Path | None = None) -> tuple[Path, ...]:
     """The files that apply in `folder`, in the order in which they override each other."""
     folders = [*reversed(folder.resolve().parents), folder.resolve()] if folder else []
-    found = [path for above in folders for name in FILE_NAMES if (path := above / name).is_file()]
+    # Of several spellings of one name, which Windows and macOS take for one file, the first counts.
+    spellings = [
+        [above / each for each in (name, *_also(name))] for above in folders for name in FILE_NAMES
+    ]
+    found = [path for paths in spellings for path in islice(filter(Path.is_file, paths), 1)]
     return (*found, config) if config else tuple(found)
+
+
+def _also(name: str) -> tuple[str, ...]:
+    stem, suffix = name.split(".")
+    return f"{stem}.{suffix.upper()}", name.upper(), name.capitalize(), f"{name}.txt"
 
 
 def load_settings(
@@ -51,7 +62,7 @@ def _layers(sources: Iterable[Source], run: str, *, named: Path | None = None) -
     """The project-wide values of all `sources`, then those under ``runs: <run>:``."""
     shared, own = [], []
     for source in sources:
-        values = {key: value for key, value in source.values.items() if key != "runs"}
+        values = {key: value for key, value in source.values.items() if plain_key(key) != "runs"}
         shared.append(replace(source, values=values))
         for name in source.part("runs").values:
             checked(Settings, source.part("runs", name), named=named)
@@ -63,6 +74,7 @@ def merged(first: dict[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
     """Nested values, with those of `second` where both have one."""
     both = dict(first)
     for key, value in second.items():
+        key = key_in(first, key)
         nested = isinstance(value, dict) and isinstance(both.get(key), dict)
         both[key] = merged(both[key], value) if nested else value
     return both

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pkvpc.errors import SettingsError
+from pkvpc.settings.fields import plain_key
 from pkvpc.text import read_text
 
 MAX_VALUES = 100_000
@@ -25,7 +26,7 @@ class Source:
         """The settings nested under `keys`; none if those are absent."""
         values: Any = self.values
         for depth, key in enumerate(keys, start=1):
-            values = values.get(key) or {}
+            values = values.get(key_in(values, key)) or {}
             if not isinstance(values, Mapping):
                 raise self.error(
                     keys[:depth],
@@ -33,14 +34,30 @@ class Source:
                     remedy="Indent its settings below it.",
                 )
         n = len(keys)
-        lines = {path[n:]: line for path, line in self.lines.items() if path[:n] == keys}
+        lines = {
+            path[n:]: line
+            for path, line in self.lines.items()
+            if _folded(path[:n]) == _folded(keys)
+        }
         return Source(values, self.file, lines)
 
     def error(self, keys: tuple[str, ...], cause: str, *, remedy: str) -> SettingsError:
         """An error at the line of `keys`, or of the nearest key that holds them."""
-        lines = (self.lines.get(keys[:n]) for n in range(len(keys), 0, -1))
+        folded = {_folded(path): line for path, line in self.lines.items()}
+        paths = (keys[:n] for n in range(len(keys), 0, -1))
+        lines = (self.lines.get(path) or folded.get(_folded(path)) for path in paths)
         line = next(filter(None, lines), None)
         return SettingsError(cause, remedy=remedy, file=self.file, line=line)
+
+
+def key_in(values: Mapping[Any, Any], key: Any) -> Any:
+    """`key` as `values` spell it."""
+    alike = (own for own in values if plain_key(own) == plain_key(key))
+    return key if key in values else next(alike, key)
+
+
+def _folded(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain_key, keys))
 
 
 def read_source(path: Path) -> Source:
@@ -71,6 +88,8 @@ def nest(key: str, value: Any) -> dict[str, Any]:
 def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> Any:
     import yaml
 
+    from pkvpc.settings import typed
+
     too_large = SettingsError(
         f"The settings hold over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
         remedy="Check that this is the settings file.",
@@ -81,10 +100,22 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
         if len(keys) > MAX_DEPTH or len(lines) > MAX_VALUES:
             raise too_large
         if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
+            return None if node.tag.endswith(":null") else typed.scalar(node)
         if isinstance(node, yaml.SequenceNode):
+            if typed.may_have_decimal_commas(node):
+                raise SettingsError(
+                    f"In `{'.'.join(keys)}`, a comma could part two numbers or be a decimal mark.",
+                    remedy="Write decimal points, and a space after each comma.",
+                    file=file,
+                    line=node.start_mark.line + 1,
+                )
             return [entry(item, item, (*keys, str(n))) for n, item in enumerate(node.value)]
-        return {str(k.value): entry(k, v, (*keys, str(k.value))) for k, v in node.value}
+        assert isinstance(node, yaml.MappingNode)
+        named = (
+            (typed.scalar(k) if isinstance(k, yaml.ScalarNode) else "?", k, v)
+            for k, v in typed.pairs(node)
+        )
+        return {name: entry(k, v, (*keys, name)) for name, k, v in named}
 
     def entry(key: yaml.Node, node: yaml.Node, keys: tuple[str, ...]) -> Any:
         line = key.start_mark.line + 1
@@ -95,14 +126,15 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
         return value_of(node, keys)
 
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = typed.document(text)
     except RecursionError:
         raise too_large from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # those from an escape like \U
         mark = getattr(error, "problem_mark", None)
         raise SettingsError(
             f"This is not valid YAML: {getattr(error, 'problem', 'it is not text')}.",
-            remedy="Indent with spaces, and put quotes around text that holds `: ` or `#`.",
+            remedy="Indent with spaces, put one after each colon, and put quotes around text "
+            "that holds `: ` or `#`.",
             file=file,
             line=mark.line + 1 if mark else None,
         ) from error

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.formatting import plain
+from pkvpc.settings.fields import plain_key
 from pkvpc.settings.load import checked, merged
 from pkvpc.settings.source import Source, nest, read_source
 from pkvpc.settings.trial import AT_ONE_TIME, NCA, Dosing, Metric, Study, Test, Trial
@@ -57,12 +58,14 @@ def settings_of(protocol: Protocol[Trial]) -> Iterator[tuple[dict[str, str], Pro
     vary = protocol.study.vary
     if prod(map(len, vary.values())) > MAX_SETTINGS:
         raise protocol.error("vary", f"gives over {MAX_SETTINGS} settings", "Give fewer values.")
-    for key in (key for key in vary if key.split(".")[0] in ("run", "data", "trials", "vary")):
+    for key in (
+        key for key in vary if plain_key(key.split(".")[0]) in ("run", "data", "trials", "vary")
+    ):
         raise protocol.error("vary", f"cannot change {key}", "Use a trial file for each.")
     for key in vary:
-        path = key.split(".")
-        if path[0] in ("regimens", "measures", "metrics", "analyses") and path[1:]:
-            protocol.known("vary", path[1], getattr(protocol.study, path[0]), f"name in {path[0]}")
+        group, *path = key.split(".")
+        if (group := plain_key(group)) in ("regimens", "measures", "metrics", "analyses") and path:
+            protocol.known("vary", path[0], getattr(protocol.study, group), f"name in {group}")
     for values in product(*(dict.fromkeys(own) for own in vary.values())):
         setting = dict(zip(vary, values, strict=True))
         yield setting, _changed(Trial, protocol.source, setting)

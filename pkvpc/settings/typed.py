@@ -1,0 +1,79 @@
+"""YAML as it is typed, or pasted from a word processor."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import yaml
+
+_BLANKS = str.maketrans("\xa0\u202f", "  ", "\u200b")
+_FRAME = re.compile(r"(?m)^```\w*[ \t]*$|^---\s*\Z")  # a code fence; the end of a front matter
+_CURLED = r"[“„]([^“”\n]*)[”“]|‘([^‘’\n]*)’"
+_CURLED_VALUE = re.compile(rf"(?m)^([ \t]*(?:- )?[\w .-]+:[ \t]+)(?:{_CURLED})[ \t]*$")
+_TAB_WIDTHS = (2, 4, 8)
+
+
+def document(text: str) -> yaml.Node | None:
+    """The text's nodes. Tabs count as spaces, provided that their width makes no difference."""
+    text = _CURLED_VALUE.sub(_straight, _FRAME.sub("", text.translate(_BLANKS)))
+    try:
+        return yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError:
+        readings = dict(_without_tabs(text)) if "\t" in text else {}
+        if len(readings) != 1:
+            raise
+        return readings.popitem()[1]
+
+
+def scalar(node: yaml.ScalarNode) -> str:
+    """The text without curly quotes around it, and a number with a plain minus sign."""
+    if node.style:
+        return node.value
+    if curled := re.fullmatch(_CURLED, node.value):
+        return curled[1] or curled[2] or ""
+    return re.sub(r"^[−–](?=[\d.,]+$)", "-", node.value)
+
+
+def pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    """The keys and values. In ``{a: 0,5}``, YAML's key 5 without a value is the end of 0,5."""
+    own: list[tuple[yaml.Node, yaml.Node]] = []
+    for key, value in node.value:
+        if own and value.value == "" and _is_fraction(own[-1][1], key):
+            own[-1][1].value += f",{key.value}"
+        else:
+            own.append((key, value))
+    return iter(own)
+
+
+def may_have_decimal_commas(node: yaml.SequenceNode) -> bool:
+    """As ``[0,5, 12]`` may, but neither ``[0, 5, 12]`` nor ``[0,5,12]``."""
+    tight = [_is_fraction(*pair) for pair in pairwise(node.value)]
+    is_decimal = any("." in str(item.value) for item in node.value)
+    return any(tight) and not (all(tight) or is_decimal or any(map(all, pairwise(tight))))
+
+
+def _is_fraction(whole: yaml.Node, after: yaml.Node) -> bool:
+    return (
+        all(isinstance(node, yaml.ScalarNode) and not node.style for node in (whole, after))
+        and whole.end_mark.index + 1 == after.start_mark.index
+        and re.fullmatch(r"-?\d+,\d+", f"{whole.value},{after.value}") is not None
+    )
+
+
+def _straight(match: re.Match[str]) -> str:
+    """Only where the quotes are needed, so that a block of text keeps its own."""
+    words = match[2] or match[3] or ""
+    return (
+        match[1] + "'" + words.replace("'", "''") + "'" if re.search(": | #", words) else match[0]
+    )
+
+
+def _without_tabs(text: str) -> Iterator[tuple[tuple[str, ...], yaml.Node | None]]:
+    """Each valid reading, under its structure."""
+    for width in _TAB_WIDTHS:
+        spaced = re.sub(r"(?<=\S) *+\t[ \t]*+", " ", text).expandtabs(width)
+        try:
+            events = tuple(type(event).__name__ for event in yaml.parse(spaced, yaml.SafeLoader))
+            yield events, yaml.compose(spaced, Loader=yaml.SafeLoader)
+        except yaml.YAMLError:
+            continue
