@@ -4,8 +4,12 @@ import pandas as pd
 import pytest
 
 import pkvpc
-from pkvpc.errors import DataError, InputError
+from pkvpc.errors import DataError, InputError, SettingsError
+from pkvpc.evaluation.trials.protocol import read_protocol
 from pkvpc.evaluation.vpc.files import read_tables
+from pkvpc.nonmem.parameters import parted_numbers
+from pkvpc.settings.load import load_settings
+from pkvpc.settings.trial import Trial
 
 
 @pytest.fixture
@@ -97,3 +101,49 @@ def test_columns_in_another_order_go_by_position_with_a_warning(write, capsys):
 def test_blanks_pasted_into_a_control_stream_are_blanks(write):
     run = pkvpc.load(write(MODEL.replace("$THETA 1", "\xa0$THETA\xa02"), "run1.mod"))
     assert [each.initial for each in run.declared.values()] == [2]
+
+
+def test_a_value_that_looks_like_a_decimal_comma_is_pointed_out(write):
+    run = pkvpc.load(write(MODEL + "1,5 ; CL\n(0, 2,5)\n(0,3) (0,1,5) (0, 1, 5)\n", "run1.mod"))
+    assert list(parted_numbers(run.problem)) == [(6, "1,5"), (7, "2,5")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "title: “A: b”\ndv:\n\tlloq:\t-0.5\nvpc:\n\tpi: 80\npaper: a4",
+        "Title: 'A: b'\nDV:\n\xa0\xa0LLOQ:\xa0−0,5\nVPC: {PI: 80%}\nPaper: A4",
+        "---\ntitle: ‘A: b’\ndv: {lloq: -0,5}\nRuns: {r: {vpc: {pi: 80}}}\npaper: “a4”\n---\n",
+        "title: 'A: b'\nvpc:\n  ci: 90\n\tpi: 80\ndv: {lloq: –0.5}\npaper: a4\ncolumns:\n  # WT",
+    ],
+    ids=range(4),
+)
+def test_settings_as_they_are_typed(write, text):
+    found = load_settings(write(text, "pkvpc.yml.txt").parent, run="r")
+    assert (found.title, found.dv.lloq, found.vpc.pi, found.paper) == ("A: b", -0.5, 80, "a4")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("title: a\nvpc: {bins: [0,5, 12]}", "line 2: .* could part two numbers"),
+        ("DV:\n  LLOQ: 1,000", "line 2: `dv.lloq` cannot be '1,000'"),
+        ("columns:\n  WT:\n    unit: kg\n\tlabel: a", "line 4: This is not valid YAML"),
+        ("dv: {unit: g, UNIT: kg}", "set `unit` once"),
+        ("title: a\nTitle: b", "set `title` once"),
+    ],
+)
+def test_settings_with_two_readings_are_refused(write, text, message):
+    with pytest.raises(SettingsError, match=message):
+        load_settings(write(text, "pkvpc.yml").parent)
+
+
+def test_a_trial_file_as_it_is_typed(write):
+    text = (
+        "Regimens: {a: {Amount: 2,5}}\nDesign: {Subjects: 8}\npopulation: {include: [WT ≥ 50]}\n"
+        "measures:\n  c:\n    window: 0,05\nmetrics: {m: {statistic: Cmax}}"
+    )
+    trial = read_protocol(Trial, write(text, "trial.yml"), {"design.subjects": 12}).study
+    assert (trial.regimens["a"].amount, trial.design.subjects) == (2.5, 12)
+    assert (trial.measures["c"].window, trial.metrics["m"].statistic) == ((0.05,), "cmax")
+    assert trial.population.include == ("WT>=50",)

@@ -39,6 +39,7 @@ _RECORD_ALIASES = {
 _BLANKS = str.maketrans("\t\xa0\u202f\u200b\f", "     ")  # all look alike in an editor
 _RECORD_START = re.compile(r"[ \t]*\$([A-Za-z]+)")
 _CODE_AND_COMMENT = re.compile(r"""((?:[^;"']|"[^"]*"|'[^']*'|["'])*);?(.*)""")
+_QUOTES = ('""', "''", "“”", "‘’")
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
 _GROUP = rf"""\((?:[^()"']|{_QUOTED}|\([^()]*+\))*+\)"""
 _OPTION = re.compile(
@@ -202,7 +203,7 @@ def last_option(options: Sequence[Option], *names: str) -> Option | None:
 
 def unquote(text: str) -> str:
     """`text` without the quotes around it, if it has them."""
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+    return text[1:-1] if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
 
 
 def split_records(text: str, file: Path, first_line: int = 1) -> Iterator[Record]:

@@ -18,6 +18,7 @@ from pkvpc.rendering.table_layout import fit
 from pkvpc.text import read_text
 
 M15 = "m15"
+_TEXT_FILE = re.compile(r"(?![._~]|readme\.)(.+?)\.(?:md|markdown)(?:\.txt)?", re.IGNORECASE)
 _M15_ITEMS = (
     "Question of interest",
     "Context of use",
@@ -46,11 +47,11 @@ def text_files(folder: Path | None, run: str, *, only: str | None = None) -> dic
             file=folder,
         )
     top = folder / (only or "")
-    paths = [path for place in (top, top / run) for path in sorted(place.glob("*.md"))]
+    paths = [path for place in (top, top / run) for path in sorted(place.glob("*.*"))]
     return {
-        path.stem.lower(): _inside(path, folder)
+        named[1].lower(): _inside(path, folder)
         for path in paths
-        if not re.match(r"[._~]|readme\.md", path.name, re.I)
+        if (named := _TEXT_FILE.fullmatch(path.name))
     }
 
 
@@ -116,13 +117,15 @@ class Analyst:
         if file := self.files.get(M15):
             items = {item.lower(): item for item in _M15_ITEMS}
             for title, words in self._prose(M15, 1).parts(read_text(file)).items():
-                if title.lower() not in items:
+                item = items.get(" ".join(re.findall(r"[^\W\d]+", title.lower())))
+                if item:
+                    entries[item] = words
+                elif words:
                     raise InputError(
                         f"`{title or words[:30]}` is not the heading of an item of the table.",
                         remedy=suggest(title, _M15_ITEMS),
                         file=file,
                     )
-                entries[items[title.lower()]] = words
         yield from (f"“{item}” in {M15}.md" for item, words in entries.items() if not words)
         rows = [[item, words] for item, words in entries.items()]
         layout = fit(["Item", "Entry"], rows, width=markup.TEXT_WIDTH, align="ll", widths=(1, 3))

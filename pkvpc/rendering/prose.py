@@ -29,6 +29,10 @@ _PICTURE = re.compile(r"!\[([^\n]*)\]\(<?([^:<>\n]+?)>?\)")
 _CAPTION = re.compile(r"(?:Table)?:[ \t]+(.+)", re.S)
 # Pandoc's marks, but only on a word, since a tilde before a number means "about".
 _INDEX = re.compile(r"(?<=[\w)])(?:~[^\s~*{}]{1,40}~|\^[^\s^*{}]{1,40}\^)")
+_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ -].*\n)*?)+?---\n")
+# What starts a line, a table's rule, and a placeholder. Between words, a no-break space stays.
+_MARKS = re.compile(r"(?m)^(?:[ \t\xa0|:#>*•-]|\d{1,9}[.)])++|\{\{[^{}\n]{1,200}\}\}")
+_PASTED = str.maketrans("\xa0•", " -")
 _STYLES = {"strong": "strong", "em": "emphasis", "code_inline": "code", "sub": "sub", "sup": "sup"}
 
 
@@ -184,7 +188,7 @@ def _parse(text: str, file: Path) -> list[SyntaxTreeNode]:
     parser.disable(["link", "image", "autolink", "reference", "entity"])
     parser.inline.ruler.push("placeholder", _placeholder)
     parser.inline.ruler.push("index", _index)
-    tokens = parser.parse(text)
+    tokens = parser.parse(_as_typed(text))
     for token in tokens:
         if token.map and max(each.level for each in [token, *(token.children or ())]) > MAX_NESTING:
             raise InputError(
@@ -194,6 +198,12 @@ def _parse(text: str, file: Path) -> list[SyntaxTreeNode]:
                 line=token.map[0] + 1,
             )
     return SyntaxTreeNode(tokens).children
+
+
+def _as_typed(text: str) -> str:
+    """Line for line, with Markdown's marks for a word processor's, and no front matter."""
+    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
+    return _MARKS.sub(lambda found: found[0].translate(_PASTED), text)
 
 
 def _placeholder(state: StateInline, silent: bool) -> bool:

@@ -17,6 +17,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_numbers(value: Any) -> Any:
+    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value) and re.search(r",0\d", value):
+        return [value.replace(",", ".")]
     items = _as_list(value)
     if isinstance(items, list) and any(re.match(r"0\d", str(item)) for item in items[1:]):
         raise ValueError("write numbers with a decimal point, and commas only between them")

@@ -23,10 +23,11 @@ class Source:
     lines: Mapping[tuple[str, ...], int] = field(default_factory=dict)
 
     def part(self, *keys: str) -> "Source":
-        """The settings nested under `keys`; none if those are absent."""
+        """The settings nested under `keys`, the first in any spelling; none if they are absent."""
+        keys = (key_in(self.values, keys[0]), *keys[1:])
         values: Any = self.values
         for depth, key in enumerate(keys, start=1):
-            values = values.get(key_in(values, key)) or {}
+            values = values.get(key) or {}
             if not isinstance(values, Mapping):
                 raise self.error(
                     keys[:depth],
@@ -34,11 +35,7 @@ class Source:
                     remedy="Indent its settings below it.",
                 )
         n = len(keys)
-        lines = {
-            path[n:]: line
-            for path, line in self.lines.items()
-            if _folded(path[:n]) == _folded(keys)
-        }
+        lines = {path[n:]: line for path, line in self.lines.items() if path[:n] == keys}
         return Source(values, self.file, lines)
 
     def error(self, keys: tuple[str, ...], cause: str, *, remedy: str) -> SettingsError:

@@ -46,7 +46,7 @@ def composed(tmp_path):
         (tmp_path / "text").mkdir(exist_ok=True)
         for name, text in dict(texts).items():
             (tmp_path / "text" / name).parent.mkdir(exist_ok=True)
-            (tmp_path / "text" / name).write_text(text)
+            (tmp_path / "text" / name).write_text(text, encoding="utf-8")
         settings = Settings(text=tmp_path / "text", **given)
         files = text_files(settings.text, "run1", only=only)
         return compose(tmp_path, settings, files, main=not only, work=tmp_path)
@@ -124,6 +124,15 @@ def test_the_m15_table_takes_its_entries_by_heading_and_must_be_complete(compose
     with pytest.raises(SettingsError, match="“Context of use” in m15") as refusal:
         composed(texts, status="final")
     assert "Model risk" not in str(refusal.value)
+
+
+def test_text_from_a_word_processor_is_the_same_document(composed, tmp_path):
+    pasted = "---\ntitle: Mine\n---\n#\xa0Doses\n\n•\t{{\xa0n.doses\xa0}} of 10\xa0mg\n•\tNone"
+    body = composed({"Discussion.MD": pasted, "m15.md": "# Table\n## 5. Model risk:\nLow"}).body
+    (tmp_path / "text/Discussion.MD").unlink()
+    typed = "# Doses\n\n- {{n.doses}} of 10\xa0mg\n- None"
+    assert body == composed({"discussion.md": typed, "m15.md": "# Model risk\nLow"}).body
+    assert "1,200 of 10\xa0mg" in markup.words(body)
 
 
 def test_sections_are_added_and_reordered(composed):

@@ -25,6 +25,7 @@ from pkvpc.formatting import listed
 from pkvpc.jobs.progress import announce
 from pkvpc.nonmem.control import Problem, last_option
 from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.parameters import parted_numbers
 from pkvpc.nonmem.written.listing import listing_text
 from pkvpc.nonmem.written.raw import raw_files
 from pkvpc.nonmem.written.tables import TableLayout, table_layouts
@@ -142,6 +143,8 @@ def _task(model: Contained, problem: Problem) -> _Task:
             file=model.control.file,
             line=problem.records[0].line,
         )
+    for line, text in parted_numbers(problem):
+        announce(f"Warning: line {line} has {text}, which is two numbers to NM-TRAN.")
     run = unfitted(model.control, problem.number, model.inputs.get(data_name(reader) or ""))
     engine = engine_for(run)
     if plan.steps and (line := assigned(engine.program.source.statements).get("ETASXI")):

@@ -137,7 +137,7 @@ def make_plan(run: Run, protocol: Protocol[Trial]) -> Planned:
 def check_size(protocol: Protocol, plan: Plan) -> None:
     """Refuse a study that would not fit in memory."""
     if plan.n_records > MAX_RECORDS:
-        key = "design.subjects" if "design" in protocol.source.values else "subjects"
+        key = "design.subjects" if hasattr(protocol.study, "design") else "subjects"
         cause = f"gives one study over {MAX_RECORDS:,} records"
         raise protocol.error(key, cause, "Give fewer subjects, doses or samples.")
 

@@ -28,7 +28,7 @@ class Dataset:
     synonym, then `subject`, EVID, MDV and `line`. `rows` has every row but prose and headers,
     indexed by line, with times untranslated, NaN for text, and `rule`: the position in `rules` of
     the filter that removed the row, or -1. `dropped` has the ``DROP`` items of those rows.
-    `absent` marks the items of `records` that are null or MISDAT, which NONMEM computes with as 0.
+    `absent` marks the items of `records` that are null, ``-`` or MISDAT, and so 0 to NONMEM.
     `removed` has the rows that filters removed, shaped as `records` but indexed by line, with
     `subject` as in `rows`. `removed_by` marks, for each of them, every item whose test it meets.
     """
@@ -107,7 +107,7 @@ def _values(
             require_values(values[kept], column, label=entry.printed, path=path)
             missing = values.isin([number(code) for code in spec.missing])
             used[entry.name] = values.mask(missing, 0.0)
-            absent[entry.name] = missing | column.isin(NULLS)
+            absent[entry.name] = missing | column.isin([*NULLS, "-"])
         elif entry.name:
             dropped[entry.name] = values
     return used, dropped, absent

@@ -1,6 +1,7 @@
 """``$THETA``, ``$OMEGA`` and ``$SIGMA``: the parameters as the control stream declares them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pkvpc.nonmem.control import Problem
@@ -8,7 +9,10 @@ from pkvpc.nonmem.parameters.matrices import read_matrix
 from pkvpc.nonmem.parameters.thetas import read_thetas
 from pkvpc.nonmem.parameters.values import Declared
 
-__all__ = ["Declared", "DeclaredParameters", "read_parameters"]
+__all__ = ["Declared", "DeclaredParameters", "parted_numbers", "read_parameters"]
+
+# Two whole numbers that touch a comma: alone, or in a list whose other commas have a blank.
+_PARTED = re.compile(r"(?:^ *+|, ++)(-?\d++,\d++)(?![.,])|\((-?\d++,\d++), ")
 
 
 @dataclass(frozen=True)
@@ -37,3 +41,11 @@ def read_parameters(problem: Problem) -> DeclaredParameters:
         real(read_matrix(problem.all("OMEGA")), "NETA"),
         real(read_matrix(problem.all("SIGMA")), "NEPS"),
     )
+
+
+def parted_numbers(problem: Problem) -> Iterator[tuple[int, str]]:
+    """The line and text of each pair of values that looks like one with a decimal comma."""
+    for record in problem.all("THETA", "OMEGA", "SIGMA"):
+        for line in record.lines:
+            if found := _PARTED.search(line.code):
+                yield line.number, found[1] or found[2]

@@ -32,7 +32,7 @@ def delimited_rows(source: Source, block: bytes, layout: Layout, line: int) -> p
     for name, column in frame.items():
         is_numeric = column.dtype.kind in "iuf"
         frame[name] = column.astype(float) if is_numeric else layout.notation.column(column)
-    frame = frame.dropna(how="all")
+    frame = frame.dropna(how="all").copy()  # in one piece again
     _check_repeated_names(source, layout, frame)
     return frame
 
