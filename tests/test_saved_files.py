@@ -73,10 +73,12 @@ def test_observations_at_clock_times_are_hours_since_the_first_record(write):
     assert read_tables(obs, obs).records["TIME"].tolist() == [0, 1.5]
 
 
-def test_text_among_the_observed_times_is_blamed_on_the_observations(write):
-    obs, sim = write("ID,TIME,DV\n1,5,1\n2,lost,0\n"), write("ID,TIME,DV\n1,4,1\n", "sim.csv")
+@pytest.mark.parametrize(("wrong", "right"), [("obs", "sim"), ("sim", "obs")])
+def test_text_among_the_times_of_events_is_blamed_on_its_own_file(write, wrong, right):
+    files = {wrong: write("ID,TIME,DV\n1,5,1\n2,lost,0\n")}
+    files[right] = write("ID,TIME,DV\n1,4,1\n2,9,0\n", "other.csv")
     with pytest.raises(InputError, match=r"data\.csv, line 3: TIME is `lost`"):
-        pkvpc.vpc(obs=obs, sim=sim)
+        pkvpc.vpc(**files)
 
 
 MODEL = "$PROB\n$INPUT ID TIME DV\n$DATA data.csv IGNORE=@\n$PRED Y=THETA(1)\n$THETA 1\n"

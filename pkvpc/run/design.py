@@ -11,7 +11,7 @@ from pkvpc.nonmem.code import tree
 from pkvpc.nonmem.dataset.events import with_events
 from pkvpc.nonmem.inputs import DATE_ORDERS, Item, read_inputs
 from pkvpc.nonmem.structure import uses_predpp
-from pkvpc.nonmem.tables import Source, numbers, read_rows
+from pkvpc.nonmem.tables import Source, finite_numbers, read_rows
 from pkvpc.run.run import Run
 
 # These have a meaning even where the run's own data did without them, and may be left blank.
@@ -38,7 +38,9 @@ def read_design(run: Run, path: Path) -> pd.DataFrame:
         if pd.to_numeric(rows[name], errors="coerce").notna().any():  # or else it holds notes
             raise source.error(f"The column {name} is not in $INPUT.", remedy=suggest(name, known))
     given = rows.columns.intersection([*_EVENT_ITEMS, *needed, *(item.name for item in items)])
-    values = pd.DataFrame({name: numbers(rows[name], source) for name in given}, index=rows.index)
+    values = pd.DataFrame(
+        {name: finite_numbers(rows[name], source) for name in given}, index=rows.index
+    )
     for name in needed:
         if name not in _EVENT_ITEMS and values[name].isna().any():
             raise source.error(

@@ -143,8 +143,8 @@ def _task(model: Contained, problem: Problem) -> _Task:
             file=model.control.file,
             line=problem.records[0].line,
         )
-    for line, text in parted_numbers(problem):
-        announce(f"Warning: line {line} has {text}, which is two numbers to NM-TRAN.")
+    for number, text in parted_numbers(problem):
+        announce(f"Warning: line {number} has {text}, which is two numbers to NM-TRAN.")
     run = unfitted(model.control, problem.number, model.inputs.get(data_name(reader) or ""))
     engine = engine_for(run)
     if plan.steps and (line := assigned(engine.program.source.statements).get("ETASXI")):

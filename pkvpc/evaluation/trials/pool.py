@@ -9,7 +9,7 @@ from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.covariates import USUAL, given_values, is_coded
 from pkvpc.evaluation.trials.protocol import Protocol
 from pkvpc.formatting import counted, listed
-from pkvpc.nonmem.tables import Source, numbers, read_rows
+from pkvpc.nonmem.tables import Source, finite_numbers, read_rows
 from pkvpc.run.run import Run
 from pkvpc.settings.conditions import Condition
 from pkvpc.settings.trial import Distribution, Trial
@@ -98,9 +98,7 @@ def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
         raise source.error("The header has no ID.", remedy="Start with a line such as ID,WT,AGE.")
     values = pd.DataFrame(index=rows.index)
     for name in rows.columns.intersection(names):
-        given = pd.Series(numbers(rows[name], source), index=rows.index)
-        for line in given.index[np.isinf(given)]:
-            raise source.error(f"{name} is infinite.", remedy="Write `.` if unknown.", line=line)
+        given = finite_numbers(rows[name], source)
         values[name] = given.mask(given.isin(run.settings.column(name).missing_codes))
     is_numbered = rows["ID"].astype(str).str.contains(r"\d", na=False)
     for line in rows.index[~is_numbered & values.notna().any(axis=1) & is_numbered.any()]:

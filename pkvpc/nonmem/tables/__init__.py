@@ -1,6 +1,13 @@
 """NONMEM's ``$TABLE`` files in every format, and the CSV files that stand in for them."""
 
-from pkvpc.nonmem.tables.frames import agrees, numbers, read_rows, read_table, rounding
+from pkvpc.nonmem.tables.frames import (
+    agrees,
+    finite_numbers,
+    numbers,
+    read_rows,
+    read_table,
+    rounding,
+)
 from pkvpc.nonmem.tables.source import Source
 
-__all__ = ["Source", "agrees", "numbers", "read_rows", "read_table", "rounding"]
+__all__ = ["Source", "agrees", "finite_numbers", "numbers", "read_rows", "read_table", "rounding"]

@@ -41,6 +41,14 @@ def numbers(column: pd.Series, source: Source) -> NDArray[np.float64]:
     return column.to_numpy(dtype=float)
 
 
+def finite_numbers(column: pd.Series, source: Source) -> pd.Series:
+    """As `numbers`, by line, for a column in which nothing can be infinite."""
+    values = pd.Series(numbers(column, source), index=column.index)
+    for line in values.index[np.isinf(values)]:
+        raise source.error(f"{column.name} is infinite.", remedy="Write `.` if unknown.", line=line)
+    return values
+
+
 def not_a_number(source: Source, name: str, text: str, *, line: int) -> InputError:
     """The error for a cell of the column `name` that should hold a number."""
     if has_two_readings(text):

@@ -92,7 +92,8 @@ def _is_data(cells: list[str], names: tuple[str, ...]) -> bool:
     """Whether a row holds a value, which one of units or labels does not."""
     return any(
         _MOMENT.search(cell)
-        or (re.search(r"\d", cell) and (name == "ID" or isinstance(Notation().value(cell), float)))
+        or (name == "ID" and re.search(r"\d(?!/)", cell))
+        or (re.search(r"\d", cell) and isinstance(Notation(thousands=True).value(cell), float))
         for cell, name in zip(cells, chain(names, [""] * len(cells)), strict=False)
     )
 

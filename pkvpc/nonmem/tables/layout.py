@@ -70,7 +70,8 @@ def table_layout(source: Source, block: bytes) -> Layout:
 def any_layout(source: Source, block: bytes) -> Layout:
     """The layout of a NONMEM table, or of a delimited file whose header names one of its keys."""
     lines = _head(source, block)
-    if source.names or lines[0].lstrip().startswith(TITLE):
+    is_resaved = lines[0].endswith((",", ";"))  # a spreadsheet pads the title like a row
+    if source.names or (lines[0].lstrip().startswith(TITLE) and not is_resaved):
         return table_layout(source, block)
     if header := find_header(source, lines, block):
         return Layout(

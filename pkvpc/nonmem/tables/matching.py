@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pkvpc.errors import InputError
 from pkvpc.formatting import counted, plain
-from pkvpc.nonmem.tables.frames import agrees, read_rows, rounding
+from pkvpc.nonmem.tables.frames import agrees, numbers, read_rows, rounding
 from pkvpc.nonmem.tables.replicates import KEYS, Replicates
 from pkvpc.nonmem.tables.source import Source
 
@@ -46,6 +46,9 @@ def match_replicates(
                 f"The simulations have no column {name}.",
                 remedy="Table at least ID, TIME, MDV and DV, and PRED for prediction correction.",
             )
+    for name in head.columns.intersection(KEYS[1:]):
+        if name in records and records[name].dtype.kind in "fiu" and _has_stray_text(head[name]):
+            numbers(head[name], source)
     keys = [
         name
         for name in dict.fromkeys([*KEYS, *also])
@@ -66,6 +69,10 @@ def match_replicates(
             return Replicates(tuple(sources), head.iloc[:length], rows)
         faults.append(fault)
     raise max(faults, key=lambda fault: fault.line or 0)
+
+
+def _has_stray_text(column: pd.Series) -> bool:
+    return column.dtype.kind == "O" and bool(pd.to_numeric(column, errors="coerce").notna().any())
 
 
 def _pairings(records: pd.DataFrame, head: pd.DataFrame) -> Iterator[tuple[Rows, Rows, int]]:

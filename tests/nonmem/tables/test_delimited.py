@@ -41,9 +41,10 @@ def file(tmp_path):
         HEADER + '1,0.5,-\n2,12,"-1,234.5"\n',
         "ID\tTIME\tDV\n1\t5,0E-01\t#N/A\n2\t12\t-1 234,5\n",
         "ID;TIME;DV\n1;0,5;\n2;12;-1.234,5\n",
+        "TABLE NO.  1;;\nID;TIME;DV\n1;5,00E-01;\nTABLE NO.  1;;\nID;TIME;DV\n2;12;-1234,5\n",
         '"ID" "TIME" "DV"\n"7" 1 0.5 NA\n"9" 2 12 -1234.5\n',
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_every_spelling_gives_the_same_rows(file, text):
     np.testing.assert_array_equal(read_rows(file(text))[["ID", "TIME", "DV"]], VALUES)
