@@ -35,7 +35,7 @@ class Notation:
             for cell in map(tidy, cells)
             if (match := _DECIMAL.fullmatch(cell)) and not _EITHER.fullmatch(cell)
         ]
-        if marks.count(",") > marks.count(".") or (not marks and _suits_commas(cells, delimiter)):
+        if marks.count(",") > marks.count(".") or (not marks and delimiter == ";"):
             return cls(",")
         return cls(thousands=bool(marks) and "," not in marks and delimiter != ";")
 
@@ -77,7 +77,3 @@ def tidy(cell: str) -> str:
 def has_two_readings(text: str) -> bool:
     """Whether the text's one mark could be a decimal mark, or else part thousands."""
     return _EITHER.fullmatch(text) is not None
-
-
-def _suits_commas(cells: set[str], delimiter: str | None) -> bool:
-    return delimiter == ";" and any(_EITHER.fullmatch(cell) and "," in cell for cell in cells)

@@ -13,8 +13,9 @@ from pkvpc.nonmem.tables.parsing import cut_off, parse
 from pkvpc.nonmem.tables.source import Source
 
 _COMMENTS = re.compile(rb'\n"?#(?![A-Z/0]+[!?]|N/A|NV).*')  # but not a spreadsheet's #REF!
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?|median:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|mean|average|median|SD|min|max):?", re.IGNORECASE)
 _WORDS = re.compile(r"(?![+-]?\.?\d)(?!.*\d[,;\t|]\d).*", re.DOTALL)
+_LABEL = re.compile(r"\s*[^\W\d]")
 _LONGEST_FOOTER = 20  # lines
 
 
@@ -41,19 +42,26 @@ def _without_footer(block: bytes, layout: Layout) -> bytes:
     """The block less the notes and the row of totals at its end."""
     lines = block.rsplit(b"\n", _LONGEST_FOOTER)
     n_lines = len(lines)
-    while len(lines) > 1 and _is_footer(lines[-1].decode(), layout, block):
+    while len(lines) > 1 and _is_footer(lines[-1].decode(), _last_line(lines[-2]), layout):
         lines.pop()
     return block if len(lines) == n_lines else b"\n".join(lines) + b"\n"
 
 
-def _is_footer(line: str, layout: Layout, block: bytes) -> bool:
-    _, cells = next(split_rows([line], layout.delimiter))
+def _last_line(text: bytes) -> str:
+    return text[text.rfind(b"\n") + 1 :].decode()
+
+
+def _is_footer(line: str, above: str, layout: Layout) -> bool:
+    """A total stands under IDs or numbers. Under other words, as under "Free", it is a label."""
+    cells, upper = (next(split_rows([text], layout.delimiter))[1] for text in (line, above))
     filled = [cell.strip() for cell in cells if cell.strip()]
-    if not filled or (_TOTAL.fullmatch(filled[0]) and block.count(filled[0].encode()) == 1):
+    if not filled:
         return True
-    is_one = len(filled) == 1 or layout.delimiter is None
-    is_worded = all(_WORDS.fullmatch(cell) for cell in filled) and bool(cells[0].strip())
-    return is_one and is_worded and len(layout.names) > 1 and line.count('"') % 2 == 0
+    if _TOTAL.fullmatch(cells[0].strip()):
+        return layout.names[0] == "ID" or not any(map(_LABEL.match, upper[:1]))
+    is_one = (len(filled) == 1 or layout.delimiter is None) and line.count('"') % 2 == 0
+    is_prose = " " in line.strip() or line.startswith("```")
+    return is_one and is_prose and bool(cells[0].strip()) and all(map(_WORDS.fullmatch, filled))
 
 
 def _line_breaks_above(frame: pd.DataFrame) -> np.ndarray:

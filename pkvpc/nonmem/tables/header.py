@@ -48,9 +48,9 @@ def find_header(source: Source, head: list[str], block: bytes) -> Header | None:
         return None
     delimiter = _delimiter(head[best])
     (end, _), *below = split_rows(head[best:], delimiter)
-    start = next((i for i, (_, cells) in enumerate(below) if _is_data(cells, found)), 0)
+    start = _first_row([cells for _, cells in below], found)
     skip = best + (below[start - 1][0] if start else end)
-    rows = [cells for _, cells in below[start:-1] if _is_data(cells, found)]
+    rows = [cells for _, cells in below[start:-1] if any(cells[1:]) and cells[0][:1] != "#"]
     return Header(
         _fitted(found, rows, "".join(head[skip : skip + 1])),
         tuple(line for line in head[best:skip] if line.strip()),
@@ -88,6 +88,13 @@ def _names(source: Source, lines: list[str]) -> tuple[str, ...]:
     return tuple(synonyms.get(name, name) for name in names)
 
 
+def _first_row(rows: list[list[str]], names: tuple[str, ...]) -> int:
+    """The first that holds a value, or that belongs to the subject of that one."""
+    start = next((i for i, cells in enumerate(rows) if _is_data(cells, names)), 0)
+    ids = [dict(zip(names, cells, strict=False)).get("ID") for cells in rows[: start + 1]]
+    return ids.index(ids[-1]) if ids and ids[-1] else start
+
+
 def _is_data(cells: list[str], names: tuple[str, ...]) -> bool:
     """Whether a row holds a value, which one of units or labels does not."""
     return any(
@@ -110,7 +117,8 @@ def _fitted(names: tuple[str, ...], rows: list[list[str]], first: str) -> tuple[
 
 def _notation(block: bytes, skip: int, delimiter: str | None) -> Notation:
     text = b"\n".join(block.split(b"\n", skip + _TELLING)[skip : skip + _TELLING])
-    if not re.search(rb'"[^",\n]*,\d[^"\n]*(?<!,)"' if delimiter == "," else rb"\d,\d", text):
+    comma = rb'"[^",\n]*,\d[^"\n]*(?<!,)"' if delimiter == "," else rb"\d,\d"
+    if delimiter != ";" and not re.search(comma, text):
         return Notation()
     rows = split_rows(text.decode(errors="replace").split("\n"), delimiter)
     return Notation.of({cell for _, cells in rows for cell in cells}, delimiter=delimiter)

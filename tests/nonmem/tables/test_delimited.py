@@ -56,7 +56,7 @@ def test_every_spelling_gives_the_same_rows(file, text):
         ('ID,DV,WT\n1,"1,234",70.5\n', 1234),
         ('ID,DV,WT\n1,"1,234","70,5"\n', 1.234),
         ("ID;DV\n1;1,234\n", 1.234),
-        ("ID;DV\n1;1.234\n", 1.234),
+        ("ID;DV;WT\n1;1.234;70.5\n", 1.234),
         ("ID,DV\n1,TRUE\n", 1),
     ],
 )
@@ -69,6 +69,7 @@ def test_the_other_numbers_tell_what_a_mark_means(file, text, value):
     [
         ("ID\tDV\n1\t5\n1\t1,234\n", "line 3: DV is `1,234`, whose mark may be"),
         ("ID;DV\n1;0,5\n1;5.694.235\n", "line 3: DV is `5.694.235`"),
+        ("ID;DV\n1;500\n1;1.000\n", "line 3: DV is `1.000`, whose mark may be"),
         ("DV,ID\n5,1\n#REF!,1\n", "line 3: DV is `#REF!`"),
         ('ID,NOTE,DV\n1,"late,\nsee file",5\n1,,high\n', "line 4: DV is `high`"),
         ("ID,TIME,DV\n1,0,5\n1,0,5,3\n1,2,3\n", "line 3: A row does not fit"),
@@ -81,8 +82,17 @@ def test_what_has_two_readings_or_none_names_its_line(file, text, message):
         numbers(read_rows(file(text))["DV"], file(text))
 
 
-def test_a_first_row_without_numbers_is_no_row_of_units(file):
-    assert len(read_rows(file(HEADER + "A,2026-01-30 08:00,BLQ\nA,2026-01-30 09:00,5\n"))) == 2
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "A,2026-01-30 08:00,BLQ\nB,2026-01-30 09:00,5\n",
+        HEADER + "A,predose,BLQ\nA,1,5\n",
+        "ANALYTE,ID,DV\nFree,1,5\nTotal,1,6\n",
+        "ID,DV\nA,5\nB,\n",
+    ],
+)
+def test_a_record_is_not_taken_for_units_or_a_footer(file, text):
+    assert read_rows(file(text)).index.tolist() == [2, 3]
 
 
 def test_labels_stay_text_and_are_spelt_in_one_way(file):
