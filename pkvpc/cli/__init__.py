@@ -55,11 +55,13 @@ def _pkvpc(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Input that cannot be used gives one message and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks ω
+        # Windows would write to a file or a pipe in a code page, which lacks ω and the minus sign.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        prepared(app, sys.argv[1:] if arguments is None else arguments)(
-            arguments, prog_name="pkvpc"
-        )
+        # On Windows, Typer expands even quoted wildcards, and `report` must see its patterns.
+        expands = words[:1] != ["report"]
+        prepared(app, words)(arguments, prog_name="pkvpc", windows_expand_args=expands)
     except PkvpcError as error:
         complain(error)
         raise SystemExit(1) from None

@@ -5,8 +5,8 @@ the machine's, since the nodes of a cluster may share temporary files and yet no
 """
 
 import errno
-import platform
 import shutil
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,7 +53,7 @@ def _clear_beside(own: Path) -> None:
 
 
 def _lock(folder: Path) -> Path:
-    return folder / f"{platform.node()}.lock"
+    return folder / f"{socket.gethostname()}.lock"
 
 
 def _is_scratch(folder: Path) -> bool:

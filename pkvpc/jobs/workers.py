@@ -7,8 +7,9 @@ the client's, and none imports the user's script.
 
 import os
 import pickle
+import queue
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
@@ -98,7 +99,7 @@ def _processes(count: int) -> Iterator[_Backend]:
     def run(packed: bytes, tasks: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
         try:
             keys = {pool.submit(call, packed, task): key for key, task in tasks.items()}
-            for future in loky.as_completed(keys):
+            for future in _as_completed(list(keys)):
                 yield keys.pop(future), future.result()
         except loky.BrokenProcessPool as error:
             raise ToolError(
@@ -111,6 +112,18 @@ def _processes(count: int) -> Iterator[_Backend]:
             yield run
         finally:
             pool.shutdown(kill_workers=True)
+
+
+def _as_completed(futures: list[Any]) -> Iterator[Any]:
+    """Each as it finishes, with short waits: on Windows, Ctrl-C interrupts no endless one."""
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    left = len(futures)
+    while left:
+        with suppress(queue.Empty):
+            yield finished.get(timeout=0.2)
+            left -= 1
 
 
 def _follow(lifeline: Any) -> None:

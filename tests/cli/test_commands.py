@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -25,6 +26,16 @@ def test_summary_in_the_terminal_passes_on_no_escape_sequences(tmp_path, capsys)
     path = make_run(tmp_path, control=CONTROL.replace("; V (L)", "; V\x1b]0 (L)"))
     status, out, _ = run(capsys, "summary", path)
     assert (status, "2.73 to 4.04" in out, "\x1b" in out) == (0, True, False)
+
+
+def test_output_to_a_file_is_utf_8_whatever_the_code_page(tmp_path, monkeypatch):
+    path = make_run(tmp_path)
+    path.write_text(CONTROL.replace("; V (L)", "; Vβ (L)"), encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", file := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit):
+        main(["summary", str(path)])
+    file.flush()
+    assert "Vβ".encode() in file.buffer.getvalue()
 
 
 def test_summary_goes_on_past_a_run_that_it_cannot_use(tmp_path, capsys):

@@ -62,7 +62,7 @@ def test_the_folders_of_other_machines_and_of_the_user_stay(temporary, job, monk
     kill(job)
     (temporary / "pkvpc-mine" / "f").mkdir(parents=True)
     (temporary / "pkvpc-mine" / "f" / "data.csv").touch()
-    monkeypatch.setattr("platform.node", lambda: "another-node")
+    monkeypatch.setattr("socket.gethostname", lambda: "another-node")
     assert files_after_another_job(temporary) == 2
 
 

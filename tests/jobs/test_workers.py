@@ -1,6 +1,10 @@
+import _thread
+import operator
 import os
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -38,10 +42,19 @@ def test_processes_serve_a_script_that_has_no_main_guard(tmp_path):
 
 
 def test_a_lost_process_gives_a_message():
-    import operator
-
     with Workers(jobs=2) as workers, pytest.raises(ToolError, match="was killed"):
         list(workers.map(operator.call, os._exit, {1: 1, 2: 1}))
+
+
+def test_ctrl_c_is_noticed_where_it_wakes_no_waiting_thread_as_on_windows():
+    started = time.monotonic()
+    with Workers(jobs=2) as workers:
+        results = workers.map(operator.call, time.sleep, {"short": 0, "long": 120})
+        next(results)
+        threading.Timer(0.3, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            next(results)
+    assert time.monotonic() - started < 100
 
 
 def test_a_job_repeats_only_what_is_unfinished_damaged_or_different(tmp_path):
