@@ -4,7 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
-from pkvpc.nonmem.control import Option, Problem, expand, last_option
+from pkvpc.nonmem.control import expand, last_option
+from pkvpc.nonmem.estimation import (
+    CLASSICAL,
+    LIKELIHOODS,
+    MINUS_TWO_LOG,
+    estimation_options,
+    switched_on,
+)
 from pkvpc.run.run import Run
 
 Name = Literal["FO", "FOCE", "LAPLACE"]
@@ -16,11 +23,8 @@ _LABELS: dict[str, tuple[Name, bool]] = {
     "LAPLACE": ("LAPLACE", False),
     "LAPLACEI": ("LAPLACE", True),
 }
-_METHODS = {"0": "FO", "ZERO": "FO", "1": "FOCE", "CONDITIONAL": "FOCE"}
-_MINUS_TWO_LOG = ("-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
 # Options that change the objective function. With a value, they do unless that is 0.
 _UNSUPPORTED = ("CENTERING", "STIELTJES", "OLNTWOPI")
-_WITH_VALUE = ("METHOD", "MAXEVALS", "MCETA", "MSFOUTFILE", "ETASTYPE", "ETADER", "FNLETA")
 _REMEDY = "pkvpc computes FO, FOCE, FOCE with interaction and Laplace; choose one with --method."
 
 
@@ -60,14 +64,14 @@ def read_method(run: Run, label: str | None = None, *, step: int = -1) -> Method
 
     for record in run.control.problems[0].all("LEVEL"):
         raise refusal("nested random effects ($LEVEL)", record.line, "Fit the model with NONMEM.")
-    given = last_option(options, "LIKELIHOOD", *_MINUS_TWO_LOG, "PREDICTION")
-    flag = 2 if given and given.means(*_MINUS_TWO_LOG) else int(run.model.is_likelihood)
+    given = last_option(options, *LIKELIHOODS, "PREDICTION")
+    flag = 2 if given and given.means(*MINUS_TWO_LOG) else int(run.model.is_likelihood)
     method = Method(
         "FO",
-        posthoc=bool(_switch(options, "POSTHOC")),
+        posthoc=bool(switched_on(options, "POSTHOC")),
         flag=flag,
-        has_constant=bool(_switch(options, "LNTWOPI")),
-        skips_idle_etas=bool(_switch(options, "ETASTYPE")),
+        has_constant=bool(switched_on(options, "LNTWOPI")),
+        skips_idle_etas=bool(switched_on(options, "ETASTYPE")),
     )
     if label is not None:
         if (key := label.upper().replace("-", "")) not in _LABELS:
@@ -76,32 +80,21 @@ def read_method(run: Run, label: str | None = None, *, step: int = -1) -> Method
     if not problem.first("ESTIMATION"):
         raise refusal("a problem without $ESTIMATION", None)
     chosen = last_option(options, "METHOD")
-    name = expand(chosen.value or "", _METHODS) if chosen else "0"
+    name = expand(chosen.value or "", CLASSICAL) if chosen else "0"
     if chosen and not name:
         raise refusal(f"METHOD={chosen.value}", chosen.line)
     for unknown in _UNSUPPORTED:
-        if option := _switch(options, unknown):
+        if option := switched_on(options, unknown):
             raise refusal(f"the option {unknown}", option.line)
     if (second := last_option(options, "ETADER")) and second.value == "3":
         raise refusal("the option ETADER=3", second.line)
-    interaction = _switch(options, "INTERACTION")
-    if _switch(options, "LAPLACIAN", "LAPLACE") and (_METHODS[name or "0"] == "FOCE" or not chosen):
+    interaction = switched_on(options, "INTERACTION")
+    if switched_on(options, "LAPLACIAN", "LAPLACE") and (
+        CLASSICAL[name or "0"] == "FOCE" or not chosen
+    ):
         return replace(method, name="LAPLACE", interaction=bool(interaction))
-    if _METHODS[name or "0"] == "FOCE":
+    if CLASSICAL[name or "0"] == "FOCE":
         return replace(method, name="FOCE", interaction=bool(interaction))
     if interaction:
         raise refusal("the first-order method with INTERACTION", interaction.line)
     return method
-
-
-def estimation_options(problem: Problem, step: int = -1) -> tuple[Option, ...]:
-    """The options of a ``$ESTIMATION`` record, after those that it inherits from earlier ones."""
-    records = problem.all("ESTIMATION")
-    used = records[: range(len(records))[step] + 1] if records else ()
-    return tuple(option for record in used for option in record.options_taking(*_WITH_VALUE))
-
-
-def _switch(options: tuple[Option, ...], *names: str) -> Option | None:
-    """The option that turns something on, unless one with NO before it follows."""
-    option = last_option(options, *names, *(f"NO{name}" for name in names))
-    return option if option and option.means(*names) and option.value != "0" else None

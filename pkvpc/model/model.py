@@ -17,6 +17,7 @@ from pkvpc.model.roles import find_roles
 from pkvpc.nonmem.code import Code, read_code, tree
 from pkvpc.nonmem.code.abbreviations import read_replacements
 from pkvpc.nonmem.control import ControlStream, Problem
+from pkvpc.nonmem.estimation import LIKELIHOODS
 from pkvpc.nonmem.inputs import RESERVED, read_inputs
 from pkvpc.nonmem.parameters import Declared, DeclaredParameters, read_parameters
 from pkvpc.nonmem.structure import Structure, read_structure
@@ -119,7 +120,7 @@ def _latest(problems: tuple[Problem, ...], *records: str) -> Problem:
 
 
 def _is_likelihood(problem: Problem) -> bool:
-    names = ("LIKELIHOOD", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD", "NOPREDICTION")
+    names = (*LIKELIHOODS, "NOPREDICTION")
     said = [
         option.means(*names) and option.key.upper() not in ("NOP", "NOPR")
         for record in problem.all("ESTIMATION") or problem.all("SIMULATION")

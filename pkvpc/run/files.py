@@ -8,6 +8,7 @@ from pathlib import Path
 from pkvpc.errors import InputError
 from pkvpc.formatting import counted, first_few
 from pkvpc.nonmem.control import ControlStream
+from pkvpc.nonmem.estimation import is_chain
 from pkvpc.run.folders import entries, entry, is_listing, locate
 from pkvpc.run.pairing import Pair, Pairing
 
@@ -37,7 +38,7 @@ class RunFiles:
             for problem in (control.problems if control else ())
             for record in problem.all("ESTIMATION")
             if (file := record.option("FILE")) and file.value
-            if not any((option.value or "").upper() == "CHAIN" for option in record.options)
+            if not is_chain(record)
         ]
         return tuple(dict.fromkeys(filter(None, [*named, self.output(".ext")])))
 

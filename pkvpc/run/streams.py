@@ -8,7 +8,7 @@ from pkvpc.errors import PkvpcError, attempt, require
 from pkvpc.formatting import listed
 from pkvpc.nonmem.compare import differences
 from pkvpc.nonmem.control import ControlStream, Problem, parse_control, read_control
-from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.dataset.spec import data_name, last_reader
 from pkvpc.nonmem.listing import Listing
 from pkvpc.run.files import RunFiles
 
@@ -53,7 +53,7 @@ class Streams:
     def data_problem(self, number: int) -> Problem | None:
         """The problem whose ``$DATA`` record serves problem `number`."""
         problems = self.ran.problems[:number] if self.ran else ()
-        return next((p for p in reversed(problems) if data_name(p)), next(iter(problems), None))
+        return last_reader(problems) or next(iter(problems), None)
 
     def data_names(self, problem: Problem) -> list[str]:
         """The paths at which to look for the problem's data set, in order.

@@ -9,6 +9,7 @@ from pkvpc.engine.outcomes.code import Trial, code, split, tested, trial, when, 
 from pkvpc.engine.outcomes.history import Follower, remembered
 from pkvpc.engine.outcomes.kinds import underivable
 from pkvpc.nonmem.code import tree
+from pkvpc.nonmem.estimation import MINUS_TWO_LOG
 
 #: A column of the records: whether the model's own simulation of the outcome runs on each.
 OWN = "#OWN"
@@ -87,7 +88,7 @@ def _is_logarithm(engine: Engine) -> bool:
     """Whether ``$ESTIMATION`` makes every Y -2 times the log likelihood."""
     records = engine.run.problem.all("ESTIMATION")
     options = (option for record in records for option in record.options)
-    is_log = any(each.means("-2LOGLIKELIHOOD", "-2LLIKELIHOOD") for each in options)
+    is_log = any(each.means(*MINUS_TWO_LOG) for each in options)
     return is_log and engine.program.model.is_likelihood
 
 

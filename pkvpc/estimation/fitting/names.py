@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from pkvpc.errors import InputError
 from pkvpc.nonmem.control import ControlStream, Option, Record
 from pkvpc.nonmem.editing import Edits
+from pkvpc.nonmem.estimation import is_chain
 from pkvpc.nonmem.written.raw import SUFFIXES
 from pkvpc.run.files import RunFiles, find_data
 
@@ -83,8 +84,7 @@ def _mentions(control: ControlStream) -> Iterator[_Mention]:
             routines = (option for option in record.options if "." in (option.value or ""))
             yield from (_Mention(record, each, each.value or "", True) for each in routines)
         elif record.name in (*_WRITING, "ETAS", "PHIS", "CHAIN"):
-            chains = any((option.value or "").upper() == "CHAIN" for option in record.options)
             for option in record.options_taking(*_WRITTEN):
                 if option.means(*_WRITTEN) and option.value:
-                    is_input = chains or record.name not in _WRITING
+                    is_input = is_chain(record) or record.name not in _WRITING
                     yield _Mention(record, option, option.value, is_input)

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pkvpc.errors import SettingsError, UnsupportedError, suggest
 from pkvpc.estimation.fitting.spelling import check_spelling
-from pkvpc.estimation.method import estimation_options
 from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand, last_option
 from pkvpc.nonmem.editing import Edits
+from pkvpc.nonmem.estimation import CLASSICAL, LIKELIHOODS, estimation_options, switched_on
 
 METHODS = {
     "fo": "METHOD=0 POSTHOC",
@@ -21,8 +21,6 @@ METHODS = {
 MAX_EVALUATIONS = 9999
 
 _MAX_RESTARTS = 100
-_CLASSICAL = ("0", "1", "ZERO", "CONDITIONAL")
-_LIKELIHOODS = ("LIKELIHOOD", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
 _COUNTS = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
 _UNSUPPORTED = (
     *("NONPARAMETRIC", "DESIGN", "CHAIN", "SUPER", "ANNEAL", "ETAS", "PHIS", "OMIT", "RCOV"),
@@ -111,9 +109,9 @@ def _whole_number(record: Record, option: Option | None, default: int) -> int:
 
 def _estimation_record(problem: Problem, method: str) -> str:
     """It keeps what says how to read Y, and the name by which a later problem finds the fit."""
-    options = estimation_options(problem) if problem.first("ESTIMATION") else ()
+    options = estimation_options(problem)
     words = ["$ESTIMATION", METHODS[method.lower()], f"MAXEVAL={MAX_EVALUATIONS}"]
-    if kind := last_option(options, *_LIKELIHOODS, "PREDICTION"):
+    if kind := last_option(options, *LIKELIHOODS, "PREDICTION"):
         words.append(kind.key)
     if (saved := last_option(options, "MSFOUTFILE")) and saved.value:
         words.append(f'MSFO="{saved.value}"')
@@ -126,7 +124,7 @@ def _steps(problem: Problem) -> Iterator[Step]:
             continue
         options = estimation_options(problem, position)
         method = last_option(options, "METHOD")
-        if method and not expand(method.value or "", _CLASSICAL):
+        if method and not expand(method.value or "", CLASSICAL):
             raise _refusal(f"METHOD={(method.value or '').upper()}", record, _OWN_METHOD)
         off = next((o.value for o in reversed(options) if o.key.upper() == "NOPRIOR"), "0")
         if (prior := problem.first("PRIOR")) and off != "1":
@@ -170,7 +168,7 @@ def _simulation(problem: Problem) -> SimulationStep | None:
     true = (given.value or "").upper() if (given := last_option(options, "TRUE")) else "INITIAL"
     for what, is_used in {
         "BOOTSTRAP in $SIMULATION": last_option(options, "BOOTSTRAP"),
-        "CLOCKSEED": (clock := last_option(options, "CLOCKSEED")) and clock.value != "0",
+        "CLOCKSEED": switched_on(options, "CLOCKSEED"),
         "TRUE=PRIOR": true.startswith("PRI"),
         "nonparametric ETAs": re.search(r"(?i)\bNONP", record.code),
     }.items():

@@ -24,7 +24,8 @@ from pkvpc.estimation.method import read_method
 from pkvpc.formatting import listed
 from pkvpc.jobs.progress import announce
 from pkvpc.nonmem.control import Problem, last_option
-from pkvpc.nonmem.dataset.spec import data_name
+from pkvpc.nonmem.dataset.spec import data_name, last_reader
+from pkvpc.nonmem.estimation import estimation_options
 from pkvpc.nonmem.parameters import parted_numbers
 from pkvpc.nonmem.written.listing import listing_text
 from pkvpc.nonmem.written.raw import raw_files
@@ -134,7 +135,7 @@ def _task(model: Contained, problem: Problem) -> _Task:
             remedy="Add $ESTIMATION or $SIMULATION, or give --method.",
         )
     source = _source(problem, earlier[:-1])
-    reader = next((each for each in reversed(earlier) if data_name(each)), earlier[0])
+    reader = last_reader(earlier) or earlier[0]
     if any(read_plan(each).simulation for each in earlier[reader.number - 1 : -1]):
         raise UnsupportedError(
             "With no data file of its own, this problem would get the data that an earlier one "
@@ -166,7 +167,7 @@ def _source(problem: Problem, earlier: tuple[Problem, ...]) -> int | None:
     if not (record := problem.first("MSFI")):
         return None
     for other in reversed(earlier):
-        saved = last_option(other.options("ESTIMATION", "MSFOUTFILE"), "MSFOUTFILE")
+        saved = last_option(estimation_options(other), "MSFOUTFILE")
         if (
             saved
             and record.options

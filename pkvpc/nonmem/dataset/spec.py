@@ -59,6 +59,11 @@ def data_name(problem: Problem) -> str | None:
     return None if name == "*" else name
 
 
+def last_reader(problems: Sequence[Problem]) -> Problem | None:
+    """The last of `problems` that names a data file. Those after it reuse its records."""
+    return next(filter(data_name, reversed(problems)), None)
+
+
 def read_data_spec(problem: Problem, earlier: Sequence[Problem] = ()) -> DataSpec:
     """Read the problem's ``$INPUT`` and ``$DATA`` records, given the `earlier` problems."""
     items, record, name = read_inputs(problem), problem.first("DATA"), data_name(problem)
@@ -171,7 +176,7 @@ def _refuse_reading_on(
     record: Record, name: str, options: list[Option], earlier: Sequence[Problem]
 ) -> None:
     """Without REWIND, NM-TRAN goes on in a file of which the problem before read only a part."""
-    before = next((each for each in reversed(earlier) if data_name(each)), None)
+    before = last_reader(earlier)
     if not before or data_name(before) != name or last_option(options, "REWIND"):
         return
     if last_option(before.options("DATA")[1:], *_RECORDS):
