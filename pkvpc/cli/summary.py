@@ -25,10 +25,11 @@ def summary(
 ) -> None:
     """Print each run's status, estimates and flags."""
     from pkvpc.evaluation.summary import summary as summarise
+    from pkvpc.run.patterns import expanded
     from pkvpc.run.run import load
 
     settings, failed = assignments(parameters), False
-    for run in runs:
+    for run in (each for given in runs for each in expanded(given)):
         try:
             result = summarise(load(run, data=data, config=config, settings=settings))
         except PkvpcError as error:
