@@ -25,6 +25,7 @@ _LABELS: dict[str, tuple[Name, bool]] = {
 }
 # Options that change the objective function. With a value, they do unless that is 0.
 _UNSUPPORTED = ("CENTERING", "STIELTJES", "OLNTWOPI")
+_UNCONSTRAINED = 1e6  # with only such variances, NONMEM leaves out the ETAs' density
 _REMEDY = "pkvpc computes FO, FOCE, FOCE with interaction and Laplace; choose one with --method."
 
 
@@ -64,6 +65,12 @@ def read_method(run: Run, label: str | None = None, *, step: int = -1) -> Method
 
     for record in run.control.problems[0].all("LEVEL"):
         raise refusal("nested random effects ($LEVEL)", record.line, "Fit the model with NONMEM.")
+    variances = [p for p in run.model.parameters if p.kind == "OMEGA" and p.index[0] == p.index[1]]
+    if variances and all(p.fixed and p.initial == _UNCONSTRAINED for p in variances):
+        what = "unconstrained ETAs (every OMEGA 1E6 FIXED)"
+        raise refusal(
+            what, (problem.first("OMEGA") or problem.records[0]).line, "Fit the model with NONMEM."
+        )
     given = last_option(options, *LIKELIHOODS, "PREDICTION")
     flag = 2 if given and given.means(*MINUS_TWO_LOG) else int(run.model.is_likelihood)
     method = Method(

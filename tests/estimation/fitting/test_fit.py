@@ -222,6 +222,7 @@ def test_a_misspelt_option_is_refused_and_not_passed_over(fitted, old, new, word
         ("METHOD=1", "METHOD=1 FNLETA=2", "line 10.*FNLETA=2"),
         ("$EST", "$SIM (7) CLOCKSEED=1\n$EST", "line 10.*CLOCKSEED"),
         ("Y =", "ETASXI(1) = 1\nY =", "line 6.*ETASXI"),
+        ("$OMEGA 1", "$OMEGA 1.0E+06 FIX", "line 8.*unconstrained"),
         ("ID TIME", "ID REPL_", "line 3.*REPL_"),
         (
             "$COVARIANCE",
