@@ -9,7 +9,6 @@ import numpy as np
 
 from pkvpc.blocks import Ref
 from pkvpc.errors import PkvpcError
-from pkvpc.estimation.method import estimation_options
 from pkvpc.evaluation.trials.protocol import read_protocol, settings_of
 from pkvpc.model.comments import read_comment
 from pkvpc.nonmem import psn_samples, psn_scm, raw, run_record, tables
@@ -21,6 +20,7 @@ from pkvpc.nonmem.control import Problem, parse_control, split_records
 from pkvpc.nonmem.dataset import read_dataset
 from pkvpc.nonmem.dataset.from_frame import dataset
 from pkvpc.nonmem.dataset.spec import read_data_spec
+from pkvpc.nonmem.estimation import estimation_options
 from pkvpc.nonmem.listing import read_listing
 from pkvpc.nonmem.parameters import read_parameters
 from pkvpc.nonmem.structure import read_structure

@@ -79,6 +79,7 @@ CASES = {
         | {"theta": "$THETA (1)x2001"},
         "more than 2,000 THETAs",
     ),
+    "items": ({"theta": "$THETA 1\n$INPUT" + " A" * 100_000}, "more than 2,000 items"),
     "thetas": ({"theta": "$THETA (1)x999999999"}, "more than 100,000 values"),
     "omegas": ({"theta": "$THETA 1\n$OMEGA BLOCK(99999) VALUES(1,0)"}, "more than 100,000 values"),
     "compartments": ({"routine": general(201), "code": "$DES\nDADT(1) = 0"}, "200 compartments"),

@@ -1,6 +1,7 @@
 """A control stream as problems and records. What a record says is read by its own module."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -93,11 +94,12 @@ class Record:
     def options(self) -> tuple[Option, ...]:
         """The content as options, for the records that consist of them."""
         text = re.sub(r"&[ \t]*$", "", self.code, flags=re.MULTILINE)
+        breaks = [match.end() for match in re.finditer("\n", text)]
         return tuple(
             Option(
                 unquote(match["key"]),
                 match["group"] or (None if match["value"] is None else unquote(match["value"])),
-                self.line + text.count("\n", 0, match.end() - len(match[0].lstrip())),
+                self.line + bisect(breaks, match.end() - len(match[0].lstrip())),
             )
             for match in _OPTION.finditer(text)
             if match[0].strip()

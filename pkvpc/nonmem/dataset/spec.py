@@ -8,6 +8,8 @@ from pkvpc.errors import UnsupportedError, suggest
 from pkvpc.nonmem.control import Option, Problem, Record, last_option, unquote
 from pkvpc.nonmem.inputs import Item, read_inputs
 
+MAX_ITEMS = 2_000
+
 _OPERATORS = {"=": "EQ", "==": "EQ", "/=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
 _CONDITION = re.compile(
     r"""[\s,]*+(?P<label>\w++)\s*+
@@ -71,6 +73,10 @@ def read_data_spec(problem: Problem, earlier: Sequence[Problem] = ()) -> DataSpe
         raise problem.records[0].error(
             "The problem has no $DATA record with a file name.",
             remedy="Check that the control stream is complete.",
+        )
+    if len(items) > MAX_ITEMS:
+        raise problem.all("INPUT")[0].error(
+            f"$INPUT has more than {MAX_ITEMS:,} items.", remedy="Check that it holds only labels."
         )
     if all(item.dropped for item in items):
         raise problem.all("INPUT")[0].error("$INPUT drops every item.", remedy="Keep ID and DV.")
