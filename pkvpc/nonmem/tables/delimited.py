@@ -60,7 +60,7 @@ def _is_footer(line: str, above: str, layout: Layout) -> bool:
     if _TOTAL.fullmatch(cells[0].strip()):
         return layout.names[0] == "ID" or not any(map(_LABEL.match, upper[:1]))
     is_one = (len(filled) == 1 or layout.delimiter is None) and line.count('"') % 2 == 0
-    is_prose = " " in line.strip() or line.startswith("```")
+    is_prose = " " in line.strip() or line.startswith(("```", "\x1a"))
     return is_one and is_prose and bool(cells[0].strip()) and all(map(_WORDS.fullmatch, filled))
 
 

@@ -33,7 +33,7 @@ def file(tmp_path):
         HEADER + "\nSubject,Hours,Level\n-,h,10^9/L\n" + ROWS,
         HEADER + ROWS.replace("\n", "\n\ufeff" + HEADER, 1),
         HEADER + ROWS.replace("\n", '\n"# checked, twice",,\n', 1),
-        HEADER + ROWS + "Total,12.5,-1234.5\n\nExported on 3 May 2026,,\n```",
+        HEADER + ROWS + "Total,12.5,-1234.5\n\nExported on 3 May 2026,,\n```\n\x1a",
         HEADER + ROWS.replace("\n", ",,\n"),
         HEADER + ROWS.replace(",", "\xa0,").replace("-", "−"),
         HEADER + ROWS.replace(",.", ",None"),
