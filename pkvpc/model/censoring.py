@@ -43,15 +43,19 @@ def find_censoring(y: Term, values: Known, *, flag: Values) -> Iterator[Censorin
 
 
 def _is_before_difference(term: Term) -> bool:
-    return term.operation in ("PHI", "variable", "choice", "product") or term.detail == (-1,)
+    passes = term.operation in ("PHI", "variable", "choice", "product", "MIN", "MAX")
+    return passes or term.detail == (-1,)
 
 
 def _sides(term: Term) -> tuple[Term, Term] | None:
     """The limit and the prediction, if `term` is their difference."""
-    if term.operation != "sum" or sorted(term.detail) != [-1, 1]:
+    if term.operation != "sum" or len(term.arguments) != 2:
         return None
     limit, prediction = sorted(term.arguments, key=_is_individual)
-    return (limit, prediction) if _is_individual(prediction) > _is_individual(limit) else None
+    is_negated = prediction.detail == (-1,)  # as in -IPRED + LOQ
+    if (sum(term.detail) == 0) == is_negated or _is_individual(prediction) <= _is_individual(limit):
+        return None
+    return limit, prediction.arguments[0] if is_negated else prediction
 
 
 def _is_individual(term: Term) -> bool:

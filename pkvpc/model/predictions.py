@@ -10,7 +10,7 @@ from pkvpc.model.censoring import Censoring, find_censoring
 from pkvpc.model.evaluate import Known, active, evaluate, record_leaves
 from pkvpc.model.graph import Term
 from pkvpc.model.model import Model
-from pkvpc.model.operations import Values
+from pkvpc.model.operations import Values, close
 from pkvpc.model.probe import log_base
 from pkvpc.model.routes import arbitrary
 
@@ -71,8 +71,10 @@ def trace_predictions(
     values = evaluate([y], record_leaves(observations, thetas, state=amount, **others))
     censorings = list(find_censoring(y, values, flag=flag))
     seeds: Known = {y: ~(flag > 0)}
+    fitted = _fitted(active(seeds, values), error)
     for each in censorings:
-        seeds[each.prediction] = seeds.get(each.prediction, False) | each.where
+        prediction = _censored_from(each, fitted, values)
+        seeds[prediction] = seeds.get(prediction, False) | each.where
     spine = active(seeds, values, within=lambda term: _hands_on(term, error, values))
     reached = active(seeds, values)
     amounts = [mask for term, mask in reached.items() if term.is_amount]
@@ -94,6 +96,21 @@ def trace_predictions(
         upper_limits=tuple(_limit(each, each.where & censored & ~below, at) for each, at in limits),
         deciders=frozenset(name for term in deciding for name in _deciders(term, values)),
     )
+
+
+def _fitted(reached: Iterable[Term], error: str) -> list[Term]:
+    """The predictions among `reached`: the last terms before an error comes in."""
+    plain = {term for term in reached if term.is_modelled and error not in term.kinds}
+    return [o for term in reached if error in term.kinds for o in term.operands if o in plain]
+
+
+def _censored_from(censoring: Censoring, fitted: list[Term], values: Known) -> Term:
+    """The prediction that is censored. The code may spell it otherwise in Y, or guard it there."""
+    own = censoring.prediction
+    if any(term.bare is own.bare for term in fitted):
+        return own
+    same = (t for t in fitted if np.all(close(values[t], values[own], 1e-4) | ~censoring.where))
+    return next(same, own)
 
 
 def _first(seeds: Known) -> Iterable[tuple[Term, Values]]:

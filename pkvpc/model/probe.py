@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pkvpc.model.evaluate import Known, revise, value_of
+from pkvpc.model.evaluate import Known, active, revise, value_of
 from pkvpc.model.graph import LEAVES, Graph, Term, upstream
 from pkvpc.model.operations import COMPARISONS, Values, close
+from pkvpc.model.routes import reach
 
 _GUARD = 0.1  # a constant below this, added inside a LOG, only keeps it from being of zero
+_ROUNDED = 1e-3  # lets 2.303 stand for the logarithm of 10
 RECORDS = 512
 _LARGEST = 1e8
 # The amounts span these powers of 10, so that some predictions are ordinary whatever the units.
@@ -103,7 +105,8 @@ def _tamed(term: Term, values: Known, generator: np.random.Generator) -> Values:
 def log_base(prediction: Term, values: Known) -> Values:
     """Record by record, e or 10 if `prediction` is a logarithm to that base, and otherwise 0.
 
-    It is one if it equals a LOG in the code, or rises by log 2 when all amounts double.
+    It is one if it equals a LOG in the code, or that in other units, or if it rises by log 2 when
+    all amounts double.
     """
     terms = upstream([prediction], conditions=False)
     logarithms = [term for term in terms if _is_logarithm(term)]
@@ -112,13 +115,26 @@ def log_base(prediction: Term, values: Known) -> Values:
     value, base = values[prediction], np.float64(0)
     amounts = [leaf for leaf in prediction.inputs if leaf.is_amount]
     rise = revise(values, {leaf: 2 * values[leaf] for leaf in amounts})[prediction] - value
+    reached = active({prediction: np.True_}, values)
+    slopes = [(_slope(term, prediction), reached[term]) for term in logarithms if term in reached]
     with np.errstate(all="ignore"):
         for candidate in (math.e, 10.0):
             natural = (np.log(values[term.arguments[0]]) for term in logarithms)
             equal = _any(close(value * math.log(candidate), each) for each in natural)
             doubled = close(rise * math.log(candidate), math.log(2), 1e-9)
-            base = np.where((equal & (value != 0)) | doubled, candidate, base)  # type: ignore[assignment]
+            shifted = _any(at & close(x * math.log(candidate), 1, _ROUNDED) for x, at in slopes)
+            base = np.where((equal & (value != 0)) | doubled | shifted, candidate, base)  # type: ignore[assignment]
     return base
+
+
+def _slope(logarithm: Term, prediction: Term) -> float:
+    """`c` if `prediction` is ``c*LOG(x)``, but for constants and errors; otherwise NaN."""
+    route = reach(logarithm).routes.get(prediction)
+    if route is None or route.factors:
+        return math.nan
+    if any(addend.constant is None and "EPS" not in addend.kinds for addend in route.addends):
+        return math.nan
+    return route.slope / (math.log(10) if logarithm.operation == "LOG10" else 1)
 
 
 def _any(masks: Iterable[Values]) -> Values:

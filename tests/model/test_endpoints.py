@@ -56,7 +56,15 @@ def test_other_branches_are_not(error, columns):
 
 @pytest.mark.parametrize(
     ("prediction", "scale"),
-    [("F", "linear"), ("LOG(F)", "log"), ("LOG10(F)", "log10"), ("LOG(F)/LOG(10)", "log10")],
+    [
+        ("F", "linear"),
+        ("LOG(F)", "log"),
+        ("LOG(F+0.0001)+LOG(1000)", "log"),
+        ("LOG10(F)", "log10"),
+        ("LOG(F)/LOG(10)", "log10"),
+        ("LOG(F)/2.303", "log10"),
+        ("THETA(4)*LOG(F)", "linear"),
+    ],
 )
 def test_the_scale_of_dv(prediction, scale):
     assert kinds(f"P=0 | IF (F>0) P={prediction} | Y=P+EPS(1)").endpoints[0].scale == scale
@@ -75,6 +83,11 @@ def censored(likelihood, *, prediction="F", flag=1):
         (censored("PHI((0.1-IPRED)/W)"), 0.1),
         (censored("PHI((LLOQ-IPRED)/W)"), 3),
         (censored("1-PHI((IPRED-LLOQ)/W)"), 3),
+        (censored("PHI((-IPRED+LLOQ)/W)"), 3),
+        (censored("PHI(MIN((LLOQ-IPRED)/W,8))"), 3),
+        (censored("PHI((LLOQ-A(2)/V)/W)"), 3),
+        (censored("PHI((LLOQ-F)/W)", prediction="F+0.0001"), 3),
+        (censored("PHI((LOG(5)-LOG(F))/W)", prediction="LOG(F+1E-9)"), math.log(5)),
         (censored("PHI((LOG(5)-IPRED)/W)", prediction="LOG(F)"), math.log(5)),
         (censored("-2*LOG(PHI((2-IPRED)/W))", flag=2), 2),
         (censored("(PHI((2-IPRED)/W)-PHI((0-IPRED)/W))/(1-PHI((0-IPRED)/W))"), 2),

@@ -15,6 +15,8 @@ LOGGED = "IPRED=-9 | IF (F>0) IPRED=LOG(F)"
         ("W=F+0.0001 | IF (F==0) W=1 | Y=F+W*EPS(1)", ["proportional"]),
         (f"{LOGGED} | Y=IPRED+EPS(1)", ["log-additive"]),
         ("Y=LOG(A(2))-LOG(V)+EPS(1)", ["log-additive"]),
+        ("Y=LOG(F+1E-6)+LOG(1000)+EPS(1)", ["log-additive"]),
+        ("P=F/(2*F+1) | Y=LOG(P)-LOG(1-P)+EPS(1)", ["additive"]),
         ("Y=LOG10(F)+EPS(1)", ["additive"]),
         ("P=F/(F+1) | Y=LOG(P/(1-P))+EPS(1)", ["additive"]),
         ("Y=TYPE*(F+EPS(1))+(1-TYPE)*A(1)*(1+EPS(2))", ["additive", "proportional"]),
