@@ -57,7 +57,7 @@ def parameters(run: Run) -> pd.DataFrame:
     prefix = table["panel"].map({"between-subject": "IIV ", "between-occasion": "IOV "})
     bare = table["label"].isin(table.loc[table["kind"] == "THETA", "label"])
     bare |= table["label"] == table.index.map(lambda name: declared[name].variable)
-    table["label"] = prefix.where(bare).fillna("") + table["label"]
+    table["label"] = prefix.where(bare & (table["kind"] == "OMEGA")).fillna("") + table["label"]
     repeated_label = table["label"].duplicated(keep=False)
     table["title"] = table["label"].mask(repeated_label, table["label"] + ", " + table.index)
     order = table["panel"].map(get_args(Panel).index).argsort(kind="stable")
@@ -120,7 +120,7 @@ def _described(each: Parameter) -> dict[str, Any]:
         "scale": "unknown" if each.note else each.residual or each.scale,
         "reference": f"reference {listed(each.covariates)} {plain(each.reference)}"
         if has_reference
-        else "",
+        else each.meaning,
         "note": each.note,
         "is_variance": is_variance,
         "initial": math.nan if each.initial is None else each.initial,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _MAX_LENGTH = 500
 
@@ -32,7 +32,13 @@ _INDEX = re.compile(
 _WRAPPED = re.compile(r"(?:THETA|ETA|EPS) ?\(([^()]+)\)", re.IGNORECASE)
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
 _STALE_VALUE = re.compile(r"(?:^|\s)(?:- +-?[\d.]+(?:e-?\d+)?|[\d.]+ ?%)$", re.IGNORECASE)
-_TRANSFORMED = re.compile(r"(logit|log|ln)(?:[\s_.-]+([^(].*)| ?\(([^()]+)\)(.*))", re.IGNORECASE)
+_TRANSFORMED = re.compile(r"(logit|log|ln)(?:[\s_.-]+[^(]| ?\([^()]+\))", re.IGNORECASE)
+_OF = re.compile(r"(?i)(?<![a-z])(?:logit|log|ln) ?\(([^()]+)\)")
+_SCALE_SAID = re.compile(
+    r"(?i)[\s_.,-]*(?:\b(?:on|in) (?:the |a )?)?(?:\bnatural )?"
+    r"(?<![a-z])(?:logit|log(?:arithm)?|ln)"
+    r"(?:[ _-](?:scaled?|transformed|domain|space))?(?: of\b)?(?![a-z0-9]|-?normal|-?linear)"
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ def read_comment(text: str, *, number: int, is_variance: bool = False) -> Commen
         re.split(r"\s[=-]\s(?=[^\W\d_])|:\s|\s:", texts[0], maxsplit=1) if texts else [""]
     )
     label = re.sub(r"^MU_\d+$", "", label.rstrip("_ "))
-    if (transformed := _TRANSFORMED.fullmatch(label)) and not is_variance:
+    if (transformed := _TRANSFORMED.match(label)) and not is_variance:
         scale = scale or _SCALE_WORDS[transformed[1].lower()]
     rest = [part.strip() for part in rest + texts[1:] if re.search(r"[^\W\d_]", part)]
     return Comment(label.strip(), unit, "; ".join(rest), scale or _error_word(label))
@@ -81,18 +87,32 @@ def read_comment(text: str, *, number: int, is_variance: bool = False) -> Commen
 def untransformed(label: str, variables: Iterable[str]) -> str:
     """The label for a value once it is back-transformed, given the model's `variables`.
 
+    It is empty if the label would still name a logarithm or a logit.
+
     >>> [untransformed(label, ["V2", "CL"]) for label in ("LN(KA)", "LTVQ", "LCLM", "LAG")]
     ['KA', 'TVQ', 'CLM', 'LAG']
     """
-    if match := _TRANSFORMED.fullmatch(label):
-        return match[2] or match[3] + match[4]
-    names = "".join(f"|{re.escape(name)}{'$' * (len(name) == 1)}" for name in variables)
-    return re.sub(rf"(?i)^(?:LOGIT|LOG|LGT|LN|L)_?(?=TV{names})", "", label)
+    if (plain := _without_scale(label)) != label:
+        return plain
+    names = "".join(f"|{re.escape(name)}{'(?![a-z])' * (len(name) == 1)}" for name in variables)
+    label = re.sub(rf"(?i)^(TV_?)?(?:LOGIT|LOG|LGT|LN|L)_?(?=TV{names})", r"\1", label)
+    return "" if re.match(r"(?i)(?:TV)?(?:LOG(?!IST)|LGT|LN)", label) else label
+
+
+def without_transformation(comment: Comment) -> Comment:
+    """`comment` for a value once it is back-transformed: ``log(L/h)`` becomes ``L/h``."""
+    unit = _without_scale(comment.unit or "") or None
+    return replace(comment, unit=unit, description=_without_scale(comment.description))
+
+
+def _without_scale(text: str) -> str:
+    plain = _SCALE_SAID.sub("", _OF.sub(r"\1", text))
+    return text if plain == text else re.sub(r" ?(?:\(\)|\[\])", "", plain).strip(" _.,;-")
 
 
 def _without_index(field: str, number: int) -> str:
     field = re.sub(r"^(?:[\s_~*#=]|-+(?=[\s-]|$))+", "", field).rstrip()
-    field = re.sub(rf"^{number}-?(?=[A-Za-z])", "", field)
+    field = re.sub(rf"^{number}-?(?!(?:st|nd|rd|th)\b)(?=[A-Za-z])", "", field)
     for _ in range(2):
         if index := _INDEX.match(field):
             field = field[index.end() :]

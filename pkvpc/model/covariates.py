@@ -75,8 +75,21 @@ def _effects(term: Term, user: Term, found: Reach, covariates: Collection[str]) 
         random = any(factor.kinds & {"ETA", "EPS", "state"} for factor in route.factors)
         beside = [argument for argument in user.arguments if argument is not term]
         adds = user.operation == "EXP" or any(_is_baseline(other, names) for other in beside)
-        if names and adds and not random and not any(a.is_modelled for a in route.addends):
+        alone = not any(addend.is_modelled for addend in route.addends)
+        if names and adds and not random and (alone or _is_beside_eta(user, route)):
             yield Effect(user, route, names, _vanishes_at(route.factors, 0))
+
+
+def _is_beside_eta(user: Term, route: Route) -> bool:
+    """Whether the code is like ``THETA(1)*EXP(THETA(2)*(AGE - 40) + ETA(1))``, for THETA(2)."""
+    if user.operation != "EXP" or any(a.kinds & {"THETA", "state"} for a in route.addends):
+        return False
+    is_plain = all(factor.bare.operation == "data" for factor in route.factors)
+    multiplies = any(
+        later.operation == "product" and later.leaves("THETA") - user.leaves("THETA")
+        for later in reach(user).routes
+    )
+    return multiplies and (is_plain or _vanishes_at(route.factors, 0) is not None)
 
 
 def _is_baseline(term: Term, names: Iterable[str]) -> bool:

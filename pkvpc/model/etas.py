@@ -58,7 +58,9 @@ def eta_action(eta: Term, graph: Graph, *, by_occasion: bool) -> Action:
         return actions[0] if actions else Action("other", first)
     route = found.routes[holder]
     exponentiated = any(
-        user.operation in ("EXP", "**") and found.routes[argument].is_plain and argument is power
+        user.operation in ("EXP", "**", "PHI")
+        and found.routes[argument].is_plain
+        and argument is power
         for argument, user in found.exits
         for power in user.arguments[-1:]
     )

@@ -119,8 +119,8 @@ def downstream(starts: Iterable[Term], follows: Callable[[Term], bool]) -> Itera
                     heapq.heappush(pending, (user.order, user))
 
 
-def variables_after(term: Term, *, nearest: bool = False) -> Iterator[Term]:
-    """The live variables that take `term`'s value in; if `nearest`, with none between."""
+def variables_after(term: Term, *, until: Callable[[Term], bool] | None = None) -> Iterator[Term]:
+    """The live variables that take `term`'s value in, and none beyond one that `until` accepts."""
     reached = {term}
 
     def follows(user: Term) -> bool:
@@ -129,7 +129,7 @@ def variables_after(term: Term, *, nearest: bool = False) -> Iterator[Term]:
     for user in downstream([term], follows):
         if user.operation == "variable":
             yield user
-        if not (nearest and user.operation == "variable"):
+        if not (until and user.operation == "variable" and until(user)):
             reached.add(user)
 
 

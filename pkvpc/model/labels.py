@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pkvpc.formatting import listed
-from pkvpc.model.comments import Comment, read_comment, untransformed
+from pkvpc.model.comments import Comment, read_comment, untransformed, without_transformation
 from pkvpc.model.parameter import Parameter, Role
 from pkvpc.nonmem.parameters import Declared
 
@@ -66,8 +66,18 @@ def _parameter(
         if label
     )
     is_transformed = not is_variance and role.scale != "natural" and not role.note
-    if is_transformed and source != "code" and _core(label) != _core(own or ""):
-        label = untransformed(label, sorted(name for _, name in owned))
+    if is_transformed:
+        comment = without_transformation(comment)
+        if source != "code" and _core(label) != _core(own or ""):
+            label = untransformed(label, sorted(name for _, name in owned))
+        if not label:
+            from_code = _from_code(declared, role, done)
+            label, source = (from_code, "code") if from_code else (declared.name, "index")
+    form = (role.residual or role.scale).partition(" ")[0]
+    is_fraction = form in ("logit", "proportional", "log-additive")
+    has_unit = (
+        role.scale == "additive" if is_variance else not (is_fraction and comment.unit == "%")
+    )
     return Parameter(
         **vars(role),
         name=declared.name,
@@ -75,7 +85,7 @@ def _parameter(
         index=declared.index,
         label=label,
         label_source=source,  # type: ignore[arg-type]
-        unit=comment.unit if not is_variance or role.scale == "additive" else None,
+        unit=comment.unit if has_unit else None,
         description=comment.description,
         initial=declared.initial,
         lower=declared.lower,
@@ -123,7 +133,8 @@ def _from_code(declared: Declared, role: Role, done: Mapping[str, Parameter]) ->
         form = (role.residual or role.scale).partition(" ")[0]
         return _ERROR_LABELS.get(form, role.variable)
     if role.panel == "covariate":
-        return f"{listed(role.covariates)} on {role.variable}" if role.variable else None
+        changed = listed(role.shared_by) if role.shared_by else role.variable
+        return f"{listed(role.covariates)} on {changed}" if changed else None
     if role.level and role.variable:
         return f"Between-{role.level} variability of {role.variable}"
     if declared.kind == "OMEGA" and role.variable:

@@ -30,9 +30,13 @@ class Role:
     scale: Scale
     #: Why only the raw value should be shown: the form is unknown, or the comment says otherwise.
     note: str = ""
+    #: What a THETA among the variances is, since it is not one.
+    meaning: str = ""
     #: The variable that a THETA gives or changes, or that an ETA acts on (``residual error``
     #: for one that multiplies an EPS).
     variable: str | None = None
+    #: The variables that one covariate effect changes, if there are several.
+    shared_by: tuple[str, ...] = ()
     #: The data items of a covariate effect, and the value at which it vanishes.
     covariates: tuple[str, ...] = ()
     reference: float | None = None

@@ -9,7 +9,7 @@ from pkvpc.model.error_roles import error_thetas, variance_role
 from pkvpc.model.etas import Action, eta_action, eta_role
 from pkvpc.model.graph import Graph
 from pkvpc.model.parameter import Role
-from pkvpc.model.thetas import UNUSED, theta_roles
+from pkvpc.model.thetas import SHAPE, UNUSED, theta_roles
 from pkvpc.nonmem.parameters import Declared, DeclaredParameters
 
 _NO_ERROR_MODEL = Role(panel="residual", scale="other", note="Y is not a prediction in the code.")
@@ -33,7 +33,7 @@ def find_roles(
     if errors:
         thetas |= dict(error_thetas(errors, thetas))
     for shape in (theta for action in actions.values() for theta in action.shape):
-        thetas[shape] = Role(panel="between-subject", scale="natural")
+        thetas[shape] = SHAPE
     by_number = {theta.detail: role for theta, role in thetas.items()}
 
     def role(each: Declared) -> Role:

@@ -177,7 +177,8 @@ def is_level(values: Values) -> bool:
 
 def link(exponential: Term, leaf: Term, graph: Graph) -> Link:
     """What the code makes of an EXP whose argument depends on `leaf`."""
-    links = [_link(v, exponential, leaf) for v in variables_after(exponential, nearest=True)]
+    nearest = variables_after(exponential, until=lambda variable: True)
+    links = [_link(variable, exponential, leaf) for variable in nearest]
     if not links:
         return Link("other", None)
     onward = reach(exponential)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from pkvpc.model.covariates import Effect, find_effect
+from pkvpc.model.evaluate import active, evaluate
 from pkvpc.model.graph import Graph, Term, upstream, variables_after
 from pkvpc.model.operations import Values, close, expit
 from pkvpc.model.parameter import Role, Scale
@@ -17,6 +18,7 @@ UNUSED = Role(
     scale="natural",
     note="This THETA has no bearing on Y in the abbreviated code.",
 )
+SHAPE = Role(panel="between-subject", scale="natural", meaning="Box-Cox shape")
 
 
 def theta_roles(
@@ -25,16 +27,21 @@ def theta_roles(
     """The role of each THETA in the code. `varying` are the variables that ETAs act on."""
     feeding = set(upstream(variable for variable in varying if variable.detail != "Y"))
     reaches = {theta: reach(theta) for theta in graph.leaves("THETA").values()}
+    scaling = _scaling_etas(graph)
     effects = {
         theta: effect
         for theta, found in reaches.items()
-        if (effect := find_effect(found, covariates, feeding))
+        if theta not in scaling and (effect := find_effect(found, covariates, feeding))
     }
-    return {
+    roles = {
         theta: _effect_role(found, effects, graph)
         if theta in effects
         else _value_role(found, effects, graph)
         for theta, found in reaches.items()
+    }
+    return roles | {
+        theta: replace(roles[theta], panel="between-subject", meaning="scales an ETA")
+        for theta in scaling
     }
 
 
@@ -50,13 +57,8 @@ def _value_role(found: Reach, effects: Mapping[Term, Effect], graph: Graph) -> R
     variable = None if note else _own_variable(found.leaf, scale, effects)
     picks = (user for user in variable.users if user.operation == "choice") if variable else ()
     picked = next((pick.arguments[0] for pick in picks if pick.operands[0] is variable), None)
-    spreads = any(
-        factor.bare.operation == "ETA" and not route.addends
-        for route in found.routes.values()
-        for factor in route.factors
-    )
     return Role(
-        panel="between-subject" if spreads and len(_uses(found)) == 1 else "structural",
+        panel="structural",
         scale=scale,
         note=note,
         variable=variable.detail if variable else None,
@@ -64,10 +66,14 @@ def _value_role(found: Reach, effects: Mapping[Term, Effect], graph: Graph) -> R
     )
 
 
-def _uses(found: Reach) -> list[Term]:
-    """The operations that first take a THETA in, past the variables that only name it."""
-    copies = [term for term in found.routes if term.bare is found.leaf]
-    return [user for term in copies for user in term.users if user.is_live and user not in copies]
+def _scaling_etas(graph: Graph) -> set[Term]:
+    """The THETAs that bear on nothing when the ETAs are 0."""
+
+    def acting(eta: float) -> set[Term]:
+        values = evaluate(graph.outputs, lambda leaf: eta if leaf.operation == "ETA" else np.nan)
+        return set(active(dict.fromkeys(graph.outputs, np.True_), values))
+
+    return {term for term in acting(np.nan) - acting(0.0) if term.operation == "THETA"}
 
 
 def _scale(found: Reach, effects: Mapping[Term, Effect], graph: Graph) -> tuple[Scale, str]:
@@ -138,16 +144,21 @@ def _effect_role(found: Reach, effects: Mapping[Term, Effect], graph: Graph) -> 
     is_branch = effect.site.operation == "choice"
     read = {name for name, term in graph.variables.items() if term in graph.outputs}
     own = [term for term in effect.site.operands if found.leaf in term.inputs]
-    changed = (
-        variable.detail
-        for variable in chain(own if is_branch else [], variables_after(effect.site))
-        if variable.operation == "variable" and not variable.detail.startswith("MU_")
-        if variable.detail in read or not variable.leaves("THETA") <= effects.keys()
-    )
+
+    def is_parameter(term: Term) -> bool:
+        """Whether `term` is more than a step that holds covariate effects."""
+        if term.operation != "variable" or term.detail.startswith("MU_"):
+            return False
+        return term.detail in read or not term.leaves("THETA") <= effects.keys()
+
+    changed = filter(is_parameter, chain(own if is_branch else [], variables_after(effect.site)))
+    reached = filter(is_parameter, variables_after(found.leaf, until=is_parameter))
+    shared = tuple(dict.fromkeys(variable.detail for variable in reached))
     role = Role(
         panel="covariate",
         scale="natural",
-        variable=next(changed, None),
+        variable=next((variable.detail for variable in changed), None),
+        shared_by=shared if len(shared) > 1 else (),
         covariates=effect.covariates,
         reference=effect.reference,
         condition=condition_text(effect.route),
@@ -159,8 +170,9 @@ def _effect_role(found: Reach, effects: Mapping[Term, Effect], graph: Graph) -> 
     if any(each.kind != "log" for each in links) or routes[0].slope * links[0].sign != 1:
         return role
     factors = [factor.bare.operation for factor in routes[0].factors]
-    if links[0].variable and not any(factor.is_modelled for factor in routes[0].factors):
-        role = replace(role, variable=links[0].variable.detail)
+    made = links[0].variable
+    if made and is_parameter(made) and not any(each.is_modelled for each in routes[0].factors):
+        role = replace(role, variable=made.detail)
     if not factors or (factors == ["data"] and len(effect.covariates) == 1):
         return replace(role, ratio="unit" if factors else "category")
     return role

@@ -30,6 +30,7 @@ SAME = "$OMEGA 0.1 | $OMEGA BLOCK(1) 0.04 | $OMEGA BLOCK(1) SAME"
         ("CL=THETA(1)+THETA(2)*EXP(ETA(1))", "other", "CL", None),
         ("CL=THETA(1)*EXP(ETA(1)) | CL=CL+THETA(2)", "other", "CL", None),
         ("L=THETA(1)+ETA(1) | CL=10**L", "other", "L", None),
+        ("L=THETA(1)+ETA(1) | F1=PHI(L)", "other", "L", None),
         ("CL=THETA(1)+ETA(1)+ETA(1)**2", "other", "CL", None),
         ("CL=THETA(1)*EXP(ETA(1)+ETA(1)**3)", "other", "CL", None),
         ("CL=THETA(1)*EXP(ETA(1)*SQRT(1+ETA(1)**2))", "other", "CL", None),

@@ -31,6 +31,7 @@ from tests.model.streams import model, named
         ("Prop.RE (sd)", "Prop.RE (sd)", None, ""),
         ("L/h", "", "L/h", ""),
         ("0.75", "", None, ""),
+        ("3rd volume", "3rd volume", None, ""),
     ],
 )
 def test_comment_conventions(text, label, unit, description):
@@ -88,3 +89,34 @@ def test_comments_in_the_wrong_order_do_not_label_the_values():
     built = model("CL=THETA(1) | V=THETA(2)", rest="$THETA 1 ; POP_V (L) | 1 ; CL/F (L/h)")
     assert [(p.label, p.unit) for p in built.parameters[:2]] == [("CL", None), ("V", None)]
     assert built.parameters[0].note == "The comment says POP_V, but in the code it belongs to CL."
+
+
+@pytest.mark.parametrize(
+    ("comment", "label", "unit", "description"),
+    [
+        ("Clearance (log scale)", "Clearance", None, ""),
+        ("log-transformed clearance", "clearance", None, ""),
+        ("CL_log ; natural logarithm of clearance", "CL", None, "clearance"),
+        ("log(CL) [log(L/h)]", "CL", "L/h", ""),
+        ("TVLOGCL", "TVCL", None, ""),
+        ("LOGCLEAR", "CLEAR", None, ""),
+        ("LOGELIM", "CL", None, ""),
+        ("CL ; of the analog, log-normal", "CL", None, "of the analog, log-normal"),
+    ],
+)
+def test_nothing_beside_a_back_transformed_value_calls_it_a_logarithm(
+    comment, label, unit, description
+):
+    theta = model("CL=EXP(THETA(1))", rest=f"$THETA 1 ; {comment}").parameters[0]
+    assert (theta.label, theta.unit, theta.description, theta.note) == (
+        label,
+        unit,
+        description,
+        "",
+    )
+
+
+def test_a_fraction_is_not_labelled_as_a_percentage():
+    rest = "$THETA 1 ; F1 (%) | 0.2 ; error (%) | $SIGMA 1 FIX"
+    built = model("F1=1/(1+EXP(-THETA(1)))", "Y=F+F*THETA(2)*EPS(1)", rest)
+    assert [p.unit for p in built.parameters[:2]] == [None, None]

@@ -41,6 +41,8 @@ def test_the_scale_comes_from_the_code(pk, scale, variable):
         "CL=10**(THETA(1)+THETA(2)*WT)*THETA(1)",
         "CL=EXP(THETA(1)) | V=THETA(1)",
         "CL=EXP(THETA(1)*(WT/70)+ETA(1))",
+        "CL=EXP((THETA(1)+ETA(1))*TYPE)",
+        "CL=EXP(THETA(1)*DOSE**0.1+ETA(1))*(WT/70)**THETA(2)",
         "F1=1/(1+EXP(THETA(1)))",
         "F1=100/(1+EXP(-THETA(1)))",
         "F1=1/(1+EXP(-THETA(1)-THETA(2)))",
@@ -63,6 +65,9 @@ def test_a_form_that_is_not_certain_is_raw_and_noted(pk):
         ("CL=EXP(THETA(1)+THETA(2)*(LOG(WT)-LOG(70)))", "WT", 70, None),
         ("E=THETA(2) | REF=70 | CL=THETA(1)*(WT/REF)**E", "WT", 70, None),
         ("CL=THETA(1)*(1+THETA(2)*(AGE-40)/10)", "AGE", 40, None),
+        ("CL=THETA(1)*EXP(THETA(2)*(AGE-40)+ETA(1))", "AGE", 40, None),
+        ("CL=THETA(1)*EXP(THETA(2)*SEX+ETA(1))", "SEX", None, "unit"),
+        ("E=1 | IF (WT>0) E=EXP(THETA(2)*(WT-70)) | CL=THETA(1)*E", "WT", 70, None),
         ("CL=THETA(1)+THETA(2)*AGE/100", "AGE", None, None),
         ("CL=THETA(1)*THETA(2)**SEX", "SEX", None, None),
         ("CL=THETA(1) | IF (SEX==2) CL=CL*THETA(2)", "SEX", None, None),
@@ -101,3 +106,22 @@ def test_thetas_that_nonmem_reports_transformed_are_noted():
     assert (
         "$THETAR" in model("CL=EXP(THETA(1))", rest="$THETAR THETAR=EXP(THETA)").parameters[0].note
     )
+
+
+def test_a_shared_effect_names_all_that_it_changes():
+    built = named(model("S=(WT/70)**THETA(3) | CL=THETA(1)*S | V=THETA(2)*S"))
+    assert built["THETA3"].label == "WT on CL and V"
+
+
+@pytest.mark.parametrize(
+    ("pk", "panel"),
+    [
+        ("CL=THETA(2)*EXP(THETA(1)*ETA(1))", "between-subject"),
+        ("CL=THETA(2)*EXP(EXP(THETA(1))*ETA(1))", "between-subject"),
+        ("S=1 | IF (STUDY==2) S=THETA(1) | CL=THETA(2)*EXP(S*ETA(1))", "between-subject"),
+        ("TV=THETA(1)*WT | CL=TV+TV*ETA(1)", "structural"),
+    ],
+)
+def test_a_theta_is_of_the_variability_if_it_does_nothing_else(pk, panel):
+    theta = named(model(pk))["THETA1"]
+    assert (theta.panel, bool(theta.meaning)) == (panel, panel == "between-subject")

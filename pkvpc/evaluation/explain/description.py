@@ -16,11 +16,12 @@ _ERRORS = {
 def described(run: Run) -> list[str]:
     """A sentence each on covariates, variability and residual error, where the code is clear."""
     acting = [each for each in run.model.parameters if _acts(run, each)]
+    omegas = [each for each in acting if each.kind == "OMEGA"]
     covariates = run.model.covariates
     found = (
         f"It reads {first_few(covariates, _MOST_NAMED)} from the data." if covariates else "",
-        _variability([p for p in acting if p.panel == "between-subject"], "subjects"),
-        _variability([p for p in acting if p.panel == "between-occasion"], "occasions"),
+        _variability([p for p in omegas if p.panel == "between-subject"], "subjects"),
+        _variability([p for p in omegas if p.panel == "between-occasion"], "occasions"),
         _error([p for p in acting if p.panel == "residual" and p.scale != "scaled"]),
     )
     return [sentence for sentence in found if sentence]

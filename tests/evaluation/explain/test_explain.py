@@ -124,6 +124,12 @@ def test_the_description_names_what_varies(tmp_path):
     ]
 
 
+def test_the_shape_of_an_eta_is_not_described_as_another_eta(run_of):
+    pk = "E=(EXP(ETA(1))**THETA(2)-1)/THETA(2) | CL=THETA(1)*EXP(E) | V=1"
+    run = run_of(f"$SUB ADVAN1 TRANS2 | $PK | {pk} | {ERROR} | $THETA 1 0.5 | $OMEGA 1 | $SIGMA 1")
+    assert described(run)[0] == "There is variability between subjects on CL."
+
+
 def test_the_methods_count_what_was_left_out(tmp_path):
     run = pkvpc.load(make_run(tmp_path))
     removed, blq = sections.data_methods(run)
