@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -17,6 +17,20 @@ from pkvpc.model.thetas import shown_value
 
 _TOLERANCE = 0.01  # lets through the small constants that guard against division by zero
 _TRIED = (0.4, 0.8)  # the two values of a THETA between which the error is compared
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A THETA's part in the error: it changes the size of `errors` on the records in `where`."""
+
+    role: Role
+    errors: list[int]
+    where: Values
+
+    def adds_to(self, other: "_Part") -> bool:
+        """Whether a part of the same form acts wherever this one does."""
+        is_alike = (self.role.residual, self.errors) == (other.role.residual, other.errors)
+        return bool(self.role.residual and is_alike and other.where[self.where].all())
 
 
 def variance_role(model: ErrorModel, number: int) -> Role:
@@ -37,10 +51,15 @@ def error_thetas(model: ErrorModel, roles: Mapping[Term, Role]) -> Iterator[tupl
     seeds = dict.fromkeys(model.graph.outputs, np.True_) | {model.y: model.continuous}
     unfixed = revise(model.individual, {theta: arbitrary(theta.order) for theta in roles})
     scaling = {n: _scaling(error, model.y) for n, error in model.errors.items()}
+    parts: dict[Term, _Part] = {}
     for theta in model.y.leaves("THETA") - active(seeds, unfixed).keys():
         numbers = [n for n, leaves in scaling.items() if theta in leaves]
-        if role := _theta_role(model, theta, roles[theta], numbers):
-            yield theta, role
+        if part := _theta_part(model, theta, roles[theta], numbers):
+            parts[theta] = part
+    note = "The THETA adds to another term of the error, so it is not that error's size."
+    for theta, part in parts.items():
+        adds = any(part.adds_to(other) for other in parts.values() if other is not part)
+        yield theta, replace(part.role, residual=None, note=note) if adds else part.role
 
 
 def _scaling(error: Term, y: Term) -> frozenset[Term]:
@@ -51,7 +70,7 @@ def _scaling(error: Term, y: Term) -> frozenset[Term]:
     return frozenset().union(*(factor.inputs for factor in found.routes[y].factors))
 
 
-def _theta_role(model: ErrorModel, theta: Term, role: Role, numbers: list[int]) -> Role | None:
+def _theta_part(model: ErrorModel, theta: Term, role: Role, numbers: list[int]) -> _Part | None:
     low, high = (model.slopes(revise(model.typical, {theta: x}), numbers) for x in _TRIED)
     usable = model.usable(model.typical, high)
     changes = {n: usable & ~close(low[n], high[n]) for n in numbers}
@@ -69,9 +88,10 @@ def _theta_role(model: ErrorModel, theta: Term, role: Role, numbers: list[int]) 
     if not role.note and all(_is_fixed_at_one(model, n) for n in changed):
         for measure, size, power in trials:
             if form := _form(model, size, power, where):
-                return replace(role, residual=cast(ResidualForm, f"{form} {measure}"))
+                residual = cast(ResidualForm, f"{form} {measure}")
+                return _Part(replace(role, residual=residual), changed, where)
     note = "The THETA enters the error in a form that is not recognised."
-    return replace(role, note=role.note or note)
+    return _Part(replace(role, note=role.note or note), changed, where)
 
 
 def _form(model: ErrorModel, size: Values, power: int, where: Values) -> EpsScale | None:
