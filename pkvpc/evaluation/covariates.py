@@ -7,6 +7,7 @@ import pandas as pd
 
 from pkvpc.errors import PkvpcError, attempt
 from pkvpc.evaluation.groups import known_columns, levels
+from pkvpc.nonmem import psn_frem
 from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run import frem
 from pkvpc.run.run import Run
@@ -44,7 +45,7 @@ def covariates(run: Run) -> Covariates:
     fitted = frem.covariate_values(records, run.control.text)
     used = (*used, *fitted)
     if settings.covariates is None:
-        items = (n for n in run.data_items if n in records and n not in (*RESERVED, frem.ITEM))
+        items = (n for n in run.data_items if n in records and n not in (*RESERVED, psn_frem.ITEM))
         candidates = list(dict.fromkeys([*items, *fitted]))
     else:
         candidates = list(dict.fromkeys(name.upper() for name in settings.covariates))

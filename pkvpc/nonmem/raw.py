@@ -12,11 +12,15 @@ import pandas as pd
 from pkvpc.errors import InputError
 from pkvpc.nonmem.listing.methods import named_method
 from pkvpc.nonmem.listing.numbers import number
-from pkvpc.nonmem.listing.values import EtaStatistics, Maker, Method
+from pkvpc.nonmem.listing.values import EtaStatistics, Maker, Method, Minimization
 from pkvpc.text import read_text
 
 #: Ends the title of each section that pkvpc writes.
 OWN_MARK = "Program=pkvpc"
+#: What NONMEM writes for the standard error of a parameter that has none.
+NO_ERROR = 1e10
+#: After its status, the termination row of ``.ext`` has the numbers of the messages printed.
+SUCCESSFUL, TERMINATED = 37, 38
 _TITLE = re.compile(
     r"TABLE NO\. *(\d{1,9}):? *(.*?)(?:: Goal Function=.*?)?(?:: Problem=(\d{1,9}).*)?"
 )
@@ -106,6 +110,21 @@ def eta_statistics(shk: Section) -> tuple[EtaStatistics, ...]:
         }
         for _, rows in shk.frame.groupby("SUBPOP")
     )
+
+
+def effects(phi: Section) -> pd.DataFrame:
+    """The individual estimates in a section of ``.phi``, as ``ETA1``... or ``PHI1``..."""
+    labels = [label for label in phi.frame if re.match(r"(ETA|PHI)\(", label)]
+    names = [f"{label[:3]}{i}" for i, label in enumerate(labels, start=1)]
+    return phi.frame[labels].set_axis(names, axis=1)
+
+
+def minimization(ext: Section) -> Minimization:
+    """How a section of ``.ext`` says that a gradient search ended."""
+    codes = ext.row(ExtRow.TERMINATION)
+    if codes is None or not codes.any():
+        return "none"
+    return "successful" if SUCCESSFUL in codes.to_numpy()[1:] else "terminated"
 
 
 def _ends_with_iteration(lines: list[tuple[int, list[str]]]) -> bool:

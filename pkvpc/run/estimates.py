@@ -8,11 +8,8 @@ import pandas as pd
 from pkvpc.nonmem.listing import Step
 from pkvpc.nonmem.listing.results import in_listing_order
 from pkvpc.nonmem.listing.values import Parameters
-from pkvpc.nonmem.raw import ExtRow, Section
+from pkvpc.nonmem.raw import NO_ERROR, ExtRow, Section
 from pkvpc.run.raw_output import LISTING_ROUNDING, RawOutput, first_difference
-
-# What NONMEM writes for the standard error of a parameter that has none.
-_FILLER = 1e10
 
 
 def estimates_table(step: Step, ext: Section | None) -> pd.DataFrame:
@@ -29,7 +26,7 @@ def estimates_table(step: Step, ext: Section | None) -> pd.DataFrame:
 
     flags = column(ExtRow.FIXED, {})
     se = column(ExtRow.SE, errors.values)
-    has_se = (se > 0) & (se < _FILLER) & (flags != 1) & (step.covariance == "ok")
+    has_se = (se > 0) & (se < NO_ERROR) & (flags != 1) & (step.covariance == "ok")
     fixed = (flags == 1).astype("boolean").mask(flags.isna())
     fixed[flags.isna() & has_se] = False
     fixed[flags.isna() & fixed.index.isin(errors.dotted)] = True
@@ -42,7 +39,7 @@ def estimates_table(step: Step, ext: Section | None) -> pd.DataFrame:
             "fixed": fixed,
             "sd_corr": column(ExtRow.SD_CORR, step.estimates.sd_corr).where(is_variance),
             "sd_corr_se": sd_corr_se.where(
-                has_se & is_variance & (sd_corr_se > 0) & (sd_corr_se < _FILLER)
+                has_se & is_variance & (sd_corr_se > 0) & (sd_corr_se < NO_ERROR)
             ),
         }
     ).rename_axis("name")
@@ -74,7 +71,7 @@ def _in_order(labels: Iterable[str]) -> list[str]:
 
 
 def _real(printed: Mapping[str, float]) -> dict[str, float]:
-    return {name: value for name, value in printed.items() if 0 < abs(value) < _FILLER}
+    return {name: value for name, value in printed.items() if 0 < abs(value) < NO_ERROR}
 
 
 def _written_trace(ext: Section) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The covariates of a full random effects model (FREM), which its data hold as observations."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,22 +8,18 @@ import pandas as pd
 from pkvpc.formatting import plain
 from pkvpc.model.evaluate import active, evaluate_records
 from pkvpc.model.model import Model
-
-ITEM = "FREMTYPE"
-_FIRST_CODE = 100  # PsN numbers the covariates 100, 200...; lower codes are true observations
-# PsN names each covariate in a comment on the line after the IF that picks out its records.
-_NAMED = re.compile(rf"(?i){ITEM}\s*(?:\.EQN?\.|==)\s*(\d+)\s*\)\s*THEN\s*;[ \t]*([A-Z]\w*)")
+from pkvpc.nonmem.psn_frem import FIRST_CODE, ITEM, covariate_names
 
 
 def holds_covariate(records: pd.DataFrame) -> pd.Series:
     """Which records are fitted as observations, but give the value of a covariate."""
-    return records["MDV"].eq(0) & (records.get(ITEM, 0) >= _FIRST_CODE)
+    return records["MDV"].eq(0) & (records.get(ITEM, 0) >= FIRST_CODE)
 
 
 def covariate_values(records: pd.DataFrame, control_text: str) -> pd.DataFrame:
     """A column per covariate, with its value on the records that give it and NaN elsewhere."""
     rows = records[holds_covariate(records)]
-    names = {float(code): name.upper() for code, name in _NAMED.findall(control_text)}
+    names = covariate_names(control_text)
     columns: dict[str, pd.Series] = {}
     for code, values in rows.groupby(ITEM)["DV"] if len(rows) else ():
         name = names.get(code)

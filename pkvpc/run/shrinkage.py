@@ -1,13 +1,11 @@
 """A step's shrinkage and ETABAR, and its estimates for each subject."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from pkvpc.nonmem.listing import Step
 from pkvpc.nonmem.listing.values import EtaStatistics
-from pkvpc.nonmem.raw import Section
+from pkvpc.nonmem.raw import Section, effects
 from pkvpc.run.raw_output import RawOutput, same_ofv
 
 _ETA_COLUMNS = (
@@ -57,20 +55,14 @@ def read_individuals(
     phi = raw.section(".phi", step, difference)
     if phi is None:
         return None
-    effects = _effects(phi)
-    if step.method.code in ("FO", "DESIGN") and not effects.to_numpy().any():  # mere filler
+    own = effects(phi)
+    if step.method.code in ("FO", "DESIGN") and not own.to_numpy().any():  # mere filler
         return None
-    return pd.concat([phi.frame["ID"], effects, phi.frame["OBJ"]], axis=1).reset_index(drop=True)
-
-
-def _effects(phi: Section) -> pd.DataFrame:
-    labels = [label for label in phi.frame if re.match(r"(ETA|PHI)\(", label)]
-    names = [f"{label[:3]}{i}" for i, label in enumerate(labels, start=1)]
-    return phi.frame[labels].set_axis(names, axis=1)
+    return pd.concat([phi.frame["ID"], own, phi.frame["OBJ"]], axis=1).reset_index(drop=True)
 
 
 def _means_are_etabar(phi: Section, step: Step) -> bool:
-    etas = _effects(phi).filter(like="ETA")
+    etas = effects(phi).filter(like="ETA")
     etabar = step.eta_statistics[0].get("etabar", ()) if step.eta_statistics else ()
     if not any(etabar) or len(etabar) != etas.shape[1]:
         return False

@@ -6,13 +6,10 @@ import numpy as np
 
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import Method, Step
-from pkvpc.nonmem.listing.values import Minimization, Parameters
-from pkvpc.nonmem.raw import ExtRow, Section, eta_statistics
+from pkvpc.nonmem.listing.values import Parameters
+from pkvpc.nonmem.raw import ExtRow, Section, eta_statistics, minimization
 from pkvpc.run.outcome import Outcome, finished, reported_steps
 from pkvpc.run.raw_output import RawOutput
-
-# After its status, the termination row lists the numbers of the messages that NONMEM printed.
-_MINIMIZATION_SUCCESSFUL = 37
 
 
 def written_steps(raw: RawOutput) -> tuple[Step, ...]:
@@ -48,7 +45,7 @@ def _step(ext: Section, method: Method, shk: tuple[Section, ...]) -> Step:
     own = [section for section in shk if section.table == ext.table]
     return replace(
         step,
-        minimization=_minimization(ext, method),
+        minimization=minimization(ext) if method.estimates and method.follows_gradient else "none",
         ofv=float(final["OBJ"]),
         printed_ofv=float(final["OBJ"]),
         covariance="none" if ext.row(ExtRow.SE) is None else "ok",
@@ -64,12 +61,3 @@ def _reached(ext: Section, method: Method, ofv: float) -> bool:
     values = ext.iterations["OBJ"].to_numpy()
     arrived = len(values) > 1 and ofv != 0
     return arrived and (not method.follows_gradient or bool(np.isclose(values[-1], ofv)))
-
-
-def _minimization(ext: Section, method: Method) -> Minimization:
-    codes = ext.row(ExtRow.TERMINATION)
-    if codes is None or not (method.estimates and method.follows_gradient):
-        return "none"
-    if _MINIMIZATION_SUCCESSFUL in codes.to_numpy()[1:]:
-        return "successful"
-    return "terminated" if codes.any() else "none"

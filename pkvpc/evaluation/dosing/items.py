@@ -10,7 +10,7 @@ import pandas as pd
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.evaluation.covariates import MAX_LEVELS, given_values, is_coded
-from pkvpc.run import frem
+from pkvpc.nonmem import psn_frem
 from pkvpc.run.doses import is_dose, periods
 from pkvpc.run.run import Run
 
@@ -45,7 +45,7 @@ class Items:
 def sort_items(run: Run, *, given: Collection[str] = ()) -> Items:
     """The model's items. A clock among those that are `given` a value is held there."""
     records, flag = run.dataset.records, run.model.graph.variables.get("F_FLAG")
-    selectors = {name for each in run.endpoints for name in each.columns} | {frem.ITEM}
+    selectors = {name for each in run.endpoints for name in each.columns} | {psn_frem.ITEM}
     selectors |= flag.data_items if flag else set()
     doses, samples = records[is_dose(records)], records[records["MDV"] == 0]
     found: dict[str, list[str]] = {"covariates": [], "of_dose": [], "clocks": [], "held": []}

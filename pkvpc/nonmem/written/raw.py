@@ -6,15 +6,14 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from pkvpc.nonmem.raw import OWN_MARK, SHK_TYPES, ExtRow
+from pkvpc.nonmem.raw import NO_ERROR, OWN_MARK, SHK_TYPES, SUCCESSFUL, TERMINATED, ExtRow
 from pkvpc.nonmem.written.values import WrittenStep, indices
 
 SUFFIXES = (".ext", ".phi", ".phm", ".shk", ".cov", ".cor", ".coi")
 _SHK_ROWS = SHK_TYPES | {7: "n", 9: "ebv_shrinkage_var"}
-_NO_ERROR = 1e10
 _WHOLE = ("SUBJECT_NO", "ID", "SUBPOP")
-# The status, and the numbers of NONMEM's messages for a search that succeeded or was terminated.
-_TERMINATION = {True: (0, 37), False: (1, 38)}
+# The status and the message, by whether the search succeeded.
+_TERMINATION = {True: (0, SUCCESSFUL), False: (1, TERMINATED)}
 
 _Row = tuple[int | str, Iterable[float]]
 
@@ -67,13 +66,13 @@ def _ext_rows(step: WrittenStep, names: list[str]) -> Iterator[_Row]:
     sd_corr, sd_corr_errors = step.sd_corr
     if step.errors:
         lowest, highest = step.eigenvalues[[0, -1]]
-        yield ExtRow.SE, by_name(step.errors, _NO_ERROR)
+        yield ExtRow.SE, by_name(step.errors, NO_ERROR)
         yield ExtRow.EIGENVALUES, from_left(step.eigenvalues)
         yield ExtRow.CONDITION, from_left([highest / lowest if lowest else np.inf, lowest, highest])
     yield ExtRow.SD_CORR, by_name(sd_corr)
     if step.errors:
         thetas = {name: 0.0 for name in names if name not in sd_corr}
-        yield ExtRow.SD_CORR_SE, by_name(thetas | sd_corr_errors, _NO_ERROR)
+        yield ExtRow.SD_CORR_SE, by_name(thetas | sd_corr_errors, NO_ERROR)
     yield ExtRow.FIXED, by_name(dict.fromkeys(step.estimated, 0.0), 1.0)
     yield ExtRow.TERMINATION, from_left(() if step.evaluation else _TERMINATION[step.successful])
 
