@@ -4,8 +4,8 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable
 
+from pkvpc.model.expressions import function_of
 from pkvpc.model.graph import Graph, Term, upstream
-from pkvpc.model.operations import FUNCTIONS
 from pkvpc.model.terms import Terms
 from pkvpc.nonmem.code import Code, tree
 from pkvpc.nonmem.inputs import Item
@@ -193,9 +193,8 @@ class _Flow:
 
     def _subscripted(self, node: tree.Subscripted) -> Term:
         make, name = self.terms.make, node.name
-        plain = name if name in FUNCTIONS or name[0] not in "DP" else name[1:]
         arguments = [self._value(argument) for argument in node.arguments]
-        if plain in FUNCTIONS:
+        if plain := function_of(node):
             floor = {"LOG": "PNP", "LOG10": "PNP", "SQRT": "PNG"}.get(plain)
             if floor and (self._protected or name[0] == "P"):
                 arguments = [make(floor, *arguments)]

@@ -16,7 +16,7 @@ def individual_parameters(model: Model) -> list[str]:
         for name, term in model.graph.variables.items()
         if term.is_live and term.kinds.isdisjoint(("state", "EPS")) and name != "Y"
     }
-    between = [each for each in model.parameters if each.panel == "between-subject"]
+    between = [p for p in model.parameters if p.kind == "OMEGA" and p.panel == "between-subject"]
     names = [each.variable for each in between if each.variable in usable]
     for name, term in usable.items():
         is_new = all(term.bare is not usable[other].bare for other in names if other)

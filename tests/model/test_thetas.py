@@ -1,5 +1,6 @@
 import pytest
 
+from pkvpc.model.quantities import individual_parameters
 from tests.model.streams import model, named, pred
 
 
@@ -125,3 +126,8 @@ def test_a_shared_effect_names_all_that_it_changes():
 def test_a_theta_is_of_the_variability_if_it_does_nothing_else(pk, panel):
     theta = named(model(pk))["THETA1"]
     assert (theta.panel, bool(theta.meaning)) == (panel, panel == "between-subject")
+
+
+def test_the_size_of_an_eta_is_no_parameter_of_a_subject():
+    built = model("SD=THETA(1) | CL=THETA(2)*EXP(SD*ETA(1))")
+    assert individual_parameters(built) == ["V", "KA", "CL"]
