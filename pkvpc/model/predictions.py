@@ -10,7 +10,7 @@ from pkvpc.model.censoring import Censoring, find_censoring
 from pkvpc.model.evaluate import Known, active, evaluate, record_leaves
 from pkvpc.model.graph import Term
 from pkvpc.model.model import Model
-from pkvpc.model.operations import Values, close
+from pkvpc.model.operations import Values
 from pkvpc.model.probe import log_base
 from pkvpc.model.routes import arbitrary
 
@@ -69,12 +69,11 @@ def trace_predictions(
 
     others = dict.fromkeys(("ETA", "EPS", "variance", "previous"), some)
     values = evaluate([y], record_leaves(observations, thetas, state=amount, **others))
-    censorings = list(find_censoring(y, values, flag=flag))
     seeds: Known = {y: ~(flag > 0)}
     fitted = _fitted(active(seeds, values), error)
+    censorings = list(find_censoring(y, values, flag=flag, fitted=fitted))
     for each in censorings:
-        prediction = _censored_from(each, fitted, values)
-        seeds[prediction] = seeds.get(prediction, False) | each.where
+        seeds[each.prediction] = seeds.get(each.prediction, False) | each.where
     spine = active(seeds, values, within=lambda term: _hands_on(term, error, values))
     reached = active(seeds, values)
     amounts = [mask for term, mask in reached.items() if term.is_amount]
@@ -85,7 +84,7 @@ def trace_predictions(
     deciding = [term for term in reached if term in spine or "state" in term.kinds]
     known = record_leaves(observations, thetas)
     below = (sum(each.below for each in censorings) + zeros > 0) & censored
-    limits = [(each, evaluate([each.limit], known)) for each in censorings]
+    limits = [(each, each.limits(known)) for each in censorings]
     return Predictions(
         formula=formula,
         source=_pattern([*amounts, base > 0], zeros),
@@ -104,15 +103,6 @@ def _fitted(reached: Iterable[Term], error: str) -> list[Term]:
     return [o for term in reached if error in term.kinds for o in term.operands if o in plain]
 
 
-def _censored_from(censoring: Censoring, fitted: list[Term], values: Known) -> Term:
-    """The prediction that is censored. The code may spell it otherwise in Y, or guard it there."""
-    own = censoring.prediction
-    if any(term.bare is own.bare for term in fitted):
-        return own
-    same = (t for t in fitted if np.all(close(values[t], values[own], 1e-4) | ~censoring.where))
-    return next(same, own)
-
-
 def _first(seeds: Known) -> Iterable[tuple[Term, Values]]:
     """The seeds, each record with only the first of them that it has."""
     taken: Values = np.False_
@@ -121,8 +111,8 @@ def _first(seeds: Known) -> Iterable[tuple[Term, Values]]:
         taken = taken | mask
 
 
-def _limit(censoring: Censoring, where: np.ndarray, values: Known) -> tuple[Values, Values]:
-    limit = values[censoring.limit] + np.zeros(len(where))
+def _limit(censoring: Censoring, where: np.ndarray, limits: Values) -> tuple[Values, Values]:
+    limit = limits + np.zeros(len(where))
     from_dv = "DV" in {leaf.detail for leaf in censoring.limit.inputs}
     return where, np.where(np.isfinite(limit) & (where | (not from_dv)), limit, np.nan)
 

@@ -89,6 +89,12 @@ def censored(likelihood, *, prediction="F", flag=1):
         (censored("PHI((LLOQ-F)/W)", prediction="F+0.0001"), 3),
         (censored("PHI((LOG(5)-LOG(F))/W)", prediction="LOG(F+1E-9)"), math.log(5)),
         (censored("PHI((LOG(5)-IPRED)/W)", prediction="LOG(F)"), math.log(5)),
+        (censored("PHI(LLOQ/W-IPRED/W)"), 3),
+        (censored("PHI((LLOQ/IPRED-1)/0.2)"), 3),
+        (censored("PHI(LOG(LLOQ/F)/W)", prediction="LOG(F)"), math.log(3)),
+        (censored("1-PHI(LOG(F/5)/W)", prediction="LOG(F)"), math.log(5)),
+        (censored("PHI((LOG(LLOQ)-LOG(F))/W)"), 3),
+        (censored("PHI((LLOQ-F)/(W*F))", prediction="LOG10(F)"), math.log10(3)),
         (censored("-2*LOG(PHI((2-IPRED)/W))", flag=2), 2),
         (censored("(PHI((2-IPRED)/W)-PHI((0-IPRED)/W))/(1-PHI((0-IPRED)/W))"), 2),
     ],
@@ -119,7 +125,7 @@ def test_each_endpoint_has_its_own_limit():
     assert (found.columns, [each.lloq for each in found.endpoints]) == (("CMT",), [1, 7])
 
 
-@pytest.mark.parametrize("likelihood", ["1/(1+F)", "PHI(THETA(5)*F-1)"])
+@pytest.mark.parametrize("likelihood", ["1/(1+F)", "PHI(THETA(5)*F-1)", "PHI(THETA(5)*LOG(F))"])
 def test_a_likelihood_endpoint_is_not_censoring(likelihood):
     found = kinds(censored(likelihood), BLQ=[0, 1] * 4)
     assert [each.is_likelihood for each in found.endpoints] == [False, True]
