@@ -45,7 +45,8 @@ SMALLER = {
     r"(pkvpc trial (?!scenarios)\S+)": r"\1 -P trials=4",
     r"(pkvpc trial scenarios\S+)": r"\1 -P subjects=20 -P draws=5",
     r"trials: 1000": "trials: 4",
-    r"html,pdf,docx$": "html",
+    r"(-n |\bn=)1000": r"\g<1>100",
+    r"(report \S+ --to html),pdf,docx": r"\1 -P individuals=none -P simulation.replicates=100",
     r"-t my-report.qmd": "-t my-report.qmd --to html",
 }
 NEEDS_MORE = re.compile(r"--nonmem|SLURMCluster")  # than a test machine has
