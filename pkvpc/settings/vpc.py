@@ -93,7 +93,7 @@ class VpcOptions(Group):
     stratify: Annotated[Names, BeforeValidator(_switched_off)] | None = None
     subset: Annotated[Names, AfterValidator(_conditions)] = ()
 
-    bins: Annotated[Edges | dict[str, Edges] | None, PlainValidator(_bins)] = None
+    bins: Annotated[Edges | dict[str, Edges] | None, BeforeValidator(_bins)] = None
     binning: Literal["auto", "count", "width", "nominal", "cluster", "density", "binless"] = "auto"
     n_bins: Annotated[int, Field(ge=1, le=MOST_BINS)] | None = None
     bin_by: str | None = None

@@ -60,3 +60,10 @@ def test_an_empty_file_is_the_defaults(tmp_path):
 def test_mistakes_are_named_with_their_line(tmp_path, text, message):
     with pytest.raises(SettingsError, match=message):
         load(tmp_path, text)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("given", "listed"), [("0,3", [0, 3]), ("1: 0,3", {"1": [0, 3]})])
+def test_bin_edges_are_listed_without_a_warning(given, listed):
+    settings = load_settings(None, overrides={"vpc.bins": given, "vpc.lloq": "LOQ"})
+    assert settings.model_dump(mode="json")["vpc"]["bins"] == listed
