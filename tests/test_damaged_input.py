@@ -10,6 +10,7 @@ from pkvpc.errors import InputError, SettingsError
 from pkvpc.nonmem.code import read_code
 from pkvpc.nonmem.code.printer import format_statements
 from pkvpc.nonmem.control import parse_control
+from pkvpc.nonmem.dataset import read_dataset
 from pkvpc.nonmem.dataset.from_frame import dataset
 from pkvpc.nonmem.dataset.spec import read_data_spec
 from pkvpc.nonmem.listing import read_listing
@@ -61,6 +62,15 @@ def test_an_option_of_data_that_has_no_meaning(options, message):
 def test_an_input_record_without_items(items, message):
     with pytest.raises(InputError, match=message):
         read_data_spec(problem(f"$INPUT {items}\n$DATA d"))
+
+
+@pytest.mark.parametrize(
+    ("items", "expected"), [("DATE=DAY TIME", {"TIME": [0, 25]}), ("DATE", {"line": [1, 2]})]
+)
+def test_a_date_that_is_not_dropped(tmp_path, items, expected):
+    path = written(tmp_path / "d", "1/1/20,8:00\n1/2/20,9:00\n")
+    records = read_dataset(path, problem(f"$INPUT {items}\n$DATA d")).records
+    assert records[list(expected)].to_dict("list") == expected
 
 
 def test_times_that_are_centuries_apart():

@@ -80,7 +80,7 @@ def read_dataset(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) 
         records=records.reset_index(drop=True),
         rows=rows.assign(rule=rule),
         dropped=pd.DataFrame(dropped, index=fields.index)[~is_header],
-        absent=pd.DataFrame(absent)[kept].reset_index(drop=True),
+        absent=pd.DataFrame(absent, index=fields.index)[kept].reset_index(drop=True),
         rules=rules,
         removed=removed.dropna(subset=removed.columns.intersection(["TIME"])).fillna(0.0),
         removed_by=items_ignored(fields.loc[removed.index], spec),
@@ -117,7 +117,8 @@ def _as_records(
     rows: pd.DataFrame, fields: pd.DataFrame, kept: pd.Series, spec: DataSpec
 ) -> pd.DataFrame:
     records = _translate_times(rows, fields.loc[rows.index], kept[rows.index], spec)
-    synonyms = {i.synonym: records[i.name] for i in spec.items if i.synonym and not i.dropped}
+    given = (i for i in spec.items if not i.dropped and i.name not in DATE_ORDERS)
+    synonyms = {i.synonym: records[i.name] for i in given if i.synonym}
     return records.assign(**synonyms, line=records.index)
 
 
