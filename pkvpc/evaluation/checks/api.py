@@ -71,7 +71,7 @@ def vpc(
     settings
         Used in place of the run's settings, or of any ``pkvpc.yml`` beside the files.
     replicates, seed
-        Of the engine's simulations, in place of the ``simulation`` settings.
+        Either asks for the engine's simulations, and overrides the ``simulation`` settings.
     **options
         Those of `VpcOptions`, such as ``x``, ``stratify``, ``subset``, ``bins``, ``correction``,
         ``kind`` and ``statistic``. They override the ``vpc`` settings.
@@ -79,7 +79,9 @@ def vpc(
     # `correction=None` reads as no correction, and so must not stand for the default one.
     given = {k: v for k, v in options.items() if v is not None or k == "correction"}
     validate(VpcOptions, given)
-    if drawn := {k: v for k, v in (("replicates", replicates), ("seed", seed)) if v is not None}:
+    asked = {"replicates": replicates, "seed": seed}
+    drawn: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    if drawn:
         if run is None or sim is not None:
             raise SettingsError(
                 f"`{next(iter(drawn))}` is for the engine's simulations of a run, not for `sim`.",
@@ -89,6 +91,7 @@ def vpc(
 
         run = as_run(run)
         settings = settings or run.settings
+        drawn |= {} if run.why_no_estimates else {"source": "engine"}
         simulation = validate(SimulationSettings, settings.simulation.model_dump() | drawn)
         settings = settings.model_copy(update={"simulation": simulation})
     return _on_outcomes(partial(_one, given), run, obs, sim, settings, given)

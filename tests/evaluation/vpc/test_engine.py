@@ -279,6 +279,7 @@ def test_nonmems_simulations_are_used_if_they_suffice_or_on_request(
     simulated_by_nonmem(tmp_path, BOLUS, rows, asked)
     result = vpc(run)
     assert (result.origin.by_engine, result.corrected) == (by_engine, True)
+    assert vpc(run, replicates=40).n_replicates == 40  # NONMEM's table has 30
 
 
 def test_nonmems_simulations_are_not_replaced_when_asked_for(tmp_path):
