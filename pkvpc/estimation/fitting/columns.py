@@ -66,6 +66,7 @@ class Fitted:
             own = engine.predict(fit.values, etas=fit.etas, mixture=fit.mixest, variables=variables)
         weighted = _RESIDUALS | _BY_INTERACTION[self.objective.method.interaction]
         by_subject = {"OBJI": fit.subject_ofv, "MIXEST": fit.mixest, "MIXNUM": fit.mixest}
+        is_imputed = not {"DV_LOQ", "DV_LAQ"}.isdisjoint(engine.variables)  # censored records' NPDE
         found = {}
         for name in names:
             if name in in_data:
@@ -76,7 +77,7 @@ class Fitted:
                 found[name] = by_subject[name][subject]
             elif name in weighted:
                 found[name] = self._residuals[weighted[name]].to_numpy()
-            elif name in _SAMPLED:
+            elif name in _SAMPLED and not (is_imputed and name.startswith("NPD")):
                 found[name] = self._sampled[name]
             elif eta_number(name):
                 found[name] = eta_column(name, fit.etas, subject)

@@ -163,6 +163,12 @@ def test_tables_keep_their_rows_order_and_format(fitted):
     assert "NaN IN THE TABLES: EWRES" in run.files.listing.read_text()
 
 
+def test_npde_that_would_need_imputed_values_are_not_computed(fitted):
+    run = fitted({"$THETA 5": "DV_LOQ = 1\n$THETA 5"}, more="$TABLE NPDE EPRED FILE=npde\n")
+    table = read_table(run.files.folder / "npde")
+    assert (table["NPDE"].isna().all(), table["EPRED"].notna().all()) == (True, True)
+
+
 def test_a_later_problem_simulates_from_the_estimates(fitted):
     run = fitted(
         {"METHOD=1": "METHOD=1 MSFO=msf"},
