@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pkvpc.evaluation.goodness_of_fit import RESIDUALS, Observations, time_axes
-from pkvpc.evaluation.panels import Panel, Scatter, scatter
+from pkvpc.evaluation.panels import Panel, Scatter, indexed_quantiles, scatter
 from pkvpc.formatting import in_sentence, with_unit
 from pkvpc.run.run import Run
-from pkvpc.stats.describe import normal_quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +48,8 @@ def composite_fit(run: Run, observed: Observations) -> CompositeFit:
         axes = {predictions[0]: with_unit(predictions[0], unit)}
         axes |= {x: in_sentence(run.settings.column_label(x)) for x in time_axes(observed)}
         panels |= {f"{residual} versus {at}": (frame[x], frame[residual]) for x, at in axes.items()}
-        quantiles = normal_quantiles(frame[residual].dropna())
+        quantiles = indexed_quantiles(frame[residual].dropna())
         panels[qq] = (quantiles["x"], quantiles["y"])
-    found = scatter(panels)
+    found = scatter({title: (x, y, observed.subjects) for title, (x, y) in panels.items()})
     smoothed = Scatter(found.points, found.trend[found.trend["panel"] != qq])
     return CompositeFit(smoothed, identity, (*predictions, *filter(None, [residual])))

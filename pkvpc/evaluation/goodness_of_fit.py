@@ -9,7 +9,14 @@ import pandas as pd
 from pkvpc.errors import REFUSALS, DataError, PkvpcError, UnsupportedError
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.groups import groups, titled
-from pkvpc.evaluation.panels import Distributions, Panel, Scatter, distributions, scatter
+from pkvpc.evaluation.panels import (
+    Coordinates,
+    Distributions,
+    Panel,
+    Scatter,
+    distributions,
+    scatter,
+)
 from pkvpc.evaluation.predict import WEIGHTED, predict, predict_without_wres
 from pkvpc.evaluation.verification.engine_check import engine_caveat, verify
 from pkvpc.formatting import counted, listed, with_unit
@@ -56,6 +63,11 @@ class Observations:
         dv = self.frame["DV"]
         wide = dv.max() > 3 * dv[dv > 0].min()
         return bool(not self.endpoint.likelihood and (dv > 0).mean() >= 0.75 and wide)
+
+    @property
+    def subjects(self) -> pd.DataFrame:
+        """The columns that say whose each observation is, and when it was made."""
+        return self.frame.filter(["ID", "subject", "TIME"])
 
     def require(self, *names: str) -> list[str]:
         """Return those of the columns `names` that `frame` has, or raise if it has none."""
@@ -139,8 +151,8 @@ def splits(run: Run, observed: Observations) -> dict[str, pd.Series]:
 def agreement(observed: Observations, *, log: bool) -> Scatter:
     """Build the scatter plot of DV against PRED and against IPRED, with a panel for each."""
     frame, unit = observed.frame, observed.endpoint.unit
-    panels: dict[Panel, tuple[pd.Series, pd.Series]] = {
-        f"{label} ({name})": (frame[name], frame["DV"])
+    panels: dict[Panel, Coordinates] = {
+        f"{label} ({name})": (frame[name], frame["DV"], observed.subjects)
         for name, label in _PREDICTIONS.items()
         if name in frame
     }
@@ -152,7 +164,7 @@ def agreement_by(observed: Observations, levels: pd.Series, *, prediction: str) 
     """Build the scatter plot of DV against PRED or IPRED, with a panel for each of the `levels`."""
     unit = observed.endpoint.unit
     return scatter(
-        _by(observed.frame, levels, prediction, "DV"),
+        _by(observed, levels, prediction, "DV"),
         x_label=with_unit(_PREDICTIONS[prediction], unit),
         y_label=with_unit("Observation", unit),
         log=observed.suits_log,
@@ -163,7 +175,8 @@ def residuals(run: Run, observed: Observations, name: str) -> Scatter:
     """Build the scatter plot of the residual `name` against PRED, time and time after dose."""
     frame = observed.frame
     axes = _axes(run, observed)
-    return scatter({label: (frame[x], frame[name]) for x, label in axes.items()}, y_label=name)
+    whose = observed.subjects
+    return scatter({at: (frame[x], frame[name], whose) for x, at in axes.items()}, y_label=name)
 
 
 def residuals_by(run: Run, observed: Observations, levels: pd.Series, *, residual: str) -> Scatter:
@@ -172,21 +185,23 @@ def residuals_by(run: Run, observed: Observations, levels: pd.Series, *, residua
     The x axis is the time after dose if that differs from TIME, and PRED if there is no TIME.
     """
     x, label = _axes(run, observed).popitem()
-    return scatter(_by(observed.frame, levels, x, residual), x_label=label, y_label=residual)
+    return scatter(_by(observed, levels, x, residual), x_label=label, y_label=residual)
 
 
 def residual_size(observed: Observations) -> Scatter:
     """Build the scatter plot of |IWRES| against IPRED, which checks the residual error model."""
     frame = observed.frame
     label = with_unit(_PREDICTIONS["IPRED"], observed.endpoint.unit)
-    return scatter({"": (frame["IPRED"], frame["IWRES"].abs())}, x_label=label, y_label="|IWRES|")
+    points = frame["IPRED"], frame["IWRES"].abs(), observed.subjects
+    return scatter({"": points}, x_label=label, y_label="|IWRES|")
 
 
 def residual_distributions(observed: Observations, names: list[str]) -> Distributions:
     """Build the histogram and Q-Q plot of each residual in `names`, against N(0, 1)."""
     values = {name: observed.frame[name].dropna() for name in names}
     return distributions(
-        {f"{n}\nmean {v.mean():z.2f}, SD {v.std():.2f}": (v, 1.0) for n, v in values.items()}
+        {f"{n}\nmean {v.mean():z.2f}, SD {v.std():.2f}": (v, 1.0) for n, v in values.items()},
+        observed.subjects,
     )
 
 
@@ -239,10 +254,9 @@ def _axes(run: Run, observed: Observations) -> dict[str, str]:
     return {name: axes[name] for name in observed.require(*axes)}
 
 
-def _by(
-    frame: pd.DataFrame, levels: pd.Series, x: str, y: str
-) -> dict[Panel, tuple[pd.Series, pd.Series]]:
+def _by(observed: Observations, levels: pd.Series, x: str, y: str) -> dict[Panel, Coordinates]:
     """Split the columns `x` and `y` into a panel for each level."""
     return {
-        title: (rows[x], rows[y]) for title, rows in frame.groupby(titled(levels), observed=True)
+        title: (rows[x], rows[y], observed.subjects)
+        for title, rows in observed.frame.groupby(titled(levels), observed=True)
     }

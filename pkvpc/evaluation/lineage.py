@@ -1,13 +1,16 @@
 """The family tree of a set of runs: which run each one was based on."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import PureWindowsPath
 
 from pkvpc.errors import REFUSALS
 from pkvpc.nonmem.run_record import RunRecord, from_comments, from_yaml
 from pkvpc.run.folders import entry
-from pkvpc.run.run import Run
+from pkvpc.run.memo import once_per_run
+from pkvpc.run.run import Run, load
 
 
 def run_record(run: Run) -> RunRecord:
@@ -30,15 +33,46 @@ def run_record(run: Run) -> RunRecord:
     )
 
 
-def parents(runs: Sequence[Run], named: Sequence[str]) -> list[int | None]:
-    """Find the position in `runs` of each run's parent, whose name is given in `named`.
+@once_per_run
+def find_parent(run: Run) -> Run | None:
+    """Load the run that this one was based on, if it lies beside it, or in a folder beside its own.
+
+    PsN's comment gives only a number, which then takes the place of that in the run's own name.
+    """
+    if not (name := run_record(run).based_on) or PureWindowsPath(name).name != name:
+        return None
+    names = [name]
+    if (own := re.fullmatch(r"(.*?)(\d+)", run.name)) and name.isdigit():
+        number = name.lstrip("0") or "0"
+        names += [own[1] + number.zfill(len(own[2])), own[1] + number]
+    suffixes = [path.suffix for path in (run.files.listing, run.files.control) if path]
+    places = [
+        place
+        for each in dict.fromkeys(names)
+        for place in (
+            *(folder / f"{each}{suffix}" for folder in run.files.folders for suffix in suffixes),
+            run.files.folder.parent / each,
+        )
+    ]
+    of_this_run = ("based_on", "description", "nested")
+    shared = {key: value for key, value in run.overrides.items() if key not in of_this_run}
+    for place in filter(os.path.exists, places):
+        with suppress(*REFUSALS):
+            parent = load(place, config=run.config, settings=shared)
+            if parent.files != run.files:
+                return parent
+    return None
+
+
+def parents(runs: Sequence[str], named: Sequence[str]) -> list[int | None]:
+    """Find the position among the names `runs` of each run's parent, which `named` names.
 
     The position is None if the name matches no run or several, or if it would close a loop.
     """
     found: list[int | None] = [None] * len(runs)
     for at, name in enumerate(named):
-        same = [i for i, run in enumerate(runs) if run.name.lower() == name.lower()]
-        fitting = same or [i for i, run in enumerate(runs) if _number(run.name) == _number(name)]
+        same = [i for i, run in enumerate(runs) if run.lower() == name.lower()]
+        fitting = same or [i for i, run in enumerate(runs) if _number(run) == _number(name)]
         if name and len(fitting) == 1 and at not in _ancestry(fitting[0], found):
             found[at] = fitting[0]
     return found

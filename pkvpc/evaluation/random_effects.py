@@ -12,6 +12,7 @@ from pkvpc.evaluation.labels import with_labels
 from pkvpc.evaluation.mixture import acts_in_subpopulation
 from pkvpc.evaluation.panels import (
     Boxes,
+    Coordinates,
     Distributions,
     Panel,
     Scatter,
@@ -49,6 +50,8 @@ class RandomEffects:
         A note for figures on what the values are and where they come from.
     computed
         A sentence that says pkvpc computed the values. It is empty if they were read.
+    subjects
+        The ID and the number of each `subject`. It has no columns if the records are unknown.
     """
 
     values: dict[str, pd.Series]
@@ -58,6 +61,7 @@ class RandomEffects:
     names: dict[str, str]
     origin: str
     computed: str
+    subjects: pd.DataFrame
 
 
 @once_per_run
@@ -103,7 +107,16 @@ def random_effects(run: Run) -> RandomEffects:
         origin=f"Empirical Bayes estimates, one per subject{' or occasion' if pooled else ''}, "
         f"were {origin}.{whose}",
         computed="" if origin.startswith("read") else f"The ETAs were {origin}.",
+        subjects=_subjects(run),
     )
+
+
+def _subjects(run: Run) -> pd.DataFrame:
+    try:
+        first = run.records.drop_duplicates("subject")
+    except REFUSALS:
+        return pd.DataFrame()
+    return first.filter(["ID", "subject"]).set_axis(first["subject"].to_numpy())
 
 
 def eta_distributions(effects: RandomEffects, titles: list[str]) -> Distributions:
@@ -113,21 +126,32 @@ def eta_distributions(effects: RandomEffects, titles: list[str]) -> Distribution
         shrinkage = effects.shrinkage[title]
         return title if np.isnan(shrinkage) else f"{title}\nshrinkage {shrinkage:.1f}%"
 
-    return distributions({heading(t): (effects.values[t], effects.sd[t]) for t in titles})
+    return distributions(
+        {heading(t): (effects.values[t].droplevel(-1), effects.sd[t]) for t in titles},
+        effects.subjects,
+    )
 
 
-def against_continuous(etas: pd.DataFrame, covariates: pd.DataFrame) -> Scatter:
+def against_continuous(
+    etas: pd.DataFrame, covariates: pd.DataFrame, subjects: pd.DataFrame
+) -> Scatter:
     """Build a grid of scatter plots of the EBEs (rows) against continuous covariates (columns)."""
-    return scatter(_grid(etas, covariates))
+    return scatter(_grid(etas, covariates, subjects))
 
 
-def against_categories(etas: pd.DataFrame, covariates: pd.DataFrame) -> Boxes:
+def against_categories(
+    etas: pd.DataFrame, covariates: pd.DataFrame, subjects: pd.DataFrame
+) -> Boxes:
     """Build a grid of box plots of the EBEs (rows) by categorical covariates (columns)."""
-    return boxes(_grid(etas, covariates))
+    return boxes(_grid(etas, covariates, subjects))
 
 
-def _grid(etas: pd.DataFrame, covariates: pd.DataFrame) -> dict[Panel, tuple[pd.Series, pd.Series]]:
-    return {(eta, name): (covariates[name], etas[eta]) for eta in etas for name in covariates}
+def _grid(
+    etas: pd.DataFrame, covariates: pd.DataFrame, subjects: pd.DataFrame
+) -> dict[Panel, Coordinates]:
+    return {
+        (eta, name): (covariates[name], etas[eta], subjects) for eta in etas for name in covariates
+    }
 
 
 def _etas(run: Run) -> tuple[pd.DataFrame, str]:

@@ -1,7 +1,10 @@
 """The run log: a table that compares runs by their OFV, where their OFVs are comparable."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,34 @@ from pkvpc.evaluation.convergence import criteria
 from pkvpc.evaluation.lineage import in_tree_order, parents, run_record
 from pkvpc.evaluation.parameters import near_bound
 from pkvpc.formatting import first_few
+from pkvpc.run.memo import once_per_run
 from pkvpc.run.patterns import expand_pattern
 from pkvpc.run.run import Run, as_run
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """What two runs must share for their OFVs to be comparable, or the `lack` of such an OFV.
+
+    The last two are checksums: of the observations, and of which are fitted as likelihoods.
+    """
+
+    lack: str
+    method: tuple[str, bool] | None = None
+    observations: str = ""
+    likelihoods: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class LogEntry:
+    """All that the run log needs of one run, so that it can be kept while the run is unchanged.
+
+    `facts` are the columns that describe the run by itself, and `nested` is its setting.
+    """
+
+    facts: dict[str, Any]
+    basis: _Basis
+    nested: bool
 
 
 def compare(runs: Iterable[Run | Path | str] | Path | str) -> pd.DataFrame:
@@ -32,13 +61,22 @@ def compare(runs: Iterable[Run | Path | str] | Path | str) -> pd.DataFrame:
     ]
     if not loaded:
         raise SettingsError("There are no runs to compare.", remedy="Give one or more.")
-    records = [run_record(run) for run in loaded]
-    places = parents(loaded, [record.based_on for record in records])
+    return log_of([log_entry(run) for run in loaded])
+
+
+def log_entry(run: Run) -> LogEntry:
+    """Collect what the run log needs of one run."""
+    record = run_record(run)
+    about = {"run": run.name, "based_on": record.based_on, "description": record.description}
+    return LogEntry(about | _facts(run), _basis(run), run.settings.nested)
+
+
+def log_of(entries: Sequence[LogEntry]) -> pd.DataFrame:
+    """Make the table of `compare` from the runs' entries."""
+    places = parents(*([each.facts[key] for each in entries] for key in ("run", "based_on")))
     rows = [
-        {"run": run.name, "based_on": record.based_on, "description": record.description}
-        | _facts(run)
-        | _against(run, loaded[at or 0], is_parent=at is not None)
-        for run, record, at in zip(loaded, records, places, strict=True)
+        entry.facts | _against(entry, entries[at or 0], is_parent=at is not None)
+        for entry, at in zip(entries, places, strict=True)
     ]
     return pd.DataFrame(rows).assign(parent=pd.array(places, dtype="Int64"))
 
@@ -51,22 +89,35 @@ def tree(log: pd.DataFrame) -> pd.DataFrame:
 
 def why_not_comparable(run: Run, other: Run) -> str:
     """Return the reason why two runs' OFVs cannot be compared, or an empty string if they can."""
-    methods = set()
-    for each in (run, other):
-        if (step := each.fit.step) is None or step.ofv is None:
-            return f"{each.title} has no result"
-        if each.fit.ofv_note or each.has_prior:
-            return f"the OFV of {each.title} is no likelihood"
-        methods.add((step.method.code, "INTERACTION" in step.method.name.upper()))
-    if len(methods) > 1:
+    return _why_not(_basis(run), _basis(other))
+
+
+def _why_not(own: _Basis, other: _Basis) -> str:
+    if lack := own.lack or other.lack:
+        return lack
+    if own.method != other.method:
         return "the methods differ"
-    try:
-        own, others = _observed(run), _observed(other)
-    except REFUSALS:
+    if not (own.observations and other.observations):
         return "the observations cannot be checked"
-    if not np.array_equal(own[:, :2], others[:, :2]):
+    if own.observations != other.observations:
         return "the observations differ"
-    return "" if np.array_equal(own, others) else "other observations are fitted as likelihoods"
+    same = own.likelihoods == other.likelihoods
+    return "" if same else "other observations are fitted as likelihoods"
+
+
+@once_per_run
+def _basis(run: Run) -> _Basis:
+    if (step := run.fit.step) is None or step.ofv is None:
+        return _Basis(f"{run.title} has no result")
+    if run.fit.ofv_note or run.has_prior:
+        return _Basis(f"the OFV of {run.title} is no likelihood")
+    method = step.method.code, "INTERACTION" in step.method.name.upper()
+    try:
+        observed = _observed(run) + 0.0  # so that -0 is 0
+    except REFUSALS:
+        return _Basis("", method)
+    parts = observed[:, :2], observed[:, 2]
+    return _Basis("", method, *(hashlib.sha256(part.tobytes()).hexdigest() for part in parts))
 
 
 def _facts(run: Run) -> dict[str, object]:
@@ -98,18 +149,18 @@ def _near_bound(run: Run) -> str:
         return ""
 
 
-def _against(run: Run, other: Run, *, is_parent: bool) -> dict[str, object]:
-    """Return the columns of the run log that compare `run` with `other`, such as `delta_ofv`."""
+def _against(entry: LogEntry, other: LogEntry, *, is_parent: bool) -> dict[str, object]:
+    """Return the columns of the run log that compare a run with `other`, such as `delta_ofv`."""
     found: dict[str, object] = dict.fromkeys(("delta_ofv", "delta_df", "p"), np.nan)
-    if run is other:
+    if entry is other:
         return {"against": "", **found, "note": ""}
-    if not (note := why_not_comparable(run, other)):
-        own, base = criteria(run), criteria(other)
-        ofv, df = _difference(own.ofv, base.ofv), _difference(own.n_estimated, base.n_estimated)
+    own, base = entry.facts, other.facts
+    if not (note := _why_not(entry.basis, other.basis)):
+        ofv, df = (_difference(own[key], base[key]) for key in ("ofv", "parameters"))
         found |= {"delta_ofv": ofv, "delta_df": df}
-        if is_parent and run.settings.nested and run.fit.estimated and other.fit.estimated and df:
+        if is_parent and entry.nested and own["estimated"] and base["estimated"] and df:
             found["p"] = float(chdtrc(abs(df), np.maximum(-np.sign(df) * ofv, 0)))
-    return {"against": other.name, **found, "note": note}
+    return {"against": base["run"], **found, "note": note}
 
 
 def _difference(value: float | None, other: float | None) -> float:

@@ -74,7 +74,8 @@ def compose(executed: Path, prose: Prose, *, main: bool, work: Path) -> Composed
     gone = before - outline.targets(root)
 
     prose.insert(root, references, dropped=gone, executed=executed, work=work)
-    _list_abbreviations(root, settings)
+    if not prose.template or prose.template.has_title_page:
+        _list_abbreviations(root, settings)
     return ComposedDocument(f"{page_style(settings, work=work)}\n\n{root.markdown()}\n", gone)
 
 
@@ -153,7 +154,8 @@ def _list_abbreviations(root: outline.Section, settings: Settings) -> None:
         table = markup.table(fit(head, rows, width=markup.TEXT_WIDTH, align="ll", widths=(1, 4)))
         if root.children and ".new-page" not in root.children[0].marks:
             root.children[0].marks.append(".new-page")
-        root.children.insert(0, outline.Section(1, "Abbreviations", [".unnumbered"], [table]))
+        marks = [".unnumbered", ".pk-front"]
+        root.children.insert(0, outline.Section(1, "Abbreviations", marks, [table]))
 
 
 def _unknown(setting: str, name: str, known: Iterable[str]) -> SettingsError:

@@ -17,7 +17,7 @@ from pkvpc.jobs.output import write_file
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.strict_json import for_json
 from pkvpc.jobs.workers import available_cores
-from pkvpc.rendering import kernel, markup, subject_level
+from pkvpc.rendering import kernel, markup, points, subject_level
 from pkvpc.rendering.drawing import collect_garbage_rarely
 from pkvpc.rendering.figure_pool import FigurePool
 from pkvpc.rendering.restyle import figure_size, restyled
@@ -50,8 +50,6 @@ class Document:
 
     def show(self, *items: blocks.Block | Iterable[blocks.Block]) -> None:
         """Put blocks, or iterables of blocks, into the document at this cell."""
-        from IPython.display import display
-
         prepared = [_with_settings(block) for block in _flatten(items)]
         parts = [self._markdown(block) for block in prepared]
         for position, (block, following) in enumerate(pairwise(prepared)):
@@ -59,7 +57,7 @@ class Document:
                 parts[position] = markup.div(".pk-lead", parts[position])
         if parts:  # the executor needs no division to keep the parts apart from the cell's own
             text = "\n\n".join(parts) if self._session else markup.div(".pk-blocks", *parts)
-            display({"text/markdown": text}, raw=True)
+            kernel.display({"text/markdown": text})
 
     def record(self, results: Mapping[str, object]) -> None:
         """Add entries to ``results.json``. A number that is not finite is written as null."""
@@ -90,7 +88,8 @@ class Document:
             return markup.markdown(block)
         name = self._register("figures", block, block.data)
         folder, path = self._image_place(f"{name}.png")
-        self._pool.add(block.plot, folder / path)
+        names_subjects = self._session and getattr(kernel.settings, "shows_subjects", False)
+        self._pool.add(points.identifiable(block) if names_subjects else block.plot, folder / path)
         return markup.figure(block, path=path, size=figure_size(block.plot))
 
     def _register(self, kind: str, block: blocks.Figure | blocks.Table, data: object) -> str:

@@ -28,22 +28,29 @@ def draw(plot: ggplot) -> bytes:
 
 
 def draw_images(plot: ggplot, *, vector: bool) -> Images:
-    """Lay a plot out once, and draw it as PNG and, if `vector` is set, as SVG."""
+    """Lay a plot out once, and draw it as PNG and, if `vector` is set, as SVG.
+
+    A plot whose points can be identified also gets a file that says where they are.
+    """
     import matplotlib.style
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from plotnine import theme
 
+    from pkvpc.rendering import points
     from pkvpc.rendering.fast_components import with_fast_components
 
     # The default style gives the same image whatever the user's matplotlibrc.
     with matplotlib.style.context("default"), _plain_column_names():
-        canvas = FigureCanvasAgg(with_fast_components(plot + theme(dpi=DPI)).draw())
+        plot = with_fast_components(plot + theme(dpi=DPI))
+        canvas = FigureCanvasAgg(plot.draw())
         for axes in canvas.figure.axes:
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_label_coords(0, 0)  # it is empty, and finding its place takes time
         _add_fallback_font(canvas.figure)
         canvas.draw()
         images = {".png": _as_png(canvas)}
+        if points.has_records(plot):
+            images[points.SUFFIX] = points.locate(plot)
         if vector:
             from pkvpc.rendering.vector import as_svg
 

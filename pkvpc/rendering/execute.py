@@ -1,4 +1,7 @@
-"""Run a template's code cells in a fresh Jupyter kernel, and write the result as Markdown."""
+"""Run a template's code cells in a fresh process, and write the result as Markdown.
+
+A user's template gets a Jupyter kernel. pkvpc's own need only `pkvpc.rendering.runner`.
+"""
 
 import json
 import math
@@ -17,6 +20,7 @@ from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering import kernel
 from pkvpc.rendering.cell_outputs import cell_markdown, traceback_text
 from pkvpc.rendering.dependencies import Dependencies
+from pkvpc.rendering.runner import Outputs, plain_python
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
 
@@ -32,7 +36,6 @@ _LAUNCH = (
     "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
 )
 _CAN_ENCRYPT = {"supported_encryption": "curve"}
-_Outputs = list[dict[str, Any]]
 
 
 class TemplateError(Exception):
@@ -62,7 +65,7 @@ def execute(
     defaults = template.front_matter.get("execute") or {}
     cells = template.execution_order()
     markdown = [""] * len(cells)
-    with _kernel(template.path.parent, folder=folder, update=update) as run:
+    with _cell_runner(template, folder=folder, update=update) as run:
         run(f"{_KERNEL}.begin({str(folder)!r}, {jobs}, vector={vector})", "the start of the kernel")
         for done, (index, part) in enumerate(cells):
             update("Running the analysis", 0.4 * done / len(cells))
@@ -122,7 +125,41 @@ def literal(value: object) -> str:
 
 
 @contextmanager
-def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[..., _Outputs]]:
+def _cell_runner(
+    template: Template, *, folder: Path, update: Update
+) -> Iterator[Callable[..., Outputs]]:
+    """Yield a function that runs code at a place of a template, and raises the errors in it."""
+
+    def progress(figures: dict[str, int]) -> None:
+        done, total = figures["done"], figures["total"]
+        update(f"Drawing figures ({done} of {total})", 0.4 + 0.35 * done / total)
+
+    def run(code: str, place: str, *, may_fail: bool = False) -> Outputs:
+        outputs = outputs_of(code)
+        errors = [output for output in outputs if output["output_type"] == "error"]
+        if errors and not may_fail:
+            outputs_of(f"{_KERNEL}.save_error()")
+            if (folder / kernel.ERROR_FILE).exists():
+                raise pickle.loads((folder / kernel.ERROR_FILE).read_bytes())
+            raise TemplateError(f"The template failed at {place}.\n{traceback_text(errors[0])}")
+        return outputs
+
+    # Relative entries in PYTHONPATH would lead to the working folder.
+    paths = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    start = plain_python if template.is_built_in else _kernel
+    with scratch_folder() as private:
+        environment = os.environ | {
+            "IPYTHONDIR": str(private),
+            "PYTHONPATH": os.pathsep.join(paths),
+        }
+        with start(template.path.parent, environment, progress) as outputs_of:
+            yield run
+
+
+@contextmanager
+def _kernel(
+    cwd: Path, environment: Mapping[str, str], progress: Callable[[dict[str, int]], None]
+) -> Iterator[Callable[[str], Outputs]]:
     """Start a kernel, and yield a function that runs code in it and returns the outputs."""
     from nbclient import NotebookClient
     from nbformat import NotebookNode
@@ -137,28 +174,21 @@ def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[...
             cell_index: int,
         ) -> NotebookNode | None:
             if figures := msg["content"].get("data", {}).get(kernel.PROGRESS):
-                done, total = figures["done"], figures["total"]
-                update(f"Drawing figures ({done} of {total})", 0.4 + 0.35 * done / total)
+                progress(figures)
                 return None
             return super().output(outs, msg, display_id, cell_index)
 
-    def run(code: str, place: str, *, may_fail: bool = False) -> _Outputs:
+    def run(code: str) -> Outputs:
         cell = new_code_cell(code)
         client.nb.cells = [cell]
         client.execute_cell(cell, 0)
-        errors = [output for output in cell.outputs if output["output_type"] == "error"]
-        if errors and not may_fail:
-            run(f"{_KERNEL}.save_error()", place, may_fail=True)
-            if (folder / kernel.ERROR_FILE).exists():
-                raise pickle.loads((folder / kernel.ERROR_FILE).read_bytes())
-            raise TemplateError(f"The template failed at {place}.\n{traceback_text(errors[0])}")
         return cell.outputs
 
-    with scratch_folder() as private, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Proactor event loop")  # ZeroMQ copes, on Windows
         client = Client(
             new_notebook(),
-            km=_manager(private),
+            km=_manager(Path(environment["IPYTHONDIR"])),
             allow_errors=True,
             coalesce_streams=True,
             record_timing=False,
@@ -167,16 +197,9 @@ def _kernel(cwd: Path, *, folder: Path, update: Update) -> Iterator[Callable[...
             shutdown_kernel="immediate",
         )
         client.reset_execution_trackers()
-        # Relative entries in PYTHONPATH would lead to the working folder.
-        paths = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        environment = os.environ | {
-            "IPYTHONDIR": str(private),
-            "PYTHONPATH": os.pathsep.join(paths),
-        }
-        environment.pop("MPLBACKEND", None)  # the kernel's own backend puts plots in the document
-        with client.setup_kernel(
-            cleanup_kc=True, cwd=str(cwd), env=environment, stdout=subprocess.DEVNULL
-        ):
+        # The kernel's own backend puts plots in the document.
+        env = {name: value for name, value in environment.items() if name != "MPLBACKEND"}
+        with client.setup_kernel(cleanup_kc=True, cwd=str(cwd), env=env, stdout=subprocess.DEVNULL):
             yield run
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from pkvpc.jobs import cache
 from pkvpc.jobs.output import write_file
-from pkvpc.rendering import drawing
+from pkvpc.rendering import drawing, points
 from pkvpc.rendering.drawing import Images
 from pkvpc.rendering.plot_pickling import pack, plot_key
 
@@ -57,6 +57,7 @@ class FigurePool:
             _save(drawing.draw_images(plot, vector=self._vector), path)
             return
         suffixes = [".png", ".svg"] if self._vector else [".png"]
+        suffixes += [points.SUFFIX] if points.has_records(plot) else []
         cached = {suffix: cache.load(_image_key(key, suffix)) or b"" for suffix in suffixes}
         if all(cached.values()):
             _save(cached, path)

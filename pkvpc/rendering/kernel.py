@@ -57,6 +57,8 @@ class Session:
 
 session: Session | None = None
 settings: DocumentSettings | None = None
+#: What takes the cells' outputs, where they run without Jupyter.
+receiver: Callable[[dict[str, object]], None] | None = None
 _watcher: DependencyWatcher | None = None
 
 
@@ -90,9 +92,19 @@ def end() -> None:
     (session.folder / DEPENDENCIES_FILE).write_text(json.dumps(_watcher.finish()))
 
 
+def display(data: dict[str, object]) -> None:
+    """Add an output to the current cell. `data` holds it under its media type."""
+    if receiver:
+        receiver(data)
+    else:
+        from IPython.display import display
+
+        display(data, raw=True)
+
+
 def show_inline(value: object) -> None:
     """Display the value of an inline expression: as literal text, unless it is Markdown."""
-    from IPython.display import Markdown, display
+    from IPython.display import Markdown
 
     from pkvpc.blocks import Cite, Math, Ref, Strong
     from pkvpc.rendering.markup import inline
@@ -103,15 +115,13 @@ def show_inline(value: object) -> None:
         text = str(value)  # as it stands, so that it can be part of an equation
     else:
         text = inline(value if isinstance(value, Ref | Cite | Strong | Math) else str(value))
-    display({"text/markdown": text}, raw=True)
+    display({"text/markdown": text})
 
 
 def report_figures(done: int, total: int) -> None:
     """Send the number of figures drawn so far to the progress bar of the rendering process."""
-    from IPython.display import display
-
     if session:
-        display({PROGRESS: {"done": done, "total": total}}, raw=True)
+        display({PROGRESS: {"done": done, "total": total}})
 
 
 def save_error() -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pkvpc.jobs.progress import Update
+from pkvpc.rendering import points
 from pkvpc.rendering.analyst_text import text_files
 from pkvpc.rendering.compose import ComposedDocument, compose
 from pkvpc.rendering.execute import execute, literal, write_body
@@ -115,7 +116,8 @@ class Manuscript:
         files = {path.name: path for path in self.folder.glob(PLACEHOLDER_FILE)}
         parts = [*self._executed.glob("figures/*"), *self._executed.glob("tables/*")]
         parts += self.folder.glob("tables/*")
-        # The vector copy of a PNG image serves the PDF alone.
+        # The vector copy of a PNG image serves the PDF alone, and its points the HTML page.
+        parts = [p for p in parts if p.suffix != points.SUFFIX]
         parts = [p for p in parts if p.suffix != ".svg" or not p.with_suffix(".png").exists()]
         files |= {f"{p.parent.name}/{p.name}": p for p in parts if self.composed.keeps(p)}
         return files | {RESULTS: self._executed / RESULTS}

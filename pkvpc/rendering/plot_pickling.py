@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import cloudpickle
 
 from pkvpc.jobs import cache
-from pkvpc.rendering import drawing
+from pkvpc.rendering import drawing, points
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -70,7 +70,7 @@ class _KeyPickler(cloudpickle.Pickler):
         from pkvpc.rendering import vector
 
         super().__init__(file)
-        self.modules = {drawing.__name__, vector.__name__}
+        self.modules = {drawing.__name__, points.__name__, vector.__name__}
         self._unordered: set[int] = set()
 
     def persistent_id(self, value: object) -> object:

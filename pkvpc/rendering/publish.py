@@ -11,7 +11,9 @@ from typing import Any, Literal, TypeAlias
 import yaml
 
 from pkvpc.errors import ToolError
+from pkvpc.rendering import points
 from pkvpc.rendering.extension import assemble_extension, extension_files
+from pkvpc.rendering.page_points import points_element
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
@@ -135,14 +137,18 @@ def finish(
 
 
 def _embed_figures(page: Path, work: Path) -> None:
-    """Embed an HTML page's images in the page, so that it is a single file."""
+    """Embed an HTML page's images in the page, with their points, so that it is a single file."""
+    located: dict[str, bytes] = {}
 
     def embed(image: re.Match[bytes]) -> bytes:
         file = work / image[2].decode()
+        if file.with_suffix(points.SUFFIX).exists():
+            located[file.stem] = file.with_suffix(points.SUFFIX).read_bytes()
         kind = {".jpg": b"jpeg", ".svg": b"svg+xml"}.get(file.suffix, b"png")
         return b"%sdata:image/%s;base64,%s" % (image[1], kind, base64.b64encode(file.read_bytes()))
 
-    page.write_bytes(_LINKED_IMAGE.sub(embed, page.read_bytes()))
+    body, end, rest = _LINKED_IMAGE.sub(embed, page.read_bytes()).rpartition(b"</body>")
+    page.write_bytes(body + (points_element(located) if located and end else b"") + end + rest)
 
 
 def _texts(value: object) -> Iterator[str]:

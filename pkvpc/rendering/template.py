@@ -12,13 +12,18 @@ import yaml
 
 from pkvpc.errors import InputError
 from pkvpc.formatting import slug
+from pkvpc.names import names_in
+from pkvpc.resources import TEMPLATES
 from pkvpc.text import read_text
 
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.S | re.M)
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`]*?)\s*")
 _INCLUDE = re.compile(r"""\s*\{\{<\s*include\s+["']?(.+?)["']?\s*>\}\}\s*""")
 _OPTION = re.compile(r"#\s?\| ?(.*)")
-_NOT_FOR_TYPESETTING = ("jupyter", "engine", "execute", "format", "output-file", "output-ext")
+_NOT_FOR_TYPESETTING = (
+    *("jupyter", "engine", "execute", "format", "output-file", "output-ext"),
+    *("default-formats", "slides"),
+)
 _INLINE = re.compile(r"(?<!`)`\{python\}[ \t]+([^`]+)`")
 
 
@@ -108,6 +113,22 @@ class Template:
     def text_folder(self) -> str | None:
         """The subfolder of the analyst's text for this template, if it has one."""
         return self.front_matter.get("text-folder")
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether this is one of the templates that come with pkvpc, and not a copy of one."""
+        return self.path.parent == TEMPLATES
+
+    @property
+    def default_formats(self) -> list[str]:
+        """The formats to make if the user names none."""
+        given = self.front_matter.get("default-formats") or ("html", "pdf")
+        return [name.lower() for name in names_in(given)]
+
+    @property
+    def has_title_page(self) -> bool:
+        """Whether the title gets a page, with signatures, contents and abbreviations after it."""
+        return self.front_matter.get("title-page") is not False
 
     @property
     def is_analysis_report(self) -> bool:

@@ -49,7 +49,8 @@ def residual_distributions(run: Run) -> Iterator[Block]:
     return each_endpoint(run, "distribution of the residuals", _distributions)
 
 
-def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
+def agreement_figures(run: Run, observed: Observations) -> Iterator[Block]:
+    """The plots of one endpoint's DV against PRED and IPRED, on linear and log axes."""
     endpoint = observed.endpoint
     names = observed.require("PRED", "IPRED")
     kinds = [_MEANINGS[name].split()[0] for name in names]
@@ -74,14 +75,19 @@ def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
             ),
             data=result.points,
         )
+
+
+def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
+    yield from agreement_figures(run, observed)
+    endpoint, names = observed.endpoint, observed.require("PRED", "IPRED")
+    kind = _MEANINGS[names[0]].split()[0]
     for n, (label, levels) in enumerate(goodness_of_fit.splits(run, observed).items(), start=1):
         result = goodness_of_fit.agreement_by(observed, levels, prediction=names[0])
         yield Figure(
             file_name(f"predictions-by-{n}", endpoint),
             plots.agreement(result),
             caption(
-                f"{observed_quantity(endpoint)} versus {kinds[0]} predictions, "
-                f"by {in_sentence(label)}",
+                f"{observed_quantity(endpoint)} versus {kind} predictions, by {in_sentence(label)}",
                 run,
                 endpoint,
             ),
@@ -94,12 +100,12 @@ def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
         )
 
 
-def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
+def residual_figures(run: Run, observed: Observations) -> Iterator[Block]:
+    """The plots of one endpoint's residuals against predictions and time."""
     endpoint = observed.endpoint
     names = observed.require(*goodness_of_fit.RESIDUALS)
     yield from (Paragraph(observed.lacking(n).brief) for n in ("CWRES", "IWRES") if n not in names)
-    population = [name for name in names if name != "IWRES"]
-    for name in population:
+    for name in (name for name in names if name != "IWRES"):
         result = goodness_of_fit.residuals(run, observed, name)
         yield Figure(
             file_name(name.lower(), endpoint),
@@ -123,8 +129,12 @@ def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
             sentences(SMOOTHER, _abbreviations(observed, ["IWRES", "IPRED"]), observed.left_out),
             data=result.points,
         )
-    if population:
-        name = population[0]
+
+
+def _residuals(run: Run, observed: Observations) -> Iterator[Block]:
+    yield from residual_figures(run, observed)
+    endpoint, names = observed.endpoint, observed.require(*goodness_of_fit.RESIDUALS)
+    if (name := names[0]) != "IWRES":
         for n, (label, levels) in enumerate(goodness_of_fit.splits(run, observed).items(), start=1):
             result = goodness_of_fit.residuals_by(run, observed, levels, residual=name)
             yield Figure(

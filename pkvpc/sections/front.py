@@ -108,7 +108,12 @@ def overview(run: Run, outcomes: str = "") -> str:
 
     `outcomes` is a sentence on any discrete endpoints, which follows that on the data.
     """
-    step, counts = run.fit.step, run.counts
+    return sentences(*data_and_model(run, outcomes), outcome(run))
+
+
+def data_and_model(run: Run, outcomes: str = "") -> list[str]:
+    """The sentences of the `overview` on the data and the model."""
+    counts = run.counts
     try:
         model = [structure_sentence(run), *describe_covariates(run)]
     except REFUSALS:
@@ -119,10 +124,13 @@ def overview(run: Run, outcomes: str = "") -> str:
             f"The analysis included {counted(counts.n_observations, 'observation')} from "
             f"{counted(counts.n_subjects, 'subject')}."
         )
+    return [data, outcomes, *model]
+
+
+def outcome(run: Run) -> str:
+    """The sentences of the `overview` on how the estimation ended, with the OFV."""
+    step = run.fit.step
     return sentences(
-        data,
-        outcomes,
-        *model,
         outcome_sentences(run),
         f"The objective function value was {step.ofv:.3f} ({step.method.label})."
         if step and step.ofv is not None

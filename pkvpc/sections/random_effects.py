@@ -84,6 +84,12 @@ def eta_distributions(run: Run) -> Iterator[Block]:
     )
 
 
+@section("distribution of the random effects")
+def eta_overview(run: Run) -> Iterator[Block]:
+    """The Q-Q and pairs plots of `eta_distributions`, in which each point is a subject."""
+    return (each for each in _distributions(run) if not each.name.startswith("eta-histograms"))
+
+
 @section("random effects versus covariates")
 def eta_covariates(run: Run) -> Iterator[Block]:
     """Scatter and box plots of the EBEs of the ETAs against each baseline covariate."""
@@ -92,7 +98,7 @@ def eta_covariates(run: Run) -> Iterator[Block]:
     )
 
 
-def _distributions(run: Run) -> Iterator[Block]:
+def _distributions(run: Run) -> Iterator[Figure]:
     effects = results.random_effects(run)
     groups = _chunks(list(effects.values), MAX_PANELS)
     for n, names in enumerate(groups, start=1):
@@ -121,7 +127,7 @@ def _distributions(run: Run) -> Iterator[Block]:
     if plotted.corr().count().sum() > plotted.shape[1]:
         yield Figure(
             "eta-pairs",
-            plots.pairs(pairs(plotted)),
+            plots.pairs(pairs(plotted, effects.subjects)),
             caption("Correlations between the individual random effects", run),
             sentences(
                 PAIRS,
@@ -151,11 +157,13 @@ def _against_covariates(run: Run) -> Iterator[Block]:
         ]
         for n, (rows, columns) in enumerate(grids, start=1):
             if kind == "continuous":
-                scatter = results.against_continuous(between[rows], values[columns])
+                scatter = results.against_continuous(
+                    between[rows], values[columns], effects.subjects
+                )
                 plot, data = plots.effects(scatter), scatter.points
                 key = f"Points: subjects. {SMOOTHER}"
             else:
-                boxes = results.against_categories(between[rows], values[columns])
+                boxes = results.against_categories(between[rows], values[columns], effects.subjects)
                 plot, data = plots.boxes(boxes), boxes.boxes
                 key = (
                     "Boxes: median and quartiles; whiskers: values within 1.5 interquartile "
