@@ -32,10 +32,18 @@ def report(
             "--template",
             "-t",
             metavar="NAME",
-            help="evaluation, analysis, vpc, comparison, or a .qmd.",
+            help="evaluation, diagnostics, analysis, vpc, comparison, or a .qmd.",
         ),
     ] = "evaluation",
-    to: Formats = DEFAULT_FORMATS,
+    to: Annotated[
+        str,
+        typer.Option(
+            "--to",
+            metavar="html,pdf,docx,pptx",
+            help="The formats to make (html,pdf; for diagnostics, html).",
+            show_default=False,
+        ),
+    ] = "",
     output: Annotated[
         Path | None,
         typer.Option(
@@ -63,7 +71,8 @@ def report(
 ) -> None:
     """Make the report of a run, and print the path of each document.
 
-    Several runs, or a pattern such as 'models/*.mod', get a report each and an index page.
+    Several runs, or a pattern such as 'models/*.mod', get a report each and a page with their log.
+    Only new or changed runs are rendered again.
     """
     from pkvpc.rendering.template import read_template
     from pkvpc.reporting import batch

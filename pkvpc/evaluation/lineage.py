@@ -2,9 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from pkvpc.errors import REFUSALS
 from pkvpc.nonmem.run_record import RunRecord, from_comments, from_yaml
@@ -21,16 +22,21 @@ def run_record(run: Run) -> RunRecord:
     """
     control = run.streams.on_disk or run.streams.ran
     found = [RunRecord(run.settings.based_on or "", run.settings.description or "")]
-    for folder in (run.files.folder, run.files.folder.parent):
-        if path := entry(folder, f"{run.name}.yaml"):
-            with suppress(*REFUSALS):
-                found.append(from_yaml(path))
+    for path in record_files(run):
+        with suppress(*REFUSALS):
+            found.append(from_yaml(path))
     if control:
         found.append(from_comments(control.text))
     return RunRecord(
         next((each.based_on for each in found if each.based_on), ""),
         next((each.description for each in found if each.description), ""),
     )
+
+
+def record_files(run: Run) -> list[Path]:
+    """List bbr's YAML files of a run."""
+    folders = run.files.folder, run.files.folder.parent
+    return [path for folder in folders if (path := entry(folder, f"{run.name}.yaml"))]
 
 
 @once_per_run
@@ -57,6 +63,7 @@ def find_parent(run: Run) -> Run | None:
     of_this_run = ("based_on", "description", "nested")
     shared = {key: value for key, value in run.overrides.items() if key not in of_this_run}
     for place in filter(os.path.exists, places):
+        sys.audit("pkvpc.parent", str(place))  # a cached report follows this run's files too
         with suppress(*REFUSALS):
             parent = load(place, config=run.config, settings=shared)
             if parent.files != run.files:

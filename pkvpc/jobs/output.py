@@ -18,7 +18,7 @@ from pkvpc.jobs.manifest import MANIFEST, ManifestEntry, manifest_bytes, read_ma
 
 _PRIVATE = MANIFEST.parent
 _DRAFT = ".pkvpc-part"
-_DOCUMENT_SUFFIXES = (".html", ".pdf", ".docx")
+_DOCUMENT_SUFFIXES = (".html", ".pdf", ".docx", ".pptx")
 _MOVE_IT = "Rename, move or delete it, or choose another output folder with `-o`."
 
 
@@ -83,8 +83,8 @@ def check_folder(folder: Path, names: Iterable[str], *, kind: str) -> list[str]:
 def publish_folder(folder: Path, files: Mapping[str, Path | bytes], *, kind: str) -> None:
     """Replace the earlier output of this `kind` of job in `folder`, completely or not at all.
 
-    `files` maps each path within the folder to its content, or to a file to copy. An earlier HTML,
-    PDF or Word document is kept unless one of the same name replaces it: see `other_documents`.
+    `files` maps each path within the folder to its content, or to a file to copy. An earlier
+    document, such as a PDF, is kept unless one of the same name replaces it: see `other_documents`.
     """
     with _writing(folder), _locked(folder):
         replaced, kept = _plan(folder, files, kind)

@@ -13,28 +13,40 @@ import stat
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, ParamSpec, TypedDict, TypeVar
 
-from pkvpc.errors import ToolError
+from pkvpc.errors import PkvpcError, ToolError
 from pkvpc.jobs.cache import cache_folder
 from pkvpc.jobs.manifest import REPORT, REPORT_INDEX, SCENARIO_REPORT, TRIAL_REPORT, read_manifest
+from pkvpc.rendering.neighbours import Neighbours, claims_in
+from pkvpc.run.files import find_run
 from pkvpc.run.folders import entries
 from pkvpc.settings.load import settings_files
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_seen: ContextVar[dict[object, Any] | None] = ContextVar("seen", default=None)
 _PACKAGE = Path(__file__).parents[1]
 _UNWATCHED_SOURCES = ("subprocess.Popen", "os.system", "socket.connect", "sqlite3.connect")
 _REPORT_KINDS = (REPORT, TRIAL_REPORT, SCENARIO_REPORT, REPORT_INDEX)
 
 
 class Dependencies(TypedDict):
-    """What a template read: files with checksums, folders with listings, and missing paths."""
+    """What a template read: files with checksums, folders with listings, and missing paths.
+
+    `parents` are the paths at which it found the run that its own was based on.
+    """
 
     files: dict[str, str | None]
     folders: dict[str, list[str]]
     missing: list[str]
+    parents: list[str]
 
 
 class DependencyWatcher:
@@ -51,6 +63,7 @@ class DependencyWatcher:
         self._files: dict[str, object] = {}
         self._folders: dict[str, list[str]] = {}
         self._missing: set[str] = set()
+        self._parents: list[str] = []
         self._watching, self._is_complete = True, True
         sys.addaudithook(self._on_audit_event)
         # Asking whether a path exists raises no audit event, so `os.stat` itself is replaced.
@@ -75,7 +88,12 @@ class DependencyWatcher:
         changed = any(_state(path) != state for path, state in self._files.items())
         if changed or not self._is_complete:
             return None
-        return {"files": files, "folders": self._folders, "missing": sorted(self._missing)}
+        return {
+            "files": files,
+            "folders": self._folders,
+            "missing": sorted(self._missing),
+            "parents": self._parents,
+        }
 
     def _recording_stat(
         self, path: int | str | Path, *, dir_fd: int | None = None, follow_symlinks: bool = True
@@ -99,6 +117,8 @@ class DependencyWatcher:
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _UNWATCHED_SOURCES and not _is_called_by_pkvpc():
             self._is_complete = False  # what a program or a database gives can change unseen
+        if event == "pkvpc.parent":  # from `pkvpc.evaluation.lineage.find_parent`
+            self._parents.append(arguments[0])
         if event not in ("open", "os.listdir", "os.scandir") or not self._watching:
             return
         path = self._watched(arguments[0] or ".")
@@ -112,16 +132,58 @@ class DependencyWatcher:
             self._folders[path] = _names(path)
 
 
-def unchanged(dependencies: Dependencies, *, output: Path, by_products: Iterable[Path]) -> bool:
+@contextmanager
+def one_look() -> Iterator[None]:
+    """Read each file and folder only once, while the reports of many runs are checked."""
+    token = _seen.set({})
+    try:
+        yield
+    finally:
+        _seen.reset(token)
+
+
+def _once_per_look(function: Callable[P, T]) -> Callable[P, T]:
+    @wraps(function)
+    def remembering(*args: P.args, **kwargs: P.kwargs) -> T:
+        if (seen := _seen.get()) is None:
+            return function(*args, **kwargs)
+        if (key := (function, *args)) not in seen:
+            seen[key] = function(*args, **kwargs)
+        return seen[key]
+
+    return remembering
+
+
+_claims_in = _once_per_look(claims_in)
+
+
+def unchanged(
+    dependencies: Dependencies,
+    *,
+    output: Path,
+    by_products: Iterable[Path],
+    run: Path | None = None,
+) -> bool:
     """Whether the recorded files and folders are unchanged, except for reports written since.
 
     Report files in `output`, or in new folders above it, do not count as changes. Nor do the
-    `by_products` that Quarto leaves next to a template.
+    `by_products` that Quarto leaves next to a template. If the report is about one `run` alone, nor
+    do the files and reports of its `Neighbours`.
     """
     output = output.resolve()
-    come_or_gone = {Path(path) for path in dependencies["missing"] if os.path.exists(path)}  # noqa: PTH110
-    for folder, names in dependencies["folders"].items():
-        come_or_gone |= {Path(folder, name) for name in set(names) ^ set(_names(folder))}
+    changed = [Path(p) for p, digest in dependencies["files"].items() if checksum(p) != digest]
+    differing = [
+        Path(folder, name)
+        for folder, names in dependencies["folders"].items()
+        for name in set(names) ^ set(_names(folder))
+    ]
+    if run and (changed or differing):
+        with suppress(PkvpcError):  # from a run that can no longer be found
+            shown = map(find_run, [run, *dependencies["parents"]])
+            others = Neighbours(shown, dependencies["missing"], _claims_in)
+            changed = [path for path in changed if not others.may_change(path)]
+            differing = [p for p in differing if not (_is_report(p) or others.may_come_or_go(p))]
+    come_or_gone = {*differing, *(Path(path) for path in dependencies["missing"] if _exists(path))}
     written = _report_files(output)
     for path in set(map(Path.resolve, come_or_gone)) - set(map(Path.resolve, by_products)):
         leads_to_output = output.is_relative_to(path)
@@ -129,7 +191,17 @@ def unchanged(dependencies: Dependencies, *, output: Path, by_products: Iterable
             continue
         if not (leads_to_output or path.is_relative_to(output)) or _has_other_files(path, written):
             return False
-    return all(checksum(path) == digest for path, digest in dependencies["files"].items())
+    return not changed
+
+
+@_once_per_look
+def _is_report(path: Path) -> bool:
+    return not _has_other_files(path, _report_files(path.parent))
+
+
+@_once_per_look
+def _exists(path: str) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (never raises)
 
 
 def _has_other_files(path: Path, report_files: set[Path]) -> bool:
@@ -146,6 +218,7 @@ def _report_files(folder: Path) -> set[Path]:
     return set()
 
 
+@_once_per_look
 def software() -> bytes:
     """A fingerprint of pkvpc's source code and of the versions of Python and all its libraries."""
     code = [
@@ -155,6 +228,7 @@ def software() -> bytes:
     return repr([sys.version, code, sorted(versions)]).encode()
 
 
+@_once_per_look
 def checksum(path: Path | str) -> str | None:
     """The SHA-256 checksum of a file, or None if it cannot be read."""
     with suppress(OSError, ValueError):
@@ -183,6 +257,7 @@ def _state(path: str) -> object:
     return None
 
 
+@_once_per_look
 def _names(folder: str) -> list[str]:
     """List a folder's visible entries, and the settings files that apply in it."""
     with suppress(OSError, ValueError):

@@ -31,7 +31,7 @@ from pkvpc.settings.load import settings_files
 from pkvpc.settings.schema import Settings
 
 _FORMATS = {f"pkvpc-{writer}": to for to, writer in WRITERS.items()}
-_QUARTO_LEAVES = (".html", ".pdf", ".docx", ".typ", "_files")
+_QUARTO_LEAVES = (".html", ".pdf", ".docx", ".pptx", ".typ", "_files")
 _PANDOC_OPTIONS = ("reference-doc",)  # which Quarto takes from an engine apart from the metadata
 _UNFINISHED, _FILES = "unfinished.pickle", "files"
 
@@ -80,7 +80,7 @@ def hand_over(
         by_products += [output, *output.parents]
         recalled = manuscript.recall(output=output, by_products=tuple(by_products))
         manuscript.execute(recalled, jobs=available_cores(), update=update)
-        body = manuscript.composed.body
+        body = manuscript.body(to)
         shutil.rmtree(staged, ignore_errors=True)  # left by a render that failed
         added = stage(template, settings, to=to, work=staged)
         manuscript.copy_figures(staged)

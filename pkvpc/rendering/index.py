@@ -1,78 +1,162 @@
-"""The page that lists the reports of many runs."""
+"""A project's page: the log and the tree of many runs, with a link to each run's report."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from pkvpc.errors import PkvpcError
-from pkvpc.formatting import counted
+import pandas as pd
 
-_HEADINGS = ("Run", "Report", "State", "OFV", "Minimisation", "Covariance step", "Flags")
-_FORMATS = {".html": "HTML", ".pdf": "PDF", ".docx": "Word"}
+from pkvpc.errors import PkvpcError
+from pkvpc.evaluation import run_log
+from pkvpc.formatting import counted
+from pkvpc.rendering.extension import EXTENSION
+from pkvpc.resources import TEMPLATES
+from pkvpc.tables import comparison
+
+_FORMATS = {".html": "HTML", ".pdf": "PDF", ".docx": "Word", ".pptx": "Slides"}
+_NUMBERS = ("OFV", "ΔOFV", "Δdf", "p-value", "Parameters", "AIC", "Condition number")
+_COLUMNS = ("Description", "OFV", "Reference", *_NUMBERS[1:-1], "Minimisation", "Covariance step")
+_LANE, _WIDEST_TREE = 12, 150  # pixels
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>Reports</title>
+<title>Run log</title>
 <style>
-body {{ font: 16px/1.45 system-ui, sans-serif; max-width: 64rem; margin: auto; padding: 1rem }}
-div {{ overflow-x: auto }}
-table {{ border-collapse: collapse; width: 100% }}
-th, td {{ text-align: left; vertical-align: top; padding: .4rem .7rem; border-top: 1px solid #ccc }}
-td:nth-child(4), th:nth-child(4) {{ text-align: right; font-variant-numeric: tabular-nums }}
-td:nth-child(2) {{ white-space: nowrap }}
-td.failed {{ color: #b2182b; white-space: normal }}
-</style>
-<h1>Reports</h1>
-<p>{summary}
-OFV: objective function value, which compares runs of the same data and method only.</p>
-<div><table>
+{style}</style>
+<main class="pk-project">
+<h1>Run log</h1>
+<p>{summary}</p>
+{failures}<div class="pk-table" id="tbl-run-log"><div tabindex="0"><table>
 <thead><tr>{headings}</tr></thead>
 <tbody>
 {rows}
 </tbody>
 </table></div>
+<p class="pk-note">Each run is joined to the run that it was based on, which is its reference. A run
+with no parent here has the first run as its reference. Filled circles: successful minimisation.
+OFV: objective function value; Δdf: difference in the number of estimated parameters; AIC: Akaike
+information criterion. {not_compared}</p></div>
+</main>
+<script>
+{script}</script>
 </html>
 """
 
 
 def index_page(
-    names: Sequence[str],
+    log: pd.DataFrame,
     documents: Mapping[str, Sequence[Path]],
-    results: Mapping[str, Mapping[str, Any]],
+    flags: Mapping[str, Sequence[object]],
     failed: Mapping[str, PkvpcError],
 ) -> str:
-    """Build the HTML index page, with a row for each run: links to its report, and its status.
+    """Build the HTML page, with a row for each run of the `log`, in the order of their tree.
 
-    `documents`, `results` (the contents of ``results.json``) and `failed` are keyed by the runs'
-    `names`. Each document must be in a subfolder of the page's folder.
+    `documents`, `flags` and `failed` are keyed by the runs' names. Each document must be in a
+    subfolder of the page's folder. A run that could not even be read is only in `failed`.
     """
+    ordered = run_log.tree(log) if len(log) else log
+    cells = _cells(ordered) if len(log) else pd.DataFrame()
+    has_others = any(len(each) > 1 for each in documents.values())
+    headings = ["Run", *cells, "Flags", *(["Documents"] if has_others else [])]
     rows = []
-    for name in names:
-        if name in failed:
-            cells = f'<td class="failed" colspan="6">No report. {escape(failed[name].brief)}</td>'
-        else:
-            cells = "".join(f"<td>{c}</td>" for c in _cells(documents[name], results[name]))
-        rows.append(f'<tr><th scope="row">{escape(name)}</th>{cells}</tr>')
+    for (_, row), branch, texts in zip(
+        ordered.iterrows(), _tree(ordered), cells.to_dict("records"), strict=True
+    ):
+        name, own = row["run"], sorted(documents.get(row["run"], ()), key=_is_not_page)
+        first = _link(own[0], name) if own else escape(name)
+        parts = [f'<th scope="row" class="pk-left pk-short">{branch}{first}</th>']
+        parts += [_cell(head, text, row) for head, text in texts.items()]
+        parts.append(_flags(flags.get(name, ())) if own else "<td>no report</td>")
+        others = " · ".join(_link(path, _FORMATS[path.suffix]) for path in own)
+        parts += [f'<td class="pk-short">{others}</td>'] if has_others else []
+        rows.append(f"<tr>{''.join(parts)}</tr>")
     missing = f", of which {len(failed):,} gave no report" if failed else ""
     return _PAGE.format(
-        summary=f"{counted(len(names), 'run')}{missing}.",
-        headings="".join(f'<th scope="col">{heading}</th>' for heading in _HEADINGS),
+        style=_read("page.css", "blocks.css", "controls.css", "project.css"),
+        script=_read("tables.js"),
+        summary=f"{counted(len(documents) + len(failed), 'run')}{missing}.",
+        failures="".join(
+            f'<p class="pk-notice"><b>{escape(name)}</b>: No report. {escape(error.brief)}</p>\n'
+            for name, error in failed.items()
+        ),
+        headings="".join(f'<th scope="col" class="{_align(h)}">{h}</th>' for h in headings),
         rows="\n".join(rows),
+        not_compared=f"{comparison.NOT_COMPARED}: not comparable, for the reason given."
+        if len(log) and log["note"].any()
+        else "",
     )
 
 
-def _cells(documents: Sequence[Path], results: Mapping[str, Any]) -> list[str]:
-    links = (
-        f'<a href="{quote(f"{path.parent.name}/{path.name}")}">{_FORMATS[path.suffix]}</a>'
-        for path in documents
-    )
-    ofv = None if results.get("ofv_note") else results.get("ofv")
-    texts = [results.get("status"), None if ofv is None else f"{ofv:.2f}"]
-    texts += [results.get("minimization"), results.get("covariance_step")]
-    flags = [f"<li>{escape(str(flag))}</li>" for flag in results.get("flags", ())]
-    listed = f"<details><summary>{len(flags)}</summary><ul>{''.join(flags)}</ul></details>"
-    return [" · ".join(links), *(escape(str(t or "")) for t in texts), listed if flags else ""]
+def _cells(log: pd.DataFrame) -> pd.DataFrame:
+    log = log.reset_index(drop=True)
+    both = comparison.run_descriptions(log).join(comparison.run_criteria(log).iloc[:, 1:])
+    named = both.rename(columns={"Against": "Reference", "p": "Parameters"})
+    return named.filter([*_COLUMNS, "Condition number"])
+
+
+def _cell(heading: str, text: str, row: pd.Series) -> str:
+    if heading == "ΔOFV" and row["note"]:
+        return f'<td class="pk-right">{text}<small>{escape(row["note"])}</small></td>'
+    wraps = "" if heading in ("Description", "Minimisation", "Covariance step") else " pk-short"
+    return f'<td class="{_align(heading)}{wraps}">{escape(text)}</td>'
+
+
+def _flags(flags: Sequence[object]) -> str:
+    items = "".join(f"<li>{escape(str(flag))}</li>" for flag in flags)
+    listed = f"<details><summary>{len(flags)}</summary><ul>{items}</ul></details>"
+    return f'<td data-value="{len(flags)}">{listed if flags else 0}</td>'
+
+
+def _tree(ordered: pd.DataFrame) -> list[str]:
+    """Draw each row's part of the tree.
+
+    A run's last child continues its line and the others branch off, so a long chain stays narrow.
+    """
+    if ordered.empty:
+        return []
+    parents = {at: parent for at, parent in ordered["parent"].items() if pd.notna(parent)}
+    last_child = {parent: at for at, parent in parents.items()}
+    lanes: dict[object, int] = {}
+    for at in ordered.index:
+        lanes[at] = lanes[parents[at]] + (last_child[parents[at]] != at) if at in parents else 0
+    step = min(_LANE, _WIDEST_TREE / (max(lanes.values()) + 1))
+    width = round(step * max(lanes.values())) + 16
+    drawn, waiting = [], set()  # the runs whose last child is still to come
+    for at, minimization in ordered["minimization"].items():
+        x, parent = 6 + step * lanes[at], parents.get(at)
+        path = []
+        if parent is not None and last_child[parent] == at:
+            waiting.remove(parent)
+            path.append(f"M{x:g} 0V15")
+        elif parent is not None:
+            path.append(f"M{x - step:g} 15H{x:g}")
+        path += [f"M{6 + step * lane:g} 0V999" for lane in sorted(lanes[run] for run in waiting)]
+        if at in last_child:
+            waiting.add(at)
+            path.append(f"M{x:g} 15V999")
+        filled = ' class="pk-done"' if minimization == "successful" else ""
+        drawn.append(
+            f'<span class="pk-branch" style="width:{width}px" aria-hidden="true"><svg '
+            f'width="{width}"><path d="{"".join(path)}"/><circle cx="{x:g}" cy="15" r="4"{filled}/>'
+            "</svg></span>"
+        )
+    return drawn
+
+
+def _is_not_page(document: Path) -> bool:
+    return document.suffix != ".html"
+
+
+def _link(path: Path, text: str) -> str:
+    return f'<a href="{quote(f"{path.parent.name}/{path.name}")}">{escape(text)}</a>'
+
+
+def _align(heading: str) -> str:
+    return "pk-right" if heading in _NUMBERS else "pk-left"
+
+
+def _read(*names: str) -> str:
+    return "".join((TEMPLATES / EXTENSION / name).read_text(encoding="utf-8") for name in names)

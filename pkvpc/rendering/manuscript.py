@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pkvpc.jobs.progress import Update
+from pkvpc.names import names_in
 from pkvpc.rendering import points
 from pkvpc.rendering.analyst_text import text_files
 from pkvpc.rendering.compose import ComposedDocument, compose
@@ -16,6 +17,7 @@ from pkvpc.rendering.placeholders import PLACEHOLDER_FILE
 from pkvpc.rendering.prose import Prose
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.reuse import Execution, execution_key
+from pkvpc.rendering.slides import slides
 from pkvpc.rendering.template import Template
 from pkvpc.settings.schema import Settings
 
@@ -62,9 +64,14 @@ class Manuscript:
 
         Reports in `output`, and the paths in `by_products`, may have come or gone since.
         """
+        # Another template may read other runs, or find its runs by a pattern.
+        given = self.parameters.get("run") if self.template.is_built_in else None
+        run = given if isinstance(given, Path) and "protocol" not in self.parameters else None
         for vector in dict.fromkeys([self.vector, True]):  # vector figures come with the others
             recipe = self._recipe(vector=vector)
-            if execution := Execution.recall(recipe, output=output, by_products=by_products):
+            if execution := Execution.recall(
+                recipe, output=output, by_products=by_products, run=run
+            ):
                 return execution
         return None
 
@@ -105,6 +112,14 @@ class Manuscript:
         """The executed template with the outline of the settings and the analyst's text."""
         main = self.template.is_main_report
         return compose(self._executed, self.prose, main=main, work=self.folder)
+
+    def body(self, to: str) -> str:
+        """The Markdown to typeset in the format `to`, which for slides is a part of the whole."""
+        if to != "pptx":
+            return self.composed.body
+        default = self.template.front_matter.get("slides")
+        default = default if default is None else names_in(default)
+        return slides(self.composed.body, chosen=self.settings.slides, default=default)
 
     def copy_figures(self, work: Path) -> None:
         """Copy the figures and the analyst's pictures into `work`, for typesetting."""

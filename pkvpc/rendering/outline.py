@@ -190,6 +190,11 @@ def replace_dead_references(root: Section, gone: set[str]) -> None:
         section.chunks = [_REFERENCE.sub(mend, chunk) for chunk in kept]
 
 
+def without_references(text: str) -> str:
+    """Empty all the references in some Markdown; the Lua filter drops their sentences."""
+    return _REFERENCE.sub("[]{.pk-ref}", text)
+
+
 def _chunks(body: str) -> Iterator[str]:
     """Split Markdown into top-level blocks. Fenced code, comments and divs are kept whole."""
     lines: list[str] = []

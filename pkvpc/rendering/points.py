@@ -130,7 +130,7 @@ def _panel(
     order = [name for name in ("TIME", "x", "y", *list(_FURTHER)[1:]) if name in values]
     columns = {name: _column(values[name].to_numpy(float), name) for name in order}
     ids = {each: " ".join(plain(each).split()) for each in records["ID"].unique().tolist()}
-    subjects = records["subject"] if "subject" in records else None
+    subjects = records.get("subject")
     return {
         "title": title,
         "id": "\n".join(records["ID"].map(ids)),

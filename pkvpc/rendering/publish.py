@@ -1,4 +1,4 @@
-"""Turn executed Markdown into HTML, PDF or Word, with Quarto."""
+"""Turn executed Markdown into HTML, PDF, Word or PowerPoint, with Quarto."""
 
 import base64
 import re
@@ -18,9 +18,9 @@ from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
 
-Format: TypeAlias = Literal["html", "pdf", "docx"]
+Format: TypeAlias = Literal["html", "pdf", "docx", "pptx"]
 
-WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx"}
+WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx", "pptx": "pptx"}
 _LINKED_IMAGE = re.compile(
     rb'(<img(?: [\w-]+="[^"]*")*? src=")(?:\.pkvpc/[\w/-]+?/)?'
     rb'((?:figures|pictures)/[\w-]+\.\w+)(?=")'
@@ -102,6 +102,11 @@ def stage(
 
         copy_template(settings.word_template, work / "company.docx")
         options["reference-doc"] = work / "company.docx"
+    if to == "pptx" and settings.powerpoint_template:
+        from pkvpc.rendering import powerpoint
+
+        powerpoint.copy_template(settings.powerpoint_template, work / "company.pptx")
+        options["reference-doc"] = work / "company.pptx"
     return options
 
 
@@ -130,6 +135,10 @@ def finish(
         from pkvpc.rendering.word import finish_word
 
         finish_word(document, settings, company=company)
+    if to == "pptx":
+        from pkvpc.rendering.powerpoint import finish_slides
+
+        finish_slides(document)
     if to == "pdf":
         from pkvpc.rendering.pdf import finish_pdf
 

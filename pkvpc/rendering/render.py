@@ -15,7 +15,7 @@ from pkvpc.rendering.dependencies import checksum
 from pkvpc.rendering.kernel import RESULTS
 from pkvpc.rendering.manuscript import Manuscript
 from pkvpc.rendering.publish import WRITERS, Format, assets
-from pkvpc.rendering.quarto import ensure_quarto
+from pkvpc.rendering.quarto import Quarto, ensure_quarto
 from pkvpc.rendering.reuse import Publication
 from pkvpc.rendering.revisions import check_previous
 from pkvpc.rendering.template import Template, read_template
@@ -42,6 +42,8 @@ def render(
     parameters
         Values for the template's parameters. The cells run in the template's folder, so give a path
         as a `Path`: it arrives as an absolute string.
+    formats
+        If there are none, those that the template has as its default.
     output
         The folder for the documents, ``figures/``, ``tables/`` and ``results.json``, which replace
         those of an earlier report. Earlier documents in other formats are kept, with a warning that
@@ -56,15 +58,15 @@ def render(
     source, settings = read_template(template.absolute()), settings or Settings()
     check_parameters(source, parameters)
     check_previous(settings, output=output)
-    documents, kind = _documents(stem, formats), kind_of(source)
+    documents, kind = _documents(source, stem, formats), kind_of(source)
     earlier = check_output(source, formats=formats, output=output, stem=stem)
     quarto, jobs = ensure_quarto(), jobs or available_cores()
     with scratch_folder() as scratch:
         manuscript = Manuscript(
-            source, parameters, settings, run, quarto, scratch, vector="pdf" in formats
+            source, parameters, settings, run, quarto, scratch, vector="pdf" in documents.values()
         )
         execution = None if force else manuscript.recall(output=output)
-        publication = Publication(output, [*documents, source, *_checksums(manuscript)])
+        publication = _publication(manuscript, documents, output)
         if execution and publication.is_current(execution, earlier):
             announce(f"{output} is up to date.")
             _announce_kept_documents(output, documents, kind)
@@ -86,11 +88,33 @@ def render(
     return tuple(output / name for name in documents)
 
 
+def current_documents(
+    template: Template,
+    *,
+    parameters: Mapping[str, object],
+    formats: Sequence[str],
+    output: Path,
+    stem: str,
+    settings: Settings,
+    run: str,
+    quarto: Quarto,
+) -> tuple[Path, ...]:
+    """Return what `render` would, if those documents are up to date, and otherwise nothing."""
+    documents = _documents(template, stem, formats)
+    vector = "pdf" in documents.values()
+    manuscript = Manuscript(template, parameters, settings, run, quarto, Path(), vector=vector)
+    if execution := manuscript.recall(output=output):
+        earlier = check_output(template, formats=formats, output=output, stem=stem)
+        if _publication(manuscript, documents, output).is_current(execution, earlier):
+            return tuple(output / name for name in documents)
+    return ()
+
+
 def check_output(
     template: Template, *, formats: Sequence[str], output: Path, stem: str
 ) -> list[str]:
     """Check that a report can be written to `output`, and list the files that it would replace."""
-    names = [*_documents(stem, formats), RESULTS]
+    names = [*_documents(template, stem, formats), RESULTS]
     return check_folder(output, names, kind=kind_of(template))
 
 
@@ -98,14 +122,19 @@ def shaping_files(manuscript: Manuscript) -> list[Path]:
     """List the files that the documents are made from, besides the template and what it read."""
     settings = manuscript.settings
     files = [*manuscript.prose.paths(), *assets(manuscript.template)]
-    return [*files, *filter(None, [settings.logo, settings.word_template])]
+    return [
+        *files,
+        *filter(None, [settings.logo, settings.word_template, settings.powerpoint_template]),
+    ]
 
 
-def _checksums(manuscript: Manuscript) -> list[tuple[str, str | None]]:
-    return [(str(path), checksum(path)) for path in shaping_files(manuscript)]
+def _publication(manuscript: Manuscript, documents: Iterable[str], output: Path) -> Publication:
+    checksums = [(str(path), checksum(path)) for path in shaping_files(manuscript)]
+    return Publication(output, [*documents, manuscript.template, *checksums])
 
 
-def _documents(stem: str, formats: Sequence[str]) -> dict[str, Format]:
+def _documents(template: Template, stem: str, formats: Sequence[str]) -> dict[str, Format]:
+    formats = formats or template.default_formats
     for to in formats:
         if to not in WRITERS:
             raise SettingsError(f"There is no format `{to}`.", remedy=suggest(to, WRITERS))

@@ -28,11 +28,16 @@ class Execution:
 
     @classmethod
     def recall(
-        cls, recipe: str, *, output: Path, by_products: Iterable[Path]
+        cls, recipe: str, *, output: Path, by_products: Iterable[Path], run: Path | None = None
     ) -> "Execution | None":
-        """Find the last execution with the key `recipe`, if no file that it read has changed."""
+        """Find the last execution with the key `recipe`, if no file that it read has changed.
+
+        The other arguments are those of `unchanged`.
+        """
         stored = cache.load(recipe)
-        if stored and unchanged(json.loads(stored), output=output, by_products=by_products):
+        if stored and unchanged(
+            json.loads(stored), output=output, by_products=by_products, run=run
+        ):
             return cls(cache.content_key(recipe.encode(), stored))
         return None
 

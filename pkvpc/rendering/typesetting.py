@@ -32,9 +32,8 @@ class Typesetter:
 
     def start(self) -> None:
         """Start typesetting in the background."""
-        body = self._manuscript.composed.body
         self._documents = {
-            name: self._threads.submit(self._publish, body, to)
+            name: self._threads.submit(self._publish, self._manuscript.body(to), to)
             for name, to in self._formats.items()
         }
 

@@ -30,6 +30,7 @@ from pkvpc.sections.random_effects import eta_overview
 from pkvpc.sections.screen import covariate_screen
 from pkvpc.tables import parameters as parameter_cells
 from pkvpc.tables.cells import cells
+from pkvpc.tables.unprinted_parameters import is_idle
 
 _WORST = 6  # subjects
 
@@ -38,6 +39,8 @@ _WORST = 6  # subjects
 def status(run: Run) -> Iterator[Block]:
     """How the run ended, how it differs from the run that it was based on, and its flags."""
     yield from front.mismatches(run)
+    if description := run_record(run).description:
+        yield Paragraph(Strong(description))
     checked = verify(run)
     doubt = checked.summary if run.fit.step and checked.verdict != "agrees" else ""
     yield Paragraph(sentences(front.outcome(run), doubt))
@@ -47,7 +50,7 @@ def status(run: Run) -> Iterator[Block]:
     yield Paragraph(Strong("Flags") if raised else f"No {other}diagnostic criterion was flagged.")
     if raised:
         yield Bullets(raised)
-    yield Paragraph(sentences(run_record(run).description, *front.data_and_model(run)))
+    yield Paragraph(sentences(*front.data_and_model(run)))
 
 
 def results(analysis: Analysis) -> dict[str, object]:
@@ -122,11 +125,12 @@ def _from_parent(run: Run) -> tuple[dict[str, Iterable[str]], list[str]]:
     is_alike = (before[kinds].fillna("") == new[kinds].fillna("")).all(axis="columns")
     value = before["value"].where(is_alike & (before["value"] != 0))
     change = 100 * (new["value"] - value) / value.abs()
-    gone = [relabelled(parent, title) for title in links.loc[links["final"].isna(), "title"]]
-    return {"Parent": printed.fillna("new"), "Change (%)": cells(change, "{:+z.1f}")}, [
-        f"Parent: estimate in {parent.title}, matched by label or by role in the code. A change is "
-        "given where the scale and unit were the same; typical values refer to each model's own "
-        "reference values of its covariates.",
+    unmatched = links[links["final"].isna() & ~links["base"].isin(old.index[is_idle(old)])]
+    gone = [relabelled(parent, title) for title in unmatched["title"]]
+    return {"Parent": printed.fillna("–"), "Change (%)": cells(change, "{:+z.1f}")}, [
+        f"Parent: estimate in {parent.title}, matched by label or by role in the code (–: no match). "
+        "A change is given where the scale and unit were the same; typical values refer to each "
+        "model's own reference values of its covariates.",
         f"Only in the parent: {listed(gone)}." if gone else "",
     ]
 

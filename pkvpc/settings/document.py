@@ -115,3 +115,5 @@ class DocumentSettings(SettingsGroup):
     logo: SettingsPath | None = None
     colors: Colors = Field(default_factory=Colors)
     word_template: SettingsPath | None = None
+    powerpoint_template: SettingsPath | None = None
+    slides: Names = ()

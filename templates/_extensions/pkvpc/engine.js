@@ -2,7 +2,7 @@
 // before Quarto, and each document to the steps after it. See pkvpc/reporting/quarto_engine.py.
 
 const NAME = "pkvpc";
-const OUR_FORMATS = /\bpkvpc-(html|typst|docx)\b/;
+const OUR_FORMATS = /\bpkvpc-(html|typst|docx|pptx)\b/;
 const THIS_COPY = /^.*(?=_extensions[\\/]pkvpc[\\/])/;
 const STARTED_IN = Deno.cwd();
 

@@ -90,9 +90,10 @@ function individualFits() {
       const axes = panel.values.map(([label]) => label).join();
       if (fits.has(axes)) continue;
       const [left, top, width, height] = panel.box.map((part, n) => part * (n % 2 ? image.naturalHeight : image.naturalWidth));
-      const canvas = element("canvas", { width, height, role: "img", ariaLabel: `ID ${marked} in ${image.alt}` });
+      const caption = image.ariaLabel ?? image.alt;
+      const canvas = element("canvas", { width, height, role: "img", ariaLabel: `ID ${marked} in ${caption}` });
       canvas.getContext("2d").drawImage(image, left, top, width, height, 0, 0, width, height);
-      fits.set(axes, element("a", { href: `#${figure.id}`, title: image.alt }, canvas));
+      fits.set(axes, element("a", { href: `#${figure.id}`, title: caption }, canvas));
     }
   }
   return [...fits.values()];

@@ -30,7 +30,7 @@ local function word_runs(contents)
   return runs
 end
 
--- `block` is the table as raw text, and `div` holds one span for each insert.
+-- `block` is the table, which is raw text except on slides, and `div` holds one span for each insert.
 function inserts.fill(block, div)
   local contents = pandoc.List({})
   div:walk({
@@ -42,6 +42,11 @@ function inserts.fill(block, div)
   })
   if #contents == 0 then
     return block
+  end
+  if block.t ~= "RawBlock" then
+    return block:walk({
+      Str = function(str) return str.text:match("^" .. MARK .. "$") and contents[utf8.codepoint(str.text) - FIRST + 1] or nil end,
+    })
   end
   local pattern, texts = MARK, nil
   if block.format == "openxml" then
