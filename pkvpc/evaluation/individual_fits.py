@@ -1,11 +1,13 @@
 """Data for plots of individual fits: the subjects of each page, their samples and curves."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pkvpc.evaluation import sampled_occasions
+from pkvpc.evaluation.blq_marks import blq_marks
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.prediction_curves import curves
 from pkvpc.evaluation.strokes import log_floors, strokes
@@ -21,6 +23,10 @@ _MOST_TIMES = 24  # sampling times that a panel of a third of the page can show
 _MOST_CYCLES = 120  # across the page: dosing intervals that lie closer merge into a block of ink
 _PER_PAGE = {3: 12, 2: 10, 1: 6}  # panels, by the number of columns
 _MOST_SEGMENTS = {3: 5, 2: 7, 1: 12}  # in one panel, likewise
+_EARLY = 1 / 14  # of a stretch of time: five sampling times in this first part cannot be told apart
+_CROWD = 5
+_MOST_COUNTS, _GROUPS = 60, 12  # a subject's counts or categories, and the means that replace more
+_MOST_DECADES = 7  # on a log axis
 
 
 @dataclass(frozen=True)
@@ -35,11 +41,17 @@ class FitLayout:
         Whether a time axis may be cut into the sampled occasions.
     n_columns
         The panels in a row: three, or fewer if the subjects have many occasions or samples.
+    sparingly
+        Whether few subjects would gain by a cut, so that only those who need one get it.
+    root
+        Whether time has a square-root scale, from the start of each segment.
     """
 
     log: bool = False
     broken: bool = True
     n_columns: int = 3
+    sparingly: bool = False
+    root: bool = False
 
     @property
     def per_page(self) -> int:
@@ -55,6 +67,10 @@ class Individuals:
     points, lines, doses
         The observations, the PRED and IPRED curves, and the times of the doses. Each names its
         `segment`, a row of `segments`.
+    blq
+        The BLQ samples, each at its `lloq` or, if that is not known, at the lowest observation.
+    averaged
+        Whether each of `points` is the mean of several consecutive counts or categories.
     marks
         The predictions at the samples of those segments in which curves would be too crowded.
     segments
@@ -76,20 +92,38 @@ class Individuals:
     y_label: str
     lloq: float | None
     layout: FitLayout
+    blq: pd.DataFrame
     at_records: bool = False
+    averaged: bool = False
 
     @property
     def strokes(self) -> pd.DataFrame:
         """The `lines` and `marks` as drawn, broken where they are unknown or leave a log axis."""
         # Each mark is a course of its own, so that it is joined to nothing.
         marks = self.marks.assign(course=-1 - np.arange(len(self.marks)))
-        floors = log_floors(self.points) if self.layout.log else None
+        floors = log_floors(pd.concat([self.shown, self.blq])) if self.layout.log else None
         return strokes(pd.concat([self.lines, marks]) if len(marks) else self.lines, floors)
 
     @property
-    def has_lone_time(self) -> bool:
-        """Whether any segment of an axis that may be cut is a single time."""
-        return self.layout.broken and bool(self.segments["start"].eq(self.segments["end"]).any())
+    def shown(self) -> pd.DataFrame:
+        """The `points` that the y axis can show. A log axis spans seven decades at most."""
+        if not self.layout.log:
+            return self.points
+        highest = self.points.groupby("panel", observed=True)["DV"].transform("max")
+        return self.points[self.points["DV"] > highest.clip(lower=0) / 10**_MOST_DECADES]
+
+    @property
+    def ends(self) -> pd.DataFrame:
+        """The first and last TIME of each `panel` whose axis is wider than its lone sample."""
+        times = self.points.groupby("segment")["TIME"].nunique()
+        lone = self.segments.loc[times.index[times == 1]]
+        return lone.melt("panel", ["start", "end"], value_name="TIME")
+
+    @property
+    def has_plain_axis(self) -> bool:
+        """Whether time is linear and uncut in every panel, and spans more than one instant."""
+        has_lone_time = self.layout.broken and self.segments["start"].eq(self.segments["end"]).any()
+        return not (self.is_broken or self.layout.root or has_lone_time)
 
     @property
     def is_broken(self) -> bool:
@@ -98,8 +132,13 @@ class Individuals:
 
     @property
     def n_hidden(self) -> int:
-        """The number of observations that a log axis cannot show."""
+        """The number of observations that a log axis cannot show, as they are not positive."""
         return int((self.points["DV"] <= 0).sum()) if self.layout.log else 0
+
+    @property
+    def n_far_below(self) -> int:
+        """The number of positive observations that lie under the end of a log axis."""
+        return len(self.points) - len(self.shown) - self.n_hidden
 
 
 def fit_layout(run: Run, observed: Observations, *, zoomed: bool = False) -> FitLayout:
@@ -107,16 +146,48 @@ def fit_layout(run: Run, observed: Observations, *, zoomed: bool = False) -> Fit
 
     If the user has `zoomed` the figures with limits of their own, the axes are left plain.
     """
-    frame, is_logged = observed.frame, observed.endpoint.log_base is not None
+    frame, is_logged = _quantified(run, observed), observed.endpoint.log_base is not None
     if zoomed:
         return FitLayout(log=is_logged, broken=False)
     frame = frame[frame["subject"].isin(_evenly_spaced(subject_titles(observed)).index)]
-    found = sampled_occasions.segments(frame, _doses(run), most=_MOST_SEGMENTS[1])
+    divide = partial(sampled_occasions.segments, frame, _doses(run), most=_MOST_SEGMENTS[1])
+    found = divide()
+    # Panels of like designs should have like axes, so a cut that few would get is the exception.
+    if (
+        sparingly := found.duplicated(["subject", "clock"]).groupby(found["subject"]).any().mean()
+        < 0.5
+    ):
+        found = divide(sparingly=True)
     n_segments = found.groupby("subject").size()
     is_crowded = (n_segments > 2) | (frame.groupby("subject")["TIME"].nunique() > _MOST_TIMES)
     needs_a_row = n_segments > _MOST_SEGMENTS[3]
     n_columns = 1 if needs_a_row.mean() > 0.2 else 2 if is_crowded.mean() > 0.2 else 3
-    return FitLayout(log=is_logged or _suits_log_axis(frame), n_columns=n_columns)
+    return FitLayout(
+        log=is_logged or _suits_log_axis(frame),
+        n_columns=n_columns,
+        sparingly=bool(sparingly),
+        root=_starts_crowded(frame, _doses(run), found),
+    )
+
+
+def _quantified(run: Run, observed: Observations) -> pd.DataFrame:
+    """The observations, without those that are marked as BLQ."""
+    return observed.frame[~observed.frame.index.isin(blq_marks(run, observed)["record"])]
+
+
+def _starts_crowded(frame: pd.DataFrame, doses: pd.DataFrame, segments: pd.DataFrame) -> bool:
+    """Whether the segments are single-dose profiles, whose early samples a linear axis stacks."""
+    clocks = sampled_occasions.clocks(frame)
+    number, dosed = (sampled_occasions.segment_of(r, segments, clocks) for r in (frame, doses))
+    if (dosed[dosed >= 0].value_counts() > 1).sum() > len(segments) / 5:
+        return False
+    times = frame[["subject", "TIME"]].assign(segment=number).drop_duplicates()
+    times = times.join(segments[["start", "end", "share"]], on="segment")
+    room = _EARLY / times["share"].clip(lower=0.5)
+    is_early = times["TIME"] - times["start"] <= room * (times["end"] - times["start"])
+    early = is_early.groupby([times["subject"], times["segment"]]).agg(["sum", "mean"])
+    is_crowded = (early["sum"] >= _CROWD) & (early["mean"] >= 1 / 3)
+    return bool(is_crowded.groupby("subject").any().mean() > 0.5)
 
 
 def _suits_log_axis(frame: pd.DataFrame) -> bool:
@@ -139,23 +210,34 @@ def individuals(
 ) -> Individuals:
     """Build the individual fits of some subjects. `titles` maps each subject to a panel title."""
     layout, endpoint = layout or fit_layout(run, observed), observed.endpoint
-    points, doses = (
-        rows[rows["subject"].isin(titles.index)] for rows in (observed.frame, _doses(run))
+    points, doses, blq = (
+        rows[rows["subject"].isin(titles.index)]
+        for rows in (_quantified(run, observed), _doses(run), blq_marks(run, observed))
     )
-    points = points.assign(course=courses(run.records))
+    # The censored samples that the model fits belong on the time axis, with curves up to them.
+    fitted = (
+        _up_to_the_first_late(blq, points)
+        .dropna(subset="record")
+        .astype({"record": int})
+        .set_index("record")
+    )
+    sampled = pd.concat([points, fitted.drop(columns="lloq")]) if len(fitted) else points
+    sampled = sampled.sort_index().assign(course=courses(run.records))
     most = _MOST_SEGMENTS[layout.n_columns] if layout.broken else 1
-    segments = sampled_occasions.segments(points, doses, most=most)
-    clocks = sampled_occasions.clocks(points)
-    points, doses = (
+    segments = sampled_occasions.segments(sampled, doses, most=most, sparingly=layout.sparingly)
+    segments = _with_room_for_lone_times(segments)
+    clocks = sampled_occasions.clocks(sampled)
+    sampled, doses, blq = (
         rows.assign(segment=sampled_occasions.segment_of(rows, segments, clocks))
-        for rows in (points, doses)
+        for rows in (sampled, doses, blq)
     )
-    doses = doses[doses["segment"] >= 0]
+    points, doses, blq = sampled.loc[points.index], *(r[r["segment"] >= 0] for r in (doses, blq))
+    lowest = observed.frame["DV"][observed.frame["DV"] > 0].min()
 
     def with_panel(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(panel=pd.Categorical(rows["subject"].map(titles), titles))
 
-    dense = curves(run, endpoint, points, doses)
+    dense = curves(run, endpoint, sampled, doses)
     if dense and "IPRED" in points and "IPRED" not in dense.values:
         dense = None  # the tabled individual predictions are worth more than a smooth PRED
     lines = points if dense is None else dense.values
@@ -163,8 +245,14 @@ def individuals(
     marks = points[points["segment"].isin(crowded)]
     lines = lines[~lines["segment"].isin(crowded)]
     columns = ["panel", "period", "TIME", "DV", "PRED", "IPRED", "segment"]
+    averaged = observed.frame["DV"].nunique() <= _GROUPS and (
+        observed.frame.groupby("subject").size().median() > _MOST_COUNTS
+    )
+    limits = blq["lloq"].unique()
     return Individuals(
-        points=with_panel(points).filter(columns),
+        points=with_panel(_means(points) if averaged else points).filter(columns),
+        blq=with_panel(blq).assign(DV=blq["lloq"].fillna(lowest)).filter([*columns, "lloq"]),
+        averaged=bool(averaged),
         lines=with_panel(lines).filter([*columns, "course"]),
         marks=with_panel(marks).filter(columns),
         smooth=dense is not None,
@@ -172,9 +260,31 @@ def individuals(
         segments=with_panel(segments),
         x_label=run.settings.column_label("TIME"),
         y_label=with_unit(measured_quantity(run, endpoint)[0] or endpoint.label, endpoint.unit),
-        lloq=endpoint.lloq,
+        lloq=endpoint.lloq or (limits[0] if len(limits) == 1 and limits[0] > 0 else None),
         layout=layout,
         at_records=dense is not None and dense.at_records,
+    )
+
+
+def _up_to_the_first_late(blq: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+    """Keep only the first of the BLQ samples that follow a period's last quantified one."""
+    late = blq[blq["TIME"] > blq["period"].map(points.groupby("period")["TIME"].max())]
+    return blq.drop(late.index[late.duplicated("period")])
+
+
+def _means(points: pd.DataFrame) -> pd.DataFrame:
+    """Replace each segment's observations by the means of a dozen groups of consecutive ones."""
+    rank = points.groupby("segment")["TIME"].rank(method="first", pct=True)
+    keys = ["subject", "period", "segment", np.ceil(rank * _GROUPS).rename("group")]
+    return points.groupby(keys)[["TIME", "DV"]].mean().reset_index()
+
+
+def _with_room_for_lone_times(segments: pd.DataFrame) -> pd.DataFrame:
+    """Give a subject who has one sampling time, and no dose before it, the others' time axis."""
+    is_lone = (segments["share"] == 1) & (segments["start"] == segments["end"])
+    return segments.assign(
+        start=segments["start"].mask(is_lone, min(segments["start"].min(), 0)),
+        end=segments["end"].mask(is_lone, segments["end"].max()),
     )
 
 

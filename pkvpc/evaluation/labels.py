@@ -94,6 +94,8 @@ def _labels(run: Run) -> dict[str, str]:
         if len(numbers) != 1 or not (theta := unused.pop(numbers.pop(), None)):
             continue
         label = given.get(theta.name) or _symbol_in_comment(theta, name)
+        if _is_intercept(variables[name]) and label.upper().partition("/")[0] != name:
+            continue
         is_free = label.upper() == name or label.upper() not in variables
         is_new = label not in ("", name, *labels.values())
         if is_free and is_new and _rises_with(run, variables[name], theta.index[0]):
@@ -117,6 +119,12 @@ def _symbol_in_comment(theta: Parameter, variable: str) -> str:
     stem = theta.label.upper().partition("/")[0]
     is_variant = stem[:1] == variable[:1] and variable not in stem
     return theta.label if stem == variable or is_variant else ""
+
+
+def _is_intercept(variable: Term) -> bool:
+    """Whether a variable's one structural THETA is only a term, as in ``θ₁ + θ₂ · ln(DOSE)``."""
+    term = variable.bare
+    return term.operation == "sum" and sum("THETA" in each.kinds for each in term.arguments) > 1
 
 
 def _rises_with(run: Run, term: Term, number: int) -> bool:

@@ -13,7 +13,9 @@ import pandas as pd
 
 MOST_SEGMENTS = 7
 _PROFILE = 3  # sampling times in one dosing interval that make it an occasion of its own
+_RICH = 12  # sampling times in an occasion, which need room however busy the axis is
 _STACKED = 0.15  # of the whole axis: an occasion that is shorter cannot be read on it
+_ONE_STACK = 0.03  # of the whole axis: about the width of a point
 _SAMPLED_THROUGHOUT = 0.85  # of the whole axis: occasions that cover this leave little to cut
 _MOSTLY_BLANK = 0.6  # of the whole axis: occasions that cover less leave too much between curves
 _MOST_CYCLES = 25  # doses whose peaks and troughs can still be told apart in one panel
@@ -33,7 +35,11 @@ class _Stretch:
 
 
 def segments(
-    samples: pd.DataFrame, doses: pd.DataFrame, *, most: int = MOST_SEGMENTS
+    samples: pd.DataFrame,
+    doses: pd.DataFrame,
+    *,
+    most: int = MOST_SEGMENTS,
+    sparingly: bool = False,
 ) -> pd.DataFrame:
     """Divide each subject's time axis into the segments that its panel shows side by side.
 
@@ -45,6 +51,8 @@ def segments(
     most
         The most segments that a panel has room for. If a subject needs more, the axis is cut only
         where TIME goes back.
+    sparingly
+        Whether to cut only for a profile that would otherwise be a single stack of points.
 
     Returns
     -------
@@ -71,7 +79,10 @@ def segments(
             if len(given)
             else []
         )
-        if not 0 < len(parts) <= most / n_clocks[subject]:
+        is_needless = sparingly and not any(
+            part.n > _PROFILE and part.span < _ONE_STACK * span.span for part, _ in parts
+        )
+        if is_needless or not 0 < len(parts) <= most / n_clocks[subject]:
             parts = [(span, 1.0)]
         rows += [
             (subject, number, part.start, part.end, weight if part.span else 0.25)
@@ -114,8 +125,11 @@ def _divide(
     """
     sampled = sum(o.span for o in occasions)
     # Where little time is idle, a cut takes its room from other samples, so it must gain more.
-    shortest = _STACKED * whole.span / (2 if sampled >= _SAMPLED_THROUGHOUT * whole.span else 1)
-    is_stacked = any(o.n >= _PROFILE and o.span < shortest for o in occasions)
+    is_busy = sampled >= _SAMPLED_THROUGHOUT * whole.span
+    is_stacked = any(
+        o.n >= _PROFILE and o.span < _STACKED * whole.span / (2 if is_busy and o.n < _RICH else 1)
+        for o in occasions
+    )
     is_mostly_idle = sampled < (_MOSTLY_BLANK if has_blanks else 2 * _STACKED) * whole.span
     has_pairs = any(o.n > 1 for o in occasions)
     if not (is_stacked or (is_mostly_idle and (has_pairs or n_doses > _MOST_CYCLES))):

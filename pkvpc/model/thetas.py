@@ -150,6 +150,7 @@ def _scale(
         (argument, user)
         for argument, user in found.exits
         if user.operation == "EXP" and not _is_rate(found.paths[argument])
+        if not is_threshold(found.paths[argument])
     ]
     if not exponents:
         return "natural", ""
@@ -205,6 +206,11 @@ def _odds(found: LinearTrace) -> str:
     if user.operation != "EXP" or not is_whole or holder is None or holder.bare is not user:
         return ""
     return holder.detail if is_odds(trace_linear(user)) else ""
+
+
+def is_threshold(path: ParameterPath) -> bool:
+    """Whether a THETA enters as in ``slope · (x − θ)``, and so is on the scale of x."""
+    return path.slope < 0 and bool(path.addends) and any("THETA" in f.kinds for f in path.factors)
 
 
 def _is_rate(path: ParameterPath) -> bool:

@@ -71,14 +71,14 @@ def marks(bands: pd.DataFrame, outside: pd.Series, size: float = 1.6) -> Compone
     return [points, diamonds, scale_color_manual([RED])] if len(beyond) else [points]
 
 
-def x_axis(label: str, *, root: bool, sparse: bool = False) -> Components:
+def x_axis(label: str, *, root: bool, n_columns: int = 1) -> Components:
     """The x scale and its title: square-root if `root`, to spread early samples, else linear.
 
-    `sparse` gives a linear axis fewer breaks, for small panels.
+    The more columns of panels there are, the fewer breaks each gets.
     """
     if root:
-        return [root_x_axis(), labs(x=f"{label}, square-root scale")]
-    return [linear_x_axis(sparse=sparse), labs(x=label)]
+        return [root_x_axis(n_columns), labs(x=f"{label}, square-root scale")]
+    return [linear_x_axis(sparse=n_columns > 1), labs(x=label)]
 
 
 def y_title(label: str, height: float) -> labs:

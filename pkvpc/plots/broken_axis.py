@@ -14,19 +14,20 @@ _DIGIT, _SPACE = 0.063, 0.07  # inches: the width of a digit, and the least betw
 
 
 class BrokenAxis:
-    """Places times on an axis whose segments each have a linear scale of their own.
+    """Places times on an axis whose segments each have a scale of their own.
 
     `segments` has a row for each, in order, with its `panel`, the `start` and `end` of its time and
-    its `share` of the panel. `inches` is the width of a panel.
+    its `share` of the panel. `inches` is the width of a panel. With `root`, each scale is that of
+    the square root of the time since the segment's start, and otherwise it is linear.
     """
 
-    def __init__(self, segments: pd.DataFrame, *, inches: float) -> None:
+    def __init__(self, segments: pd.DataFrame, *, inches: float, root: bool = False) -> None:
         panels = segments.groupby("panel", observed=True)
         width = segments["share"] * (1 - _GAP * (panels["share"].transform("size") - 1))
         right = (width + _GAP).groupby(segments["panel"], observed=True).cumsum() - _GAP
         left = right - width + _STRIDE * panels.ngroup()
         self._segments = segments.assign(left=left, width=width, is_first=panels.cumcount() == 0)
-        self._inches = inches
+        self._inches, self._root = inches, root
 
     def place(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the position on the broken axis of each row's TIME, within the row's `segment`."""
@@ -34,6 +35,7 @@ class BrokenAxis:
         span = (own["end"] - own["start"]).to_numpy()
         since = rows["TIME"].to_numpy() - own["start"].to_numpy()
         fraction = np.divide(since, span, out=np.full(len(rows), 0.5), where=span > 0)
+        fraction = np.sqrt(fraction.clip(0)) if self._root else fraction
         return own["left"].to_numpy() + fraction * own["width"].to_numpy()
 
     @property
@@ -63,16 +65,33 @@ class BrokenAxis:
         columns = self._segments[["start", "end", "width"]].to_numpy()
         for number, (start, end, width) in zip(self._segments.index, columns, strict=True):
             label = len(f"{end:.0f}") * _DIGIT + _SPACE
-            most = int(np.clip(width * self._inches / label, 2, 4))
-            times = np.round(MaxNLocator(most, steps=[1, 2, 4, 5, 10]).tick_values(start, end), 9)
-            times = times[(times >= start) & (times <= end)] if end > start else np.array([start])
+            most = int(np.clip(width * self._inches / label, 2, 6))
+            times = _round_times(start, end, most)
+            if self._root and end > start:
+                early = _round_times(start, start + (end - start) / 7, 2)
+                times = np.union1d(times, early)
             places = self.place(pd.DataFrame({"segment": number, "TIME": times}))
             order = sorted(range(len(times)), key=lambda i: (i > 0, -i))  # the outer two first
             found += [
-                (min(rank, 2) + 3 * (width < 0.2), -width, float(places[i]), f"{times[i] + 0:.7g}")
+                (
+                    min(rank, 2) + 3 * (width < 0.2),
+                    -width,
+                    float(places[i]),
+                    _label(times[i], start, end),
+                )
                 for rank, i in enumerate(order)
             ]
         return found
+
+
+def _round_times(start: float, end: float, most: int) -> np.ndarray:
+    times = np.round(MaxNLocator(most, steps=[1, 2, 4, 5, 10]).tick_values(start, end), 9)
+    return times[(times >= start) & (times <= end)] if end > start else np.array([start])
+
+
+def _label(time: float, start: float, end: float) -> str:
+    """Write a round time in full, and a lone sampling time to three digits or a whole number."""
+    return f"{time + 0:.7g}" if end > start else f"{time:.0f}" if time >= 100 else f"{time + 0:.3g}"
 
 
 def _within(places: Sequence[float], limits: tuple[float, float]) -> list[float]:

@@ -69,7 +69,9 @@ def _binned(result: OutcomeCheck, height: float | None) -> ggplot:
         + band_style.line(bands, aes(y="obs", linetype="line"), size=0.7)
         + band_style.marks(bands, outside(bands))
         + facets
-        + band_style.x_axis(result.x_label, root=result.is_crowded_at_start, sparse=n_panels > 2)
+        + band_style.x_axis(
+            result.x_label, root=result.is_crowded_at_start, n_columns=1 + (n_panels > 2)
+        )
         + (percent_y_axis(n_rows) if result.are_proportions else linear_y_axis(sparse=n_rows > 2))
         + expand_limits(y=[0, _LEAST_TOP if result.are_proportions else 0])
         + scale_linetype_manual([band_style.DASHED])

@@ -3,6 +3,7 @@
 from plotnine import (
     aes,
     facet_wrap,
+    geom_blank,
     geom_hline,
     geom_path,
     geom_point,
@@ -51,15 +52,15 @@ def profiles(result: ObservedProfiles) -> ggplot:
 
 def individuals(result: Individuals) -> ggplot:
     """Draw DV, PRED, IPRED and the dose times against time, with a panel for each subject."""
-    points, lines, doses = result.points, result.strokes, result.doses
+    points, blq, lines, doses = result.shown, result.blq, result.strokes, result.doses
     log, n_columns = result.layout.log, result.layout.n_columns
     x_axis, y_axis = time_axes(log=log, sparse=True)
-    cuts = None
-    # A plain axis would label a lone sampling time with fractions on either side of it.
-    if result.is_broken or result.has_lone_time:
-        axis = BrokenAxis(result.segments, inches=0.85 * WIDTH / n_columns - 0.3)
-        points, lines, doses = (
-            rows.assign(TIME=axis.place(rows)) for rows in (points, lines, doses)
+    cuts = geom_blank(aes("TIME"), result.ends, inherit_aes=False) if len(result.ends) else None
+    if not result.has_plain_axis:
+        inches = 0.85 * WIDTH / n_columns - 0.3
+        axis = BrokenAxis(result.segments, inches=inches, root=result.layout.root)
+        points, blq, lines, doses = (
+            rows.assign(TIME=axis.place(rows)) for rows in (points, blq, lines, doses)
         )
         x_axis = axis.scale()
         cuts = (
@@ -67,8 +68,6 @@ def individuals(result: Individuals) -> ggplot:
             if result.is_broken
             else None
         )
-    if log:
-        points = points[points["DV"] > 0]
     lines = lines.assign(kind=lines["kind"].map(_LINES))
     joined = lines.duplicated("stroke", keep=False)
     style = aes(y="y", color="kind", linetype="kind", group="stroke")
@@ -77,20 +76,21 @@ def individuals(result: Individuals) -> ggplot:
         aes(y="y", color="kind"), lines[~joined], shape="_", size=4, show_legend=not joined.any()
     )
     linetypes = scale_linetype_manual(dict(zip(_LINES.values(), ("solid", "dashed"), strict=True)))
-    n_rows = layout(points["panel"].nunique(), n_columns)[0]
+    n_rows = layout(result.segments["panel"].nunique(), n_columns)[0]
     return (
         ggplot(points, aes("TIME", "DV"))
         + cuts
         + (geom_path(style, lines[joined], size=0.6) if joined.any() else None)
         + (None if joined.all() else marks)
         + geom_point(size=1.5, fill="white", stroke=0.5)
+        + (geom_point(data=blq, shape="x", size=1.6, stroke=0.5) if len(blq) else None)
         + (ticks if len(doses) else None)
         + _lloq_line(result.lloq)
         + facet_wrap("panel", ncol=n_columns, scales="free")
         + scale_color_manual(dict(zip(_LINES.values(), (BLUE, RED), strict=True)))
         + (linetypes if joined.any() else None)
         + [x_axis, y_axis]
-        + labs(x=result.x_label, y=result.y_label)
+        + labs(x=result.x_label + ", square-root scale" * result.layout.root, y=result.y_label)
         + report_theme(0.8 + min(1.55 * n_rows, 6.5))
     )
 

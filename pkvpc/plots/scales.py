@@ -57,20 +57,21 @@ def time_axes(*, log: bool, sparse: bool) -> Components:
     return [linear_x_axis(sparse=sparse), log_axis("y") if log else linear_y_axis(sparse=sparse)]
 
 
-def root_x_axis() -> scale_x_sqrt:
+def root_x_axis(n_columns: int = 1) -> scale_x_sqrt:
     """A square-root x axis, which spreads out early times and can still show 0."""
-    return scale_x_sqrt(minor_breaks=[], expand=(0.02, 0), breaks=_root_breaks, labels=_labels)
+    breaks = partial(_root_breaks, least=max(n_columns / 17, 1 / 11))
+    return scale_x_sqrt(minor_breaks=[], expand=(0.02, 0), breaks=breaks, labels=_labels)
 
 
-def _root_breaks(limits: tuple[float, float]) -> list[float]:
-    """Round numbers that lie about evenly along a square-root axis."""
+def _root_breaks(limits: tuple[float, float], least: float) -> list[float]:
+    """Round numbers along a square-root axis, at `least` this fraction of it apart."""
     top = limits[1]
     decades = 10.0 ** (np.floor(np.log10(top)) + np.arange(-3, 1))
     rounds = np.outer(decades, [1, 2, 5]).ravel()
     others = np.outer(decades[-2:], [3, 4, 6, 8]).ravel()
     breaks = [0.0]
     # The roundest numbers come first, from the top, and the others fill the gaps.
-    for values, apart in ((rounds, 1 / 11), ([15 * decades[-2], *others], 1 / 8)):
+    for values, apart in ((rounds, least), ([15 * decades[-2], *others], 1.4 * least)):
         for value in sorted(values, reverse=True):
             if value <= top and np.abs(np.sqrt(breaks) - np.sqrt(value)).min() > apart * top**0.5:
                 breaks.append(float(value))
@@ -114,4 +115,4 @@ def _log_breaks(limits: tuple[float, float]) -> list[float]:
         return _sparse_breaks(limits)
     if high - low < 3:
         return np.outer(10.0**decades, [1, 3] if high - low > 1.3 else [1, 2, 5]).ravel().tolist()
-    return list(10.0 ** decades[decades % np.ceil((high - low) / 5) == 0])
+    return list(10.0 ** decades[decades % np.ceil((high - low) / 6.5) == 0])

@@ -11,6 +11,7 @@ from plotnine import (
     coord_cartesian,
     expand_limits,
     facet_wrap,
+    geom_blank,
     geom_hline,
     geom_point,
     geom_ribbon,
@@ -89,10 +90,7 @@ def vpc(
     n_rows = _grid(result, len(views))[0]
     notes = result.brief_notes(log_y=log_y, points=points) if footnote else []
     height = height or min(2.0 + 1.35 * n_rows, _TALLEST) + band_style.footnote_height(notes)
-    free_y = not (log_y or result.uncorrected or result.shares_y_axis)
-    ends = min(view.ends[0] for view in views), max(view.ends[1] for view in views)
-    if free_y:  # panels with axes of their own cannot be zoomed
-        bands[LEVELS] = bands[LEVELS].clip(*ends)
+    free_y = views[0].own_ends is not None
     under, over = {
         "ci": _band_layers,
         "percentile": _percentile_layers,
@@ -106,11 +104,20 @@ def vpc(
         + dots
         + over
         + _facets_and_theme(result, len(views), height, root=result.has_root_axis, free_y=free_y)
-        + (log_axis("y") if log_y else linear_y_axis(sparse=n_rows > 1))
-        + (None if free_y else coord_cartesian(ylim=ends))
+        + _y_axis(result, views, log_y=log_y, sparse=n_rows > 1)
         + band_style.y_title(result.y_label, height)
         + band_style.flagged(notes)
     )
+
+
+def _y_axis(result: Vpc, views: Sequence[AxisView], *, log_y: bool, sparse: bool) -> Components:
+    """The y scale, zoomed to the ends of the `views`, or to those of each panel."""
+    scale = log_axis("y") if log_y else linear_y_axis(sparse=sparse)
+    if (own := views[0].own_ends) is None:
+        ends = min(view.ends[0] for view in views), max(view.ends[1] for view in views)
+        return [scale, coord_cartesian(ylim=ends)]
+    scale.expand = (0, 0)
+    return [scale, geom_blank(aes(y="y"), _in_panels(result, [own]), inherit_aes=False)]
 
 
 def fraction_blq(result: Vpc | OutcomeCheck) -> ggplot:
@@ -172,7 +179,7 @@ def _band_layers(result: Vpc, bands: pd.DataFrame) -> Layers:
         zip(
             bands["band"].cat.categories,
             [band_style.MEDIAN_FILL, band_style.OUTER_FILL],
-            strict=True,
+            strict=False,
         )
     )
     over = [*_simulated(bands, size=0.4), *_observed(result, bands)]
@@ -209,7 +216,8 @@ def _legend_entries(
     rest = listed(others) + (noun if len(others) > 1 else noun[:-1])
     names = {True: "median", False: rest if len(others) < 3 else "other percentiles"}
     entries = {kind: form.format(name) for kind, name in names.items()}
-    return pd.Categorical((bands["stat"] == "p50").map(entries), list(entries.values()))
+    shown = list(entries.values())[: 1 if (bands["stat"] == "p50").all() else 2]
+    return pd.Categorical((bands["stat"] == "p50").map(entries), shown)
 
 
 def _simulated(bands: pd.DataFrame, size: float) -> Components:
@@ -236,6 +244,8 @@ def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
     There are two frames where the uncorrected and the corrected VPC are drawn side by side.
     """
+    if result.x_windows:
+        return _in_windows(result, frames[0])
     sides = [side.treatment for side in result.sides] if len(frames) > 1 else [""]
     width = 84 // _grid(result, len(frames))[1]
     titles = {
@@ -251,6 +261,18 @@ def _in_panels(result: Vpc, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return rows.assign(stratum=rows["panel"])
 
 
+def _in_windows(result: Vpc, frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each sampled profile a panel. Rows without an ``x``, such as limits, are in all."""
+    parts = {}
+    for start, end in result.x_windows:
+        margin = (end - start) / 10  # for the dose that precedes the first sample
+        title = f"{result.x_label}: {max(round(start, 0), 0):g} to {round(end, 0):g}"
+        title = title if end - start > 5 else f"{result.x_label}: {start:.4g} to {end:.4g}"
+        rows = frame[frame["x"].between(start - margin, end)] if "x" in frame else frame
+        parts[title] = rows.assign(stratum=title)
+    return band_style.in_panels(pd.concat(parts.values()), {title: title for title in parts})
+
+
 def _wrapped(title: str, width: int) -> str:
     parts = title.split(", ") if len(title) > width else [title]
     return "\n".join(textwrap.fill(part, width) for part in parts)
@@ -258,7 +280,7 @@ def _wrapped(title: str, width: int) -> str:
 
 def _grid(result: Vpc, n_sides: int) -> tuple[int, int]:
     if n_sides == 1:
-        return band_style.grid(len(result.panels))
+        return band_style.grid(len(result.x_windows or result.panels))
     pairs = 1 if len(result.panels) <= 4 else 2
     return -(-len(result.panels) // pairs), 2 * pairs
 
@@ -269,15 +291,15 @@ def _facets_and_theme(
     """The facets, the x axis, the legend and the theme of a VPC figure."""
     n_columns = _grid(result, n_sides)[1]
     scales: Literal["fixed", "free_x", "free_y", "free"]
-    if result.shares_x_axis:
+    if result.shares_x_axis and not result.x_windows:
         scales = "free_y" if free_y else "fixed"
     else:
         scales = "free" if free_y else "free_x"
-    has_panels = result.options.stratify or n_sides > 1
+    has_panels = result.options.stratify or n_sides > 1 or result.x_windows
     order = {"linetype": 1, "size": 1, "fill": 2, "color": 3}
     return [
         *([facet_wrap("panel", ncol=n_columns, scales=scales)] if has_panels else []),
-        *band_style.x_axis(result.x_label, root=root, sparse=n_columns > 1),
+        *band_style.x_axis(result.x_label, root=root, n_columns=n_columns),
         guides(**{name: guide_legend("", ncol=1, order=n) for name, n in order.items()}),
         band_style.band_theme(height),
     ]

@@ -120,15 +120,17 @@ def _dose_times(records: pd.DataFrame) -> pd.DataFrame:
 def dosing_occasions(study: ObservedStudy, rows: Indices, x: Floats) -> Indices | None:
     """Number the observations `rows` alike if they follow the same dose of the same subject.
 
-    Returns None unless `x` is their time after dose, as TIME also is after a single dose at 0.
+    If `x` is TIME, a subject's whole course is one occasion. Returns None if it is neither that nor
+    the time after dose.
     """
-    if study.file or not {"TIME", "TAD"} <= set(study.records.select_dtypes("number")):
+    numbers = set(study.records.select_dtypes("number"))
+    if study.file or "TIME" not in numbers:
         return None
-    time, tad = (study.numbers(name, rows) for name in ("TIME", "TAD"))
-    if not np.allclose(x[tad > 0], tad[tad > 0]):
-        return None
-    keys = [study.records["subject"].to_numpy()[rows], (time - tad).round(6)]
-    return pd.Series(x).groupby(keys, dropna=False).ngroup().to_numpy()
+    time, subjects = study.numbers("TIME", rows), study.records["subject"].to_numpy()[rows]
+    tad = study.numbers("TAD", rows) if "TAD" in numbers else np.zeros(len(rows))
+    if not (tad > 0).any() or not np.allclose(x[tad > 0], tad[tad > 0]):
+        return subjects if np.array_equal(x, time) else None
+    return pd.Series(x).groupby([subjects, (time - tad).round(6)], dropna=False).ngroup().to_numpy()
 
 
 def _has_placebo_response(study: ObservedStudy, rows: Indices, dosed: NDArray[np.bool_]) -> bool:

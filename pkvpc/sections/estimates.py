@@ -126,6 +126,7 @@ def main_parameters(run: Run, *, most: int, with_equations: bool = False) -> Ite
     table = table[~is_idle(table)]
     is_main = table["panel"].isin(["covariate", "residual"])
     rank = table["panel"].map({"structural": 0, "between-subject": 1, "correlation": 2.5}).fillna(2)
+    rank += 6 * table["of_covariate"]
     others = (rank + 3 * fixed[table.index])[~is_main].sort_values(kind="stable").index
     is_main |= table.index.isin(others[: max(most - is_main.sum(), _FEWEST_OTHERS)])
     is_covariance = table["panel"] == "correlation"
@@ -208,7 +209,7 @@ def _for_csv(table: pd.DataFrame) -> pd.DataFrame:
     bounds = {
         name: table[name].mask(np.isinf(table[name])) for name in ("lower_bound", "upper_bound")
     }
-    return table.drop(columns="written").assign(**bounds).reset_index()
+    return table.drop(columns=["written", "of_covariate"]).assign(**bounds).reset_index()
 
 
 def _notes(
@@ -224,7 +225,12 @@ def _notes(
     return [
         unit_warning(run),
         equation_note(run),
-        sentences(_precision_note(run, table), _scales_note(table), _variability_note(run, table)),
+        sentences(
+            _precision_note(run, table),
+            _without_errors(table),
+            _scales_note(table),
+            _variability_note(run, table),
+        ),
         _resampling_note(resampled) if resampled else "",
         unprinted_note(whole, name),
         *doubts,
@@ -254,6 +260,14 @@ def _precision_note(run: Run, table: pd.DataFrame) -> str:
         "Estimates and standard errors (SE) are the means and SDs of the posterior samples. "
         f"RSE: relative SE; CI: credible interval, {interval}."
     )
+
+
+def _without_errors(table: pd.DataFrame) -> str:
+    """Name the estimated parameters that lack a standard error, if others have one."""
+    lacking = table["title"][table["se"].isna() & ~table["fixed"].fillna(False).astype(bool)]
+    if lacking.empty or table["se"].isna().all():
+        return ""
+    return f"The covariance step gave no SE for {first_few(lacking, 8)}."
 
 
 def _scales_note(table: pd.DataFrame) -> str:

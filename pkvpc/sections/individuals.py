@@ -9,7 +9,7 @@ from pkvpc.evaluation import individual_fits as fits
 from pkvpc.evaluation.ebe import checked_ebes
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.verification.engine_check import engine_caveat
-from pkvpc.formatting import sentences
+from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.common import (
     caption,
@@ -109,7 +109,10 @@ def _require_fits(run: Run, observed: Observations) -> None:
 
 def _note(run: Run, result: fits.Individuals, observed: Observations) -> str:
     return sentences(
-        "Circles: observations.",
+        "Circles: means of consecutive observations."
+        if result.averaged
+        else "Circles: observations.",
+        _on_blq(result),
         _on_lines(run, result),
         "Short dashes: predictions at the sampling times, where doses lie too close for curves."
         if len(result.marks)
@@ -121,8 +124,22 @@ def _note(run: Run, result: fits.Individuals, observed: Observations) -> str:
         else "",
         "Dotted line: LLOQ." if result.lloq else "",
         hidden_on_log_axis(result.n_hidden),
-        observed.left_out,
+        f"Not shown: {counted(result.n_far_below, 'observation')} over seven decades below the "
+        "subject's highest."
+        if result.n_far_below
+        else "",
+        "Log-transformed data are shown back-transformed." if observed.endpoint.log_base else "",
+        "Samples above the ULOQ are not shown."
+        if len(observed.endpoint.censored) > len(observed.endpoint.blq)
+        else "",
     )
+
+
+def _on_blq(result: fits.Individuals) -> str:
+    if result.blq.empty:
+        return ""
+    where = "the LLOQ" if result.blq["lloq"].notna().all() else "the lowest quantified value"
+    return f"Crosses: BLQ samples within the time shown, drawn at {where}."
 
 
 def _on_lines(run: Run, result: fits.Individuals) -> str:

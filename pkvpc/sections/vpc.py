@@ -107,6 +107,12 @@ def _lines_note(result: Vpc) -> str:
             f"Points: {points}. Line and area: the median, and the range from the {names[0]} to "
             f"the {names[-1]} percentile, in {result.replicates}."
         )
+    if result.draws_median_only:
+        return (
+            f"Dashed line: the median of {points} (points). Solid line and shaded area: the median "
+            f"and the {plain(result.ci)}% prediction interval of that median in "
+            f"{result.replicates}. The bins held too few observations for other percentiles."
+        )
     observed = f"Dashed lines: the {listed(names)} percentiles of {points} (points)."
     if result.options.style == "percentile":
         return f"{observed} Solid lines: the same in {result.replicates}."
@@ -126,11 +132,13 @@ def _bins_note(result: Vpc) -> str:
 
 def _marks_notes(result: Vpc, *, log_y: bool) -> Iterator[str]:
     """A caption's sentences on dose marks, diamonds and limit lines."""
-    lines = result.sides[0].view(log_y=log_y).limits["name"]
+    view, lines = result.view(log_y=log_y), result.sides[0].view(log_y=log_y).limits["name"]
     if len(result.doses):
         yield f"{'Ticks at the top' if result.many_doses else 'Dotted lines'}: doses."
-    if result.outside.any() and result.options.style == "ci" and not result.is_binless:
+    if view.bands["outside"].any() and result.options.style == "ci" and not result.is_binless:
         yield "Diamonds: observed percentiles outside their interval."
+    if not result.shares_y_axis(log_y=log_y):
+        yield "Each panel has its own y axis."
     if len(lines):
         yield f"Dash-dotted line: {listed(lines.unique())}."
 

@@ -17,6 +17,7 @@ from pkvpc.stats.bins import (
     assign_bins,
     automatic_edges,
     round_edges,
+    with_whole_visits,
     with_whole_windows,
     without_zigzag,
 )
@@ -91,6 +92,7 @@ def sort_into_bins(
             is_automatic = fixed is None and options.method == "auto"
             if occasions is not None and is_automatic:
                 edges = with_whole_windows(edges, x[seen], occasions[seen])
+                edges = with_whole_visits(edges, x[seen], occasions[seen])
             if profile is not None and is_automatic:
                 edges = without_zigzag(edges, x[seen], profile[seen])
             bins = assign_bins(x[records], edges, closed=options.closed)

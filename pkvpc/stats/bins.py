@@ -18,6 +18,7 @@ _FEW_BINS, _MOST_BINS, _MOST_VISITS = 10, 16, 20
 _DIP = 1.5  # the ratio by which a bin's median must lie under both its neighbours' to be a dip
 _WINDOW = 1.35  # the largest ratio of the latest to the earliest time in a sampling window
 _APART = 1.5  # how many times its width a sampling window lies from any other sample
+_ONE_VISIT = 1 / 30  # the fraction of the axis over which the times of one visit may scatter
 _REPEATS = 0.1  # the largest fraction of a window's samples that are a profile's second in it
 # The SD of x, as a fraction of the axis, below which a bin is not worth splitting: early and late.
 _FINEST = (1 / 500, 1 / 40)
@@ -104,6 +105,27 @@ def with_whole_windows(edges: Floats, x: Floats, occasions: Indices) -> Floats:
         if len(starts) and is_narrow and len(np.unique(sampled)) >= (1 - _REPEATS) * len(sampled):
             edges = edges[(edges <= first) | (edges >= last)]
     return edges
+
+
+def with_whole_visits(edges: Floats, x: Floats, subjects: Indices) -> Floats:
+    """Remove the edges that cut through a visit, such as days 48 to 54 of a long study.
+
+    Two bins are one visit if they lie close, beside both the axis and their time, and few subjects
+    are in both. The samples of a late profile lie as close, but come from the same subjects.
+
+    >>> x = np.array([0, 0, 49, 53, 300, 300.0])
+    >>> with_whole_visits(np.array([0, 20, 50, 99, 310.0]), x, np.array([1, 2] * 3)).tolist()
+    [0.0, 20.0, 99.0, 310.0]
+    """
+    bins, inner = assign_bins(x, edges, closed="right"), []
+    for n in range(1, len(edges) - 1):
+        early, late = bins == n - 1, bins == n
+        if early.any() and late.any():
+            first, second = np.median(x[early]), np.median(x[late])
+            is_close = second - first < min(_ONE_VISIT * np.ptp(x), (_WINDOW - 1) * first / 2)
+            if is_close and np.isin(subjects[late], subjects[early]).mean() <= _REPEATS:
+                inner.append(n)
+    return np.delete(edges, inner)
 
 
 def _further_cut(x: Floats, cuts: list[int]) -> int | None:

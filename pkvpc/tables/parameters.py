@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pkvpc.evaluation.implied_measures import WITH_INTERVAL
+from pkvpc.evaluation.parameters import MAX_CV
 from pkvpc.evaluation.resampled_precision import ResampledPrecision
 from pkvpc.formatting import significant, with_unit
 from pkvpc.tables.cells import cells, span, without_blank_columns
@@ -16,6 +17,7 @@ PANELS = {
     "between-occasion": "Between-occasion variability (variances)",
     "correlation": "Correlations (covariances)",
     "residual": "Residual error",
+    "frem": "Covariates of the full random effects model",
 }
 PANEL_WORDING = {
     PANELS["between-subject"]: "Interindividual variability (variances)",
@@ -59,6 +61,8 @@ def for_report(
     parameter's `name`, which is empty on the further rows. With `resampled`, whose column takes the
     room of its own, the shrinkage gets a row too.
     """
+    table = table.assign(panel=table["panel"].mask(table["of_covariate"], "frem"))
+    table = table.sort_values("of_covariate", kind="stable")
     main = _with_words(parameters(table, resampled), table)
     rows, index = [], []
     for (name, row), own in zip(table.iterrows(), main.to_dict("records"), strict=True):
@@ -118,7 +122,11 @@ def _measure_rows(row: pd.Series) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield the name and the cells of each measure that a parameter's estimate implies."""
     for measure in sorted(WITH_INTERVAL, key=lambda name: name != "sd"):
         is_itself = measure == "sd" and row["kind"] == "THETA" and row["sd"] == row["value"]
-        if pd.notna(row[measure]) and not is_itself:
+        if measure == "cv" and row["of_covariate"]:
+            continue
+        if measure == "cv" and row["cv"] > MAX_CV:  # such a CV conveys nothing but its size
+            yield measure, {"Explanation": _MEASURES["cv"], "Estimate": f"> {MAX_CV}", "95% CI": ""}
+        elif pd.notna(row[measure]) and not is_itself:
             form = _correlation if measure == "r" else significant
             interval = span(row[f"{measure}_lower"], row[f"{measure}_upper"], form)
             shown = {"Estimate": form(row[measure]), "95% CI": interval}

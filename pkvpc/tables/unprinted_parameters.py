@@ -14,16 +14,16 @@ _MOST_NAMED, _STRONGEST = 12, 5
 
 
 def is_idle(table: pd.DataFrame) -> pd.Series:
-    """Mark the fixed parameters that say nothing: those unused, and unit variances of a THETA."""
+    """Mark the parameters that say nothing: those unused, and unit variances of a THETA."""
     is_sized = table["panel"].isin(table.loc[table["kind"] == "THETA", "panel"])
-    is_unused = table["fixed"].fillna(False).astype(bool) & (table["note"] == NOT_USED)
-    return is_unused | ((table["scale"] == "scaled") & is_sized)
+    return (table["note"] == NOT_USED) | ((table["scale"] == "scaled") & is_sized)
 
 
 def is_printed(table: pd.DataFrame) -> pd.Series:
-    """Mark the rows to print: all but the idle ones, if many, and a large block's covariances."""
+    """Mark the rows to print: not the unused, many idle ones, or a large block's covariances."""
     idle = is_idle(table)
-    return ~(idle & (idle.sum() >= _FEWEST_IDLE)) & ~_in_large_block(table)
+    is_left_out = (table["note"] == NOT_USED) | (idle & (idle.sum() >= _FEWEST_IDLE))
+    return ~is_left_out & ~_in_large_block(table)
 
 
 def unprinted_note(table: pd.DataFrame, name: str) -> str:
@@ -38,7 +38,7 @@ def unprinted_note(table: pd.DataFrame, name: str) -> str:
         f"Variances fixed to 1, whose size the THETAs give, are not shown: {listed(scaled)}."
         if len(units)
         else "",
-        "Fixed parameters that the predictions do not use are not shown: "
+        "Parameters that the predictions do not use are not shown: "
         f"{first_few(unused['title'], _MOST_NAMED)}."
         if len(unused)
         else "",
@@ -49,14 +49,17 @@ def unprinted_note(table: pd.DataFrame, name: str) -> str:
 def _covariances_note(rows: pd.DataFrame, name: str) -> str:
     if rows.empty:
         return ""
-    strongest = rows.loc[rows["r"].abs().dropna().nlargest(_STRONGEST).index]
+    # In a FREM, the correlations among the covariates only describe the data.
+    r = rows.loc[~rows["of_covariate"], "r"]
+    strongest = rows.loc[r.abs().dropna().nlargest(_STRONGEST).index]
+    which = "those that involve a parameter" if rows["of_covariate"].any() else "these correlations"
     named = [
         f"{title} ({r:.3f})" for title, r in zip(strongest["title"], strongest["r"], strict=True)
     ]
     return sentences(
         f"The {len(rows)} covariances among more than {_LARGEST_BLOCK} random effects are not "
         f"shown; the file {name}.csv has them, with their correlations.",
-        f"The strongest of these correlations are {listed(named)}." if named else "",
+        f"The strongest of {which} are {listed(named)}." if named else "",
     )
 
 

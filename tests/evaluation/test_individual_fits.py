@@ -71,3 +71,30 @@ def test_a_stroke_ends_where_the_curve_crosses_the_foot_of_a_log_axis():
 def test_nothing_is_drawn_across_a_missing_prediction():
     drawn = strokes(curve([0.0, 1, 2, 3, 4], [5, 4, np.nan, 2, 1]))
     assert drawn.groupby("stroke")["TIME"].agg(list).tolist() == [[0, 1], [3, 4]]
+
+
+def page_of(folder, times, *, lloq=0.0, lost=None):
+    """The individual fits of three subjects, whose values under `lloq` are flagged and left out."""
+    rows = []
+    for subject in (1, 2, 3):
+        rows.append((subject, 0, 100, 0, 1, 0, lloq))
+        for time in times:
+            dv = 10 * np.exp(-time / 4) * (0.9 + subject / 20) * (time != lost)
+            rows.append((subject, time, 0, dv * (dv >= lloq), int(dv < lloq), int(dv < lloq), lloq))
+    columns = ["ID", "TIME", "AMT", "DV", "MDV", "BLQ", "LLOQ"]
+    pd.DataFrame(rows, columns=columns).to_csv(folder / "data.csv", index=False)
+    (folder / "run1.mod").write_text(CONTROL.replace("SS II DV MDV", "DV MDV BLQ LLOQ"))
+    run = pkvpc.fit(folder / "run1.mod", folder / "fit")
+    observed = observations(run, run.endpoints[0])
+    return fits.individuals(run, observed, fits.subject_titles(observed))
+
+
+def test_blq_samples_within_the_axis_are_marked_at_their_limit(tmp_path):
+    page = page_of(tmp_path, [1, 2, 4, 8, 12, 30], lloq=0.4, lost=4)
+    assert page.blq[["TIME", "DV"]].to_numpy().tolist() == [[4, 0.4]] * 3
+    assert page.lloq == 0.4
+    assert not page.layout.root
+
+
+def test_crowded_early_samples_get_a_square_root_axis(tmp_path):
+    assert page_of(tmp_path, [0.1, 0.25, 0.5, 1, 1.5, 4, 12, 24]).layout.root

@@ -109,8 +109,8 @@ EXPECTED = {
         ("PROPERROR", "Proportional error, SD", exp(-0.8), 100 * exp(-0.8)),
     ],
     "domino-nonmem/insulin/run649.mod": [
-        ("BC0†", "", -0.445935),
-        ("SEFBI", "", -3.68999),
+        ("Kout", "Half-life of weight cmt (days); enters as KOUT = ln(2)/θ₂", 96.9),
+        ("SEFBI", "Shape of sigmoidal logistic function", -3.68999),
         ("IIV BC0", "Variance of logit(BCE0)", 1.39532),
         ("IIV EFPL", "Variance of EFPL", 40.1704),
         ("EFBMAX–BCE0", "Covariance of ln(EFBMAX) and −logit(BCE0)", -0.324005),

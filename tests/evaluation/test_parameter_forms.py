@@ -117,8 +117,11 @@ ADVAN = "$SUBROUTINES ADVAN1\n$PK\n{}\nS1=V*EXP(ETA(1))\n$ERROR\nY=F+EPS(1)"
             ADVAN.format("V=THETA(2)\nK=THETA(1)"),
             ["elimination rate constant", "volume of distribution"],
         ),
-        (ADVAN.format("K=THETA(1)\nV=THETA(2)/K"), ["", ""]),
-        (ADVAN.format("V=THETA(3)\nK=THETA(1)*THETA(2)/V"), ["", "", "volume of distribution"]),
+        (ADVAN.format("K=THETA(1)\nV=THETA(2)/K"), ["", "enters as v = θ₂/k"]),
+        (
+            ADVAN.format("V=THETA(3)\nK=THETA(1)*THETA(2)/V"),
+            ["enters as k = θ₁ · θ₂/v"] * 2 + ["volume of distribution"],
+        ),
     ],
 )
 def test_descriptions_come_from_what_a_theta_does_and_not_from_names(tmp_path, code, expected):

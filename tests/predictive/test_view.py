@@ -10,8 +10,14 @@ from pkvpc.predictive.continuous.x_axis import (
     joined,
     start_of,
     up_to_last_quantified,
+    windows,
 )
-from pkvpc.predictive.continuous.y_axis import suits_log_best, view_of
+from pkvpc.predictive.continuous.y_axis import (
+    fill_a_shared_axis,
+    stratum_by_stratum,
+    suits_log_best,
+    view_of,
+)
 
 
 def bands_of(medians, spread=2.0):
@@ -94,3 +100,20 @@ def test_a_band_that_correction_drives_far_below_zero_shows_an_inflated_error():
     uncorrected = bands_of([8, 6, 4, 2, 1])
     assert not inflates_error(uncorrected.assign(sim_lo=-1.0), uncorrected)
     assert inflates_error(uncorrected.assign(sim_lo=-17.0), uncorrected)
+
+
+def test_a_stratum_that_a_shared_log_axis_would_flatten_gets_its_own():
+    flat, steep = bands_of([10.0, 6, 4]), bands_of([10, 1e-2, 1e-6]).assign(stratum="steep")
+    assert fill_a_shared_axis(pd.concat([flat, flat.assign(stratum="alike")]), log_y=True)
+    assert not fill_a_shared_axis(pd.concat([flat, steep], ignore_index=True), log_y=True)
+    both = stratum_by_stratum([view(each, log_y=True) for each in (flat, steep)], log_y=True)
+    lowest = both.own_ends.groupby("stratum")["y"].min()
+    assert 1 < lowest[""] < 2
+    assert lowest["steep"] < 5e-7
+
+
+def test_two_profiles_far_apart_get_a_panel_each():
+    x = np.array([1, 4, 12, 24, 313, 316, 324, 336.0])
+    bands = bands_of(np.ones(8)).assign(x=np.repeat(x, 3))
+    assert windows(bands, pd.Series([0.5, *x, 150])) == [(0.5, 24), (313, 336)]
+    assert windows(bands[:12], pd.Series(x[:4])) == []

@@ -1,4 +1,4 @@
-"""The typical value of each parameter that depends on covariates, as a one-line equation."""
+"""One-line equations: typical values that depend on covariates, and how the code uses a THETA."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -8,12 +8,13 @@ from typing import NamedTuple
 from pkvpc.evaluation.explain.algebra import INDICATOR, multiplied, simplified, summed
 from pkvpc.formatting import plain, subscript
 from pkvpc.model.expressions import ONE, ZERO, apply
-from pkvpc.model.graph import Term
+from pkvpc.model.graph import Term, variables_after
 from pkvpc.model.individual_parameters import individual_parameters
 from pkvpc.model.model import Model
 from pkvpc.nonmem.code import tree
 
 _LONGEST = 320  # characters; a longer equation is left to the section with the model's equations
+_LONGEST_USE = 44  # characters that a cell of the parameter table has room for
 _FUNCTIONS = {"LOG": "ln", "PHI": "Φ", INDICATOR: "I"}
 _GUARDS = ("PNP", "PNG", "PHE", "PZR")
 _RELATIONS = {"==": "=", "/=": "≠", "<": "<", "<=": "≤", ">": ">", ">=": "≥"}
@@ -50,6 +51,64 @@ def covariate_equations(model: Model) -> dict[str, str]:
     covered = {leaf.detail for name in names for leaf in variables[name].leaves("THETA")}
     effects = (p for p in model.parameters if p.panel == "covariate" and p.index[0] not in covered)
     names += [each.variable for each in effects if each.variable and each.variable in variables]
+    typical, equations = _reader(), {}
+    for name in names:
+        with suppress(_UnwritableError, RecursionError):
+            text = _written(typical(variables[name])).text
+            items = {item for item in variables[name].data_items if item in text}
+            if "DV" not in items and not items.isdisjoint(model.covariates):
+                equations[name] = text
+    return equations
+
+
+def covariate_factors(model: Model) -> dict[str, str]:
+    """Write the factor that covariates contribute to each variable that changes with time.
+
+    A hazard has no typical value, but is proportional to a factor such as ``exp(θ₃ · (AGE − 50))``.
+    """
+    effects = [each for each in model.parameters if each.panel == "covariate"]
+    numbers, typical, found = {each.index[0] for each in effects}, _reader(), {}
+    for name in dict.fromkeys(each.variable for each in effects):
+        term = model.graph.variables.get(name or "")
+        if not name or term is None or term.bare.operation != "product":
+            continue
+        signed = zip(term.bare.detail, term.bare.arguments, strict=True)
+        used = [(power, each, {t.detail for t in each.leaves("THETA")}) for power, each in signed]
+        parts = [(power, each) for power, each, thetas in used if thetas & numbers]
+        if "state" in term.kinds or "TIME" in term.data_items:
+            with suppress(_UnwritableError, RecursionError):
+                found[name] = _written(multiplied((n, typical(each)) for n, each in parts)).text
+    return found
+
+
+def first_use(model: Model, number: int) -> str:
+    """Write the first statement that computes something from THETA(`number`), at ETAs of 0.
+
+    It is ``Kout = ln(2)/θ₂``, say. It is empty if there is none that is short.
+    """
+    theta = model.graph.leaves("THETA").get(number)
+    if theta is None:
+        return ""
+
+    @cache
+    def typical(term: Term) -> tree.Expression:
+        if term.operation == "variable" and theta not in term.inputs and term.constant is None:
+            return tree.Name(term.detail)
+        own = [each for each in term.operands if theta in each.inputs]
+        if term.operation == "choice" and len(own) == 1:
+            return typical(own[0])
+        return simplified(_typical(term, typical))
+
+    with suppress(_UnwritableError, RecursionError):
+        for variable in variables_after(theta):
+            if (value := typical(variable)) != typical(theta):
+                text = f"{variable.detail} = {_written(value).text}"
+                return text if len(text) <= _LONGEST_USE and "[" not in text else ""
+    return ""
+
+
+def _reader() -> _Reader:
+    """Make a function that gives a term's typical value, with all variables substituted."""
 
     @cache
     def typical(term: Term) -> tree.Expression:
@@ -58,14 +117,7 @@ def covariate_equations(model: Model) -> dict[str, str]:
             raise _UnwritableError
         return node
 
-    equations = {}
-    for name in names:
-        with suppress(_UnwritableError, RecursionError):
-            text = _written(typical(variables[name])).text
-            items = {item for item in variables[name].data_items if item in text}
-            if "DV" not in items and not items.isdisjoint(model.covariates):
-                equations[name] = text
-    return equations
+    return typical
 
 
 def _typical(term: Term, typical: _Reader) -> tree.Expression:

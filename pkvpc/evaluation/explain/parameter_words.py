@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import REFUSALS
-from pkvpc.evaluation.explain.covariate_equations import covariate_equations
+from pkvpc.evaluation.explain.covariate_equations import covariate_equations, covariate_factors
 from pkvpc.evaluation.explain.quantities import theta_quantities
+from pkvpc.evaluation.explain.theta_uses import how_used, statement_comments, subpopulation
 from pkvpc.evaluation.labels import frem_covariates, index_symbol, variable_labels, without_code
 from pkvpc.evaluation.parameters import declared_with_settings, parameters
 from pkvpc.formatting import (
@@ -20,6 +21,7 @@ from pkvpc.formatting import (
     subscript,
     with_unit,
 )
+from pkvpc.model.comments import without_transformation
 from pkvpc.model.evaluate import active, evaluate, evaluate_records, record_leaves, revise
 from pkvpc.model.individual_parameters import individual_parameters
 from pkvpc.model.labels import ERROR_LABELS, base_name
@@ -31,7 +33,7 @@ from pkvpc.model.parameter_paths import (
     evaluate_on_grid,
     trace_linear,
 )
-from pkvpc.model.thetas import NOT_USED, decimal_divisor
+from pkvpc.model.thetas import NOT_USED
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 
@@ -44,6 +46,8 @@ _YES = ("yes", "y", "true", "present")
 @once_per_run
 def parameter_words(run: Run) -> pd.DataFrame:
     """Give each row of the parameter table its `symbol`, `explanation` and `written` name.
+
+    `of_covariate` marks the mean or the variance of a FREM covariate, and a covariance of two.
 
     The symbol is that of the model's equations, such as ``exp(θ₃)``. The explanation is the
     description in the settings or the comment, or else says what the code computes: "Apparent
@@ -69,6 +73,8 @@ def parameter_words(run: Run) -> pd.DataFrame:
     def apart(each: Parameter, words: str) -> str:
         if not words or derived.count(words) == 1:
             return words
+        if number := subpopulation(run, each):
+            return f"{words} (subpopulation {number})"
         if words in conditional:
             condition: str | None = each.condition or "otherwise"
         else:
@@ -81,12 +87,15 @@ def parameter_words(run: Run) -> pd.DataFrame:
         _with_own_words(run, each, words) for each, words in zip(rows, told_apart, strict=True)
     ]
     explanations = [
-        _as_sentence(_with_rescaling(run, each, words) if is_read else words)
+        _as_sentence(
+            _with_use(run, each, words, is_known=each.name in quantities) if is_read else words
+        )
         for each, words in zip(rows, described, strict=True)
     ]
     symbols = map(_symbol, rows, table["note"])
     columns = {"symbol": list(symbols), "explanation": explanations}
-    return pd.DataFrame(columns | {"written": [each.written for each in rows]}, index=table.index)
+    words = pd.DataFrame(columns | {"written": [each.written for each in rows]}, index=table.index)
+    return words.assign(of_covariate=[is_read and _is_of_covariate(run, each) for each in rows])
 
 
 def equation_note(run: Run, *, with_estimates: bool = False) -> str:
@@ -97,7 +106,12 @@ def equation_note(run: Run, *, with_estimates: bool = False) -> str:
     if not any(each.variable for each in run.declared.values()):
         return ""
     equations = [each for each in covariate_equations(run.model).items() if _is_readable(each[1])]
-    text = "; ".join(f"{_parameter_label(run, name)} = {value}" for name, value in equations)
+    factors = {
+        f"{_target(run, name)} ∝ {factor}": None
+        for name, factor in covariate_factors(run.model).items()
+        if name not in dict(equations) and _is_readable(factor)
+    }
+    text = "; ".join([*(f"{_parameter_label(run, n)} = {v}" for n, v in equations), *factors])
     if not 0 < len(text) <= _LONGEST_NOTE:
         return ""
     for number, theta in enumerate(run.thetas if with_estimates else (), start=1):
@@ -106,6 +120,7 @@ def equation_note(run: Run, *, with_estimates: bool = False) -> str:
         text = re.sub(f"{symbol}(?![₀-₉])", f"({value})" if theta < 0 else value, text)
     used = [name for name in run.model.covariates if re.search(rf"\b{re.escape(name)}\b", text)]
     indicator = ["I(…): 1 if true, otherwise 0"] if re.search(r"\bI\(", text) else []
+    indicator += ["∝: is proportional to"] if factors else []
     key = "; ".join([*data_item_key(run, used), *indicator])
     return f"Typical values: {text}.{f' {key}.' if key else ''}"
 
@@ -142,13 +157,64 @@ def _as_sentence(text: str) -> str:
     return text if text[1:2].isupper() else capitalised(text)
 
 
-def _with_rescaling(run: Run, each: Parameter, words: str) -> str:
-    """Add that the code uses a THETA only after dividing it by a power of ten, if it does."""
-    if each.kind != "THETA" or each.scale != "natural" or each.note:
-        return words
-    divisor = decimal_divisor(run.model.graph, each.index[0])
-    said = f"divided by {divisor:,} in the model" if divisor else ""
-    return "; ".join(filter(None, [words, said]))
+def _with_use(run: Run, each: Parameter, words: str, *, is_known: bool) -> str:
+    """Describe a THETA that has no `words` from the code, and add how it enters the model."""
+    use = how_used(run, each, is_known=is_known)
+    if not words and each.kind == "THETA" and each.panel == "structural":
+        words = _from_statement(run, each) or ("" if use else _from_variable(run, each))
+    return "; ".join(filter(None, [words, use]))
+
+
+def _from_statement(run: Run, theta: Parameter) -> str:
+    """Take the comment on the statement that uses a THETA, with the unit if the label has none."""
+    comment = statement_comments(run).get(theta.index[0])
+    if comment is None or comment.description.lower() == theta.label.lower():
+        return ""
+    comment = comment if theta.scale == "natural" else without_transformation(comment)
+    words = comment.description.removesuffix(f" ({theta.unit})")
+    words = re.sub(r" (\(.*\))$", lambda unit: "" if unit[1] in theta.label else unit[0], words)
+    return with_unit(words, None if theta.unit or theta.note else comment.unit)
+
+
+def _from_variable(run: Run, theta: Parameter) -> str:
+    """Name the variable that a THETA gives, if its label is only a serial number, as BASE4 is."""
+    if match := re.fullmatch(r"P\((\d+)\)", theta.variable or ""):
+        return f"proportion of subjects in subpopulation {match[1]}"
+    name = base_name(_parameter_of(run, theta.variable or ""))
+    is_serial = (
+        re.fullmatch(rf"\D+{theta.index[0]}", theta.label) and name not in theta.label.upper()
+    )
+    return f"typical value of {name}" if is_serial and not theta.note else ""
+
+
+def _is_of_covariate(run: Run, each: Parameter) -> bool:
+    if each.scale == "covariance":
+        pair = (run.declared[f"{each.kind}({n},{n})"] for n in each.index)
+        return all(_is_of_covariate(run, one) for one in pair)
+    return each.kind != "SIGMA" and each.variable in frem_covariates(run)
+
+
+def _target(run: Run, variable: str) -> str:
+    """Name the variable that a covariate changes, which in a model of events may be the hazard."""
+    if _is_hazard(run, variable):
+        return "the hazard"
+    return _parameter_label(run, _parameter_of(run, variable))
+
+
+def _is_hazard(run: Run, variable: str) -> bool:
+    """Whether a variable has the THETAs of the one rate whose integral a likelihood negates."""
+    variables = run.model.graph.variables
+    if variable not in variables or not ("F_FLAG" in variables or run.model.is_likelihood):
+        return False
+    thetas, amounts = variables[variable].leaves("THETA"), run.model.graph.leaves("state")
+    rates = (name for name, term in variables.items() if term.leaves("THETA") == thetas)
+    integrals = [amounts.get(f"A{name[4:]}") for name in rates if name.startswith("DADT(")]
+    if len(integrals) != 1 or integrals[0] is None:
+        return False
+    found = trace_linear(integrals[0])
+    return any(
+        user.operation == "EXP" and found.paths[term].slope == -1 for term, user in found.exits
+    )
 
 
 def _with_own_words(run: Run, each: Parameter, derived: str) -> str:
@@ -216,7 +282,7 @@ def _from_role(run: Run, each: Parameter) -> str:
     """Describe a covariate effect, a variance, a covariance or a term of the residual error."""
     if each.covariates:
         changed = each.shared_by or ([each.variable] if each.variable else [])
-        names = (_parameter_label(run, _parameter_of(run, name)) for name in changed)
+        names = (_target(run, name) for name in changed)
         targets = listed(name for name in dict.fromkeys(names) if "DADT(" not in name)
         targets = "the residual error" if each.panel == "residual" else targets
         cause = _cause(run, each)

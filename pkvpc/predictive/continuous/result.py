@@ -1,7 +1,7 @@
 """A finished VPC of a continuous endpoint, with the titles, notes and axes of its figure."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import pandas as pd
 
@@ -12,11 +12,13 @@ from pkvpc.formatting import (
     ordinal,
     with_unit,
 )
-from pkvpc.predictive.continuous import wording, x_axis
-from pkvpc.predictive.continuous.y_axis import AxisView, suits_log_best, view_of
+from pkvpc.predictive.continuous import wording, x_axis, y_axis
+from pkvpc.predictive.continuous.y_axis import AxisView
 from pkvpc.predictive.quantification_limits import Limit
 from pkvpc.predictive.result import PredictiveCheck
 from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
+
+_FEWEST_FOR_TAILS = 10  # observations in a bin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -193,7 +195,7 @@ class Vpc(PredictiveCheck, VpcStatistics):
         if self.options.log_y is not None:
             return self.options.log_y
         is_additive = self.options.correction == "pred-additive"
-        return not is_additive and suits_log_best(self.measured[self.is_drawn])
+        return not is_additive and y_axis.suits_log_best(self.measured[self.is_drawn])
 
     @cached_property
     def is_drawn(self) -> pd.Series:
@@ -221,10 +223,18 @@ class Vpc(PredictiveCheck, VpcStatistics):
             return float(bands["bin_hi"].max())
         return x_axis.end_of(bands, self.points["x"])
 
+    @cached_property
+    def x_windows(self) -> list[tuple[float, float]]:
+        """The ends of the sampled profiles that get a panel each, if the rest of x is empty."""
+        is_plain = not (self.options.stratify or self.options.side_by_side or self.is_binless)
+        if not is_plain or "bins" not in self.chosen or self.doses["x"].nunique() < 2:
+            return []
+        return x_axis.windows(self.bands[self.is_drawn], self.points["x"])
+
     @property
     def has_root_axis(self) -> bool:
         """Whether the x axis has a square-root scale, to make room for the early samples."""
-        if self.options.has_fixed_bins or self.bands["bin_lo"].min() < 0:
+        if self.options.has_fixed_bins or self.bands["bin_lo"].min() < 0 or self.x_windows:
             return False
         if self.is_binless:
             return bool(self.points["x"].median() < self.x_end / 20)
@@ -237,11 +247,23 @@ class Vpc(PredictiveCheck, VpcStatistics):
         whole = ends["high"].max() - ends["low"].min()
         return bool((ends["high"] - ends["low"]).min() >= whole / 2)
 
+    def shares_y_axis(self, *, log_y: bool) -> bool:
+        """Whether the panels have one y axis, since no stratum would be pressed flat on it."""
+        bands = self.measured[self.is_drawn]
+        return self.options.side_by_side or y_axis.fill_a_shared_axis(bands, log_y=log_y)
+
     @property
-    def shares_y_axis(self) -> bool:
-        """Whether each stratum would reach a quarter of the way up a linear axis that all share."""
-        tops = self.measured.groupby("stratum")["sim_hi"].max().abs()
-        return not tops.min() < tops.max() / 4
+    def draws_median_only(self) -> bool:
+        """Whether the bins hold so few observations that the three bands would run together."""
+        is_default = "pi" in self.chosen and self.options.style == "ci" and not self.is_binless
+        medians, others = (rows for _, rows in self.bands.groupby(self.bands["stat"] != "p50"))
+        if not is_default or medians["n"].median() >= _FEWEST_FOR_TAILS:
+            return False
+        pairs = others.merge(medians, on=["stratum", "bin"], suffixes=("", "_median"))
+        overlap = pairs["sim_lo"].lt(pairs["sim_hi_median"]) & pairs["sim_hi"].gt(
+            pairs["sim_lo_median"]
+        )
+        return bool(overlap.mean() > 0.7)
 
     def view(self, *, log_y: bool) -> AxisView:
         """Select the bands, points and limits to draw on a linear or a logarithmic y axis."""
@@ -251,8 +273,20 @@ class Vpc(PredictiveCheck, VpcStatistics):
         )
         points = self.points.assign(y=self.unlogged(self.points["y"]))
         bands = self.measured.assign(outside=self.outside)[self.is_drawn]
+        bands = bands[bands["stat"] == "p50"] if self.draws_median_only else bands
+        if self.x_windows:
+            is_inside = sum(points["x"].between(*ends) for ends in self.x_windows) > 0
+            points = points.assign(x=points["x"].where(is_inside))
         x_ends = self.x_start, self.x_end
-        view = view_of(bands, points, lloq=low, uloq=high, log_y=log_y, x_ends=x_ends)
+        fitted = partial(y_axis.view_of, lloq=low, uloq=high, log_y=log_y, x_ends=x_ends)
+        if self.shares_y_axis(log_y=log_y):
+            view = fitted(bands, points)
+        else:
+            strata = bands.groupby("stratum", sort=False)
+            view = y_axis.stratum_by_stratum(
+                [fitted(rows, points[points["stratum"] == name]) for name, rows in strata],
+                log_y=log_y,
+            )
         if self.is_binless:
             curves = x_axis.broken_at_gaps(view.bands)
         else:

@@ -48,7 +48,7 @@ def full_notes(result: Vpc) -> tuple[str, ...]:
     found += [censoring_rule(result), _sign_of_a_limit(result), result.thinning]
     found.append(_convention(result))
     found += simulation_notes(result.origin, result.n_replicates)
-    if result.n_thin_bins:
+    if result.n_thin_bins and not result.draws_median_only:
         found.append(
             f"The outer percentiles are uncertain in {counted(result.n_thin_bins, 'bin')} of "
             f"fewer than {result.enough_in_a_bin} "

@@ -9,6 +9,8 @@ _FEWEST_QUANTIFIED = 3  # in a late bin, for its percentiles to be drawn
 _BARE = 1 / 4  # of the curves' length: how far the axis may run on beyond the outer bins' places
 _START = 1 / 28  # of a linear axis: four bins, or two with many of the samples, crowd this part
 _CROWD, _MANY = 4, 0.3
+_BULK, _MOST = 1 / 6, 0.7  # nor is there room for four bins with most of the samples in this part
+_MOST_WINDOWS, _MOSTLY_EMPTY = 3, 0.4
 _PROFILE = 3  # the fewest bins that make a profile of its own
 
 
@@ -50,11 +52,43 @@ def _has_lone_bin(bands: pd.DataFrame) -> bool:
 
 
 def is_crowded_at_start(bands: pd.DataFrame, end: float) -> bool:
-    """Whether a linear axis up to `end` would press a stratum's early bins into its start."""
+    """Whether a linear axis up to `end` would press a stratum's early bins into its start.
+
+    Three or more strata stand in narrow panels, which have less room.
+    """
     bins = bands[bands["stat"] == "p50"]
-    early = bins[bins["x"] <= _START * end].groupby("stratum")["n"].agg(["size", "sum"])
-    share = early["sum"] / bins.groupby("stratum")["n"].sum()[early.index]
-    return bool(((early["size"] >= _CROWD) | ((early["size"] > 1) & (share >= _MANY))).any())
+
+    def before(fraction: float) -> tuple[pd.Series, pd.Series]:
+        early = bins[bins["x"] <= fraction * end].groupby("stratum")["n"].agg(["size", "sum"])
+        return early["size"], early["sum"] / bins.groupby("stratum")["n"].sum()[early.index]
+
+    n, share = before(_START)
+    n_narrow, _ = before(_START * (2.5 if bins["stratum"].nunique() > 2 else 1))
+    n_wide, most = before(_BULK)
+    return bool(
+        ((n > 1) & (share >= _MANY)).any()
+        or (n_narrow >= _CROWD).any()
+        or ((n_wide >= _CROWD) & (most >= _MOST)).any()
+    )
+
+
+def windows(bands: pd.DataFrame, x: pd.Series) -> list[tuple[float, float]]:
+    """Find the ends of two or three sampled profiles that leave most of the axis empty.
+
+    Each deserves a panel, as day 1 and the steady state do. The list is empty if there are none.
+    """
+    bins = bands[bands["stat"] == "p50"]
+    profiles = bins.groupby(sampling_periods(bins["x"].to_numpy()))["x"].agg(["min", "max", "size"])
+    lengths = profiles["max"] - profiles["min"]
+    are_profiles = 1 < len(profiles) <= _MOST_WINDOWS and profiles["size"].min() >= _PROFILE
+    if not are_profiles or lengths.sum() > _MOSTLY_EMPTY * np.ptp(bins["x"]):
+        return []
+    near = zip(profiles["min"] - lengths / 2, profiles["max"] + lengths / 2, strict=True)
+    inside = [x[x.between(*ends)] for ends in near]
+    return [
+        (min(each.min(), first), max(each.max(), last))
+        for each, first, last in zip(inside, profiles["min"], profiles["max"], strict=True)
+    ]
 
 
 def joined(bands: pd.DataFrame, *, by_profile: bool) -> pd.DataFrame:

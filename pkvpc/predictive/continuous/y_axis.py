@@ -1,5 +1,6 @@
 """Fitting a VPC's bands and points to a linear or a logarithmic y axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from pkvpc.stats.vpc import LEVELS
 # How far past the observed percentiles each part may take the axis, in multiples of their range.
 _MEDIAN_REACH, _LINE_REACH, _BAND_REACH, _POINT_REACH = 4.0, 1.0, 0.8, 0.5
 _LOG_SHARE = 0.5  # of those reaches, on a log axis
-_MARGIN = 0.005
+_MARGIN, _ROOM = 0.005, 0.05
+_LEAST_FILLED = 0.35  # of a shared log axis: a stratum that spans less is pressed flat
 _STEEP = 2.5  # decades of the observed medians, beyond which bands that reach zero do not count
 
 
@@ -32,7 +34,7 @@ class AxisView:
     limits
         The ``stratum``, ``name`` and ``y`` of each line that marks the LLOQ or ULOQ.
     ends
-        The lower and the upper end of the axis.
+        The lower and the upper end of the axis, or of all the strata's axes together.
     n_not_positive
         The number of observations left off a log axis because they are not positive.
     n_far
@@ -43,6 +45,8 @@ class AxisView:
         The number of observed percentiles that a log axis cannot show.
     n_hidden_bins
         The number of late bins that are not drawn, as nearly all their samples are censored.
+    own_ends
+        If each ``stratum`` has an axis of its own, the ``y`` of its two ends, with their margins.
     """
 
     bands: pd.DataFrame
@@ -54,6 +58,7 @@ class AxisView:
     n_cut: int
     n_lines_off: int
     n_hidden_bins: int = 0
+    own_ends: pd.DataFrame | None = None
 
     def notes(self, *, points: bool) -> list[str]:
         """Sentences on what the axis cuts off, and on any `points` that it cannot show."""
@@ -90,12 +95,24 @@ def suits_log_best(bands: pd.DataFrame) -> bool:
         return False
     if decades < 1.5 and (bands["obs"] <= 0).any():
         return False
+    if _outgrows_linear_axis(bands):
+        return True
     tops = 1.15 * bands.groupby("stratum")["obs"].max()
+    if tops.max() > 10 * tops.min() and fill_a_shared_axis(bands, log_y=False):
+        return True
     flat = [
         needs_log_axis(rows["x"].to_numpy(), rows["obs"].to_numpy(), tops[stratum])
         for stratum, rows in medians.groupby("stratum")
     ]
     return 2 * sum(flat) >= len(flat)
+
+
+def _outgrows_linear_axis(bands: pd.DataFrame) -> bool:
+    """Whether the bands are all positive, and so skewed that many would leave a linear axis."""
+    top = bands["obs"].max() + _BAND_REACH * np.ptp(bands["obs"].dropna())
+    highest = bands.groupby(["stratum", "bin"])["sim_hi"].max()
+    is_skewed = (bands["sim_lo"] > 0).all() and bands["obs"].max() > 10 * bands["obs"].min()
+    return bool(is_skewed and (highest > top).mean() >= 1 / 3)
 
 
 def view_of(
@@ -132,6 +149,41 @@ def view_of(
     return AxisView(bands, points[drawn], limits, (low, high), *counts)
 
 
+def stratum_by_stratum(views: Sequence[AxisView], *, log_y: bool) -> AxisView:
+    """Join the `views` of strata that each have an axis of their own.
+
+    Such axes cannot be zoomed, so each stratum's bands are cut off at its own ends.
+    """
+    bands, own_ends = [], []
+    for view in views:
+        ends = np.log10(view.ends) if log_y else np.array(view.ends)
+        ends = ends + np.ptp(ends) * np.array([-_ROOM, _ROOM])
+        ends = 10**ends if log_y else ends
+        bands.append(view.bands.assign(**view.bands[[*LEVELS, "sim_end"]].clip(*ends)))
+        own_ends += [(view.bands["stratum"].iloc[0], end) for end in ends]
+    counts = ("n_not_positive", "n_far", "n_cut", "n_lines_off")
+    return AxisView(
+        pd.concat(bands),
+        pd.concat(view.points for view in views),
+        pd.concat(view.limits for view in views),
+        (min(view.ends[0] for view in views), max(view.ends[1] for view in views)),
+        *(sum(getattr(view, name) for view in views) for name in counts),
+        own_ends=pd.DataFrame(own_ends, columns=["stratum", "y"]),
+    )
+
+
+def fill_a_shared_axis(bands: pd.DataFrame, *, log_y: bool) -> bool:
+    """Whether each stratum's `bands` would fill enough of a y axis that they all share."""
+    strata = bands.groupby("stratum")
+    if not log_y:
+        tops = strata["sim_hi"].max().abs()
+        return not tops.min() < tops.max() / 4
+    values = bands[["obs", "sim_mid"]]
+    logs = np.log10(values.where(values > 0)).groupby(bands["stratum"])
+    low, high = logs.min().min(axis="columns"), logs.max().max(axis="columns")
+    return not (high - low).min() < _LEAST_FILLED * (high.max() - low.min())
+
+
 def _ends(
     bands: pd.DataFrame, y: pd.Series, limits: list[float], *, log_y: bool
 ) -> tuple[float, float]:
@@ -148,6 +200,8 @@ def _ends(
         return np.log10(found[found > 0]) if log_y else found
 
     observed = scaled(bands["obs"])
+    if (bands["stat"] == "p50").all():  # the points then show the spread in place of percentiles
+        observed = np.concatenate([observed, scaled(y), scaled(bands["sim_hi"])])
     if len(np.unique(observed)) < 2:
         observed = np.concatenate([observed, scaled(bands[LEVELS]), scaled(y)])
     low, high = (observed.min(), observed.max()) if len(observed) else (0.0, 1.0)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from pkvpc.errors import DataError, PkvpcError, UnsupportedError
 from pkvpc.formatting import counted
-from pkvpc.predictive.inputs.coded_limits import m3_limits, named_limits, unused_m3_limits
 from pkvpc.predictive.inputs.replicate_source import ReplicateSource, simulates_flags
 from pkvpc.predictive.inputs.unflagged_blq import confirmed_by_simulations, follow_low_values
 from pkvpc.predictive.quantification_limits import (
@@ -21,6 +20,7 @@ from pkvpc.predictive.quantification_limits import (
 from pkvpc.predictive.study import (
     CheckedEndpoint,
 )
+from pkvpc.run.coded_limits import m3_limits, named_limits, unused_m3_limits
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.predose import drug_free_rows
 from pkvpc.run.quantity import measured_quantity
