@@ -18,7 +18,7 @@ def blq_marks(run: Run, observed: Observations) -> pd.DataFrame:
     """List the BLQ samples after a first dose for which `observed` has no positive value.
 
     Each has its `subject`, `period`, TIME and `lloq`, which is NaN if the run does not state it.
-    One that the model fits, as censored or as zero, has its `record`, an index of the run's records.
+    One that the model fits, as censored or as zero, has the index of its `record`.
     """
     endpoint, records = observed.endpoint, run.records
     fitted = records.loc[endpoint.blq, ["subject", "TIME"]].assign(

@@ -210,7 +210,9 @@ def _odds(found: LinearTrace) -> str:
 
 def is_threshold(path: ParameterPath) -> bool:
     """Whether a THETA enters as in ``slope · (x − θ)``, and so is on the scale of x."""
-    return path.slope < 0 and bool(path.addends) and any("THETA" in f.kinds for f in path.factors)
+    slopes = [factor for factor in path.factors if "THETA" in factor.kinds]
+    is_plain = all(slope.bare.operation == "THETA" for slope in slopes)
+    return bool(path.addends and slopes) and (is_plain or path.slope < 0)
 
 
 def _is_rate(path: ParameterPath) -> bool:

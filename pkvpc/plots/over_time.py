@@ -55,6 +55,7 @@ def individuals(result: Individuals) -> ggplot:
     points, blq, lines, doses = result.shown, result.blq, result.strokes, result.doses
     log, n_columns = result.layout.log, result.layout.n_columns
     x_axis, y_axis = time_axes(log=log, sparse=True)
+    cuts: geom_blank | geom_vline | None
     cuts = geom_blank(aes("TIME"), result.ends, inherit_aes=False) if len(result.ends) else None
     if not result.has_plain_axis:
         inches = 0.85 * WIDTH / n_columns - 0.3

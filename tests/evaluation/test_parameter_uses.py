@@ -68,7 +68,7 @@ def test_a_threshold_of_a_logit_is_on_the_scale_of_its_variable(tmp_path):
 
 
 def test_an_unused_parameter_is_named_in_a_note_and_a_vast_cv_is_not_printed(tmp_path):
-    run = run_of(tmp_path, "$PRED\nY=THETA(1)*EXP(ETA(1))+EPS(1)", 2, omega=20.0)
+    run = run_of(tmp_path, "$PRED\nB=THETA(1)*EXP(ETA(1))\nY=B+EPS(1)", 2, omega=20.0)
     (table,) = sections.parameter_table(run)
     assert table.row_labels[1] is None
     assert "Parameters that the predictions do not use are not shown: THETA2." in table.notes

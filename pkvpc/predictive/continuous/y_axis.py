@@ -167,7 +167,7 @@ def stratum_by_stratum(views: Sequence[AxisView], *, log_y: bool) -> AxisView:
         pd.concat(view.points for view in views),
         pd.concat(view.limits for view in views),
         (min(view.ends[0] for view in views), max(view.ends[1] for view in views)),
-        *(sum(getattr(view, name) for view in views) for name in counts),
+        **{name: sum(getattr(view, name) for view in views) for name in counts},
         own_ends=pd.DataFrame(own_ends, columns=["stratum", "y"]),
     )
 
