@@ -90,7 +90,7 @@ def finish_slides(document: Path) -> None:
             elif shape.has_table:
                 _fit_table(slide, shape, room, note)
             elif shape.is_placeholder and shape.placeholder_format.type in _CONTENT:
-                _fit_text(shape.text_frame, room[2] * 0.9, room[3] * 0.85, most=18)
+                _fit_text(shape.text_frame, room[2] * 0.9, room[3] * 0.85, most=16)
     deck.save(str(document))
 
 
@@ -111,8 +111,10 @@ def _fit_text(frame: Any, width: float, height: float, *, most: int) -> None:
 def _set_size(frame: Any, size: float) -> None:
     for paragraph in frame.paragraphs:
         # A paragraph without text would keep the template's size, and with it its height.
-        for run in paragraph.runs or [paragraph.add_run()]:
-            run.text, run.font.size = run.text or "\xa0", Pt(size)
+        if not paragraph.text:
+            paragraph.add_run().text = "\xa0"
+        for run in paragraph.runs:
+            run.font.size = Pt(size)
 
 
 def _add_note(slide: Any, note: str, box: _Box, *, most: int) -> None:
@@ -137,7 +139,7 @@ def _fit_figure(slide: Any, picture: Picture, room: _Box, note: str) -> None:
     at = left if is_beside else left + (width - w) // 2
     picture.left, picture.top, picture.width, picture.height = map(Emu, (at, top, w, h))
     if is_beside:
-        _add_note(slide, note, (left + w + Pt(12), top, width - w - Pt(12), height), most=12)
+        _add_note(slide, note, (left + w + Pt(12), top, width - w - Pt(12), height), most=10)
     elif note:
         _add_note(slide, note, (left, top + h + Pt(6), width, height - h), most=10)
 

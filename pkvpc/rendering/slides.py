@@ -17,22 +17,24 @@ def slides(body: str, *, chosen: Sequence[str], default: Sequence[str] | None) -
     """Reduce a report's Markdown to its warnings and to what is `chosen`, or else the `default`.
 
     Both list labels of figures and tables, which may have wildcards, and names of sections whose
-    text is wanted. Without either, the slides are of all figures and tables outside the appendices.
+    text is wanted. A wildcard reaches into the appendices only if it matches nothing before them.
+    Without either list, the slides are of all figures and tables.
     """
     root = outline.read_outline(body)
     names, floats = outline.named_sections(root), outline.floats(root)
-    patterns = [pattern.lower() for pattern in chosen or default or ()]
+    patterns = [pattern.lower() for pattern in chosen or default or ("fig-*", "tbl-*")]
     texts = [names.get(outline.section_name(pattern)) for pattern in patterns]
-    labels = [label for label in floats if any(fnmatchcase(label.lower(), p) for p in patterns)]
+    chapters = (each for each in root.children if ".appendix" not in each.marks)
+    in_body = {root, *(section for each in chapters for section in each.walk())}
+    labels = []
+    for pattern in patterns:
+        found = [label for label in floats if fnmatchcase(label.lower(), pattern)]
+        labels += [label for label in found if floats[label][0] in in_body] or found
     if chosen and not labels and not any(texts):
         raise SettingsError(
             "`slides` names no figure, table or section of this report.",
             remedy=suggest(chosen[0], [*floats, *names]),
         )
-    if not patterns:
-        chapters = (each for each in root.children if ".appendix" not in each.marks)
-        in_body = {root, *(section for each in chapters for section in each.walk())}
-        labels = [label for label, (section, _) in floats.items() if section in in_body]
     withheld = markup.markdown(NOTICE)
     shown = {floats[label][1] for label in labels if withheld not in floats[label][1]}
     holding = {chunk for _, chunk in floats.values()}

@@ -3,7 +3,7 @@
 local common = require("common")
 local slides = {}
 
-local MOST_LINES = 14 -- of a table on one slide
+local MOST_LINES = 12 -- of a table on one slide
 local CHARACTERS_ACROSS = 125 -- of a table's line
 local MOST_TEXT = 900 -- characters on one slide
 
