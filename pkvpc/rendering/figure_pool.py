@@ -87,10 +87,18 @@ class FigurePool:
 
     def _next(self) -> tuple[_FigureTask, Images | None]:
         """Take a figure that a worker has drawn, or else a waiting one, which has no image yet."""
+        while self._is_nearly_done() and "matplotlib.pyplot" not in sys.modules:
+            with suppress(queue.Empty):
+                return self._returned.get(timeout=0.1)
         with suppress(queue.Empty):
             if self._returned.empty() and (task := self._waiting.get_nowait()):
                 return task, None
         return self._returned.get()
+
+    def _is_nearly_done(self) -> bool:
+        """Whether the workers will finish in about the time that this process takes to start."""
+        alive = sum(worker.poll() is None for worker in self._workers)
+        return self._waiting.qsize() < _FIGURES_PER_WORKER * alive
 
     def _add_worker(self) -> None:
         if len(self._workers) + 1 < self._jobs:

@@ -14,7 +14,7 @@ from pkvpc.nonmem.control import Record, read_control
 from pkvpc.run.files import RunFiles
 from pkvpc.run.folders import Folder, entries
 
-#: The control streams of a folder by each name that they claim, each with whether it only simulates.
+#: For each name, the control streams that claim it, each with whether it only simulates.
 Claims = dict[str, dict[Path, bool]]
 
 _PSN_EXECUTION = re.compile(r"modelfit_dir\d+")

@@ -8,6 +8,7 @@ import io
 import re
 import sys
 import types
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,7 +43,9 @@ def plot_key(plot: ggplot) -> str:
 
 @functools.cache
 def _source_digest(module: str) -> bytes:
-    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    loaded = sys.modules.get(module)
+    spec = None if loaded or not module.startswith("pkvpc.") else find_spec(module)
+    file = Path(getattr(loaded, "__file__", None) or getattr(spec, "origin", None) or "")
     return hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest()
 
 
@@ -67,10 +70,8 @@ class _KeyPickler(cloudpickle.Pickler):
     """
 
     def __init__(self, file: io.BytesIO) -> None:
-        from pkvpc.rendering import vector
-
         super().__init__(file)
-        self.modules = {drawing.__name__, points.__name__, vector.__name__}
+        self.modules = {drawing.__name__, points.__name__, "pkvpc.rendering.vector"}
         self._unordered: set[int] = set()
 
     def persistent_id(self, value: object) -> object:

@@ -7,11 +7,10 @@ import pandas as pd
 
 from pkvpc import plots
 from pkvpc.analyses.base_and_final import matched
-from pkvpc.analyses.single_run import Analysis
+from pkvpc.analyses.quick_look import QuickLook
 from pkvpc.blocks import Block, Bullets, Figure, Heading, Notice, Paragraph, Strong, Table
 from pkvpc.errors import REFUSALS, finding_of
 from pkvpc.evaluation import individual_fits as fits
-from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.lineage import find_parent, run_record
@@ -19,10 +18,8 @@ from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.run_log import compare
 from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import counted, listed, p_value, sentences
-from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 from pkvpc.sections import fit, front
-from pkvpc.sections.checks import calibration, vpc_figures
 from pkvpc.sections.common import caption, each_endpoint, file_name, section
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.individuals import _note, _require_fits
@@ -36,8 +33,10 @@ _WORST = 6  # subjects
 
 
 @section("run status")
-def status(run: Run) -> Iterator[Block]:
+def status(look: QuickLook) -> Iterator[Block]:
     """How the run ended, how it differs from the run that it was based on, and its flags."""
+    run = look.run
+    assert run
     yield from front.mismatches(run)
     if description := run_record(run).description:
         yield Paragraph(Strong(description))
@@ -45,23 +44,12 @@ def status(run: Run) -> Iterator[Block]:
     doubt = checked.summary if run.fit.step and checked.verdict != "agrees" else ""
     yield Paragraph(sentences(front.outcome(run), doubt))
     yield from _change_from_parent(run)
-    raised = [finding_of(each) for each in _flags(run) if each not in run.mismatches]
+    raised = [finding_of(each) for each in look.flags if each not in run.mismatches]
     other = "other " if run.mismatches else ""
     yield Paragraph(Strong("Flags") if raised else f"No {other}diagnostic criterion was flagged.")
     if raised:
         yield Bullets(raised)
     yield Paragraph(sentences(*front.data_and_model(run)))
-
-
-def results(analysis: Analysis) -> dict[str, object]:
-    """The contents of ``results.json``, with the flags that `status` shows."""
-    assert analysis.run
-    return analysis.results() | {"flags": _flags(analysis.run)}
-
-
-@once_per_run
-def _flags(run: Run) -> list[str]:
-    return flags(run, engine=verify(run))
 
 
 def _change_from_parent(run: Run) -> Iterator[Block]:
@@ -128,9 +116,9 @@ def _from_parent(run: Run) -> tuple[dict[str, Iterable[str]], list[str]]:
     unmatched = links[links["final"].isna() & ~links["base"].isin(old.index[is_idle(old)])]
     gone = [relabelled(parent, title) for title in unmatched["title"]]
     return {"Parent": printed.fillna("–"), "Change (%)": cells(change, "{:+z.1f}")}, [
-        f"Parent: estimate in {parent.title}, matched by label or by role in the code (–: no match). "
-        "A change is given where the scale and unit were the same; typical values refer to each "
-        "model's own reference values of its covariates.",
+        f"Parent: estimate in {parent.title}, matched by label or by role in the code. "
+        "–: no match. A change is given where the scale and unit were the same; typical values "
+        "refer to each model's own reference values of its covariates.",
         f"Only in the parent: {listed(gone)}." if gone else "",
     ]
 
@@ -151,14 +139,6 @@ def random_effects(run: Run) -> list[Block]:
     shown = eta_overview(run)
     has_any = any(isinstance(block, Figure) for block in shown)
     return list(_pictures([*shown, *(covariate_screen(run) if has_any else ())]))
-
-
-def predictive_check(analysis: Analysis) -> list[Block]:
-    """The main VPC of each endpoint, and the checks of categories, counts and events."""
-    main = {each.endpoint.key: each for each in reversed(analysis.checks.vpcs)}
-    only_main = replace(analysis)
-    vars(only_main)["checks"] = replace(analysis.checks, vpcs=[*main.values()][::-1])
-    return [*vpc_figures(only_main), *_pictures(calibration(analysis))]
 
 
 @section("worst fitted subjects")
