@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -74,14 +74,30 @@ def report(
     Several runs, or a pattern such as 'models/*.mod', get a report each and a page with their log.
     Only new or changed runs are rendered again.
     """
-    from pkvpc.rendering.template import read_template
-    from pkvpc.reporting import batch
-    from pkvpc.run.patterns import is_pattern
+    from pkvpc.jobs.workers import available_cores
+    from pkvpc.rendering.runner import started_early
 
     if not (runs := runs or []) and not (obs and sim) and not template.endswith(".qmd"):
         raise typer.BadParameter("give RUN, or else -t vpc with --obs and --sim.")
     options: dict[str, Any] = {"template": template, "to": to, "output": output, "data": data}
     options |= {"config": config, "settings": assignments(parameters), "jobs": jobs, "force": force}
+    has_spare_core = (jobs or available_cores()) > 1 and not template.endswith(".qmd")
+    with started_early() if has_spare_core else nullcontext():
+        _make_reports(runs, obs, sim, scheduler, options)
+
+
+def _make_reports(
+    runs: list[Path],
+    obs: Path | None,
+    sim: Path | None,
+    scheduler: str | None,
+    options: dict[str, Any],
+) -> None:
+    from pkvpc.rendering.template import read_template
+    from pkvpc.reporting import batch
+    from pkvpc.run.patterns import is_pattern
+
+    template = options["template"]
     are_many = runs[1:] or scheduler or any(map(is_pattern, runs))
     if not are_many or "runs" in read_template(reporting.find_template(template)).parameters:
         print(*reporting.report(runs, obs=obs, sim=sim, **options), sep="\n")

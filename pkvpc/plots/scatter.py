@@ -9,7 +9,6 @@ import pandas as pd
 from plotnine import (
     aes,
     element_blank,
-    element_text,
     facet_grid,
     facet_wrap,
     geom_abline,
@@ -35,12 +34,12 @@ def agreement(result: Scatter) -> ggplot:
     n_rows, n_columns = layout(result.points["panel"].nunique(), 4)
     is_grid = "row" in result.points
     n_rows = result.points["row"].nunique() if is_grid else n_rows
+    height = 0.25 + n_rows * (min(2.7, (WIDTH - 0.6) / n_columns) + 0.25)
     return (
         _scatter(result, geom_abline(size=0.5), sparse_ticks=n_columns > 2)
         + geom_blank(data=ends)
         + (facet_grid("row", "panel") if is_grid else facet_wrap("panel", ncol=n_columns))
-        + report_theme(0.25 + n_rows * (min(2.7, (WIDTH - 0.6) / n_columns) + 0.25))
-        + theme(aspect_ratio=1)
+        + (report_theme(height) + theme(aspect_ratio=1))
     )
 
 
@@ -82,7 +81,6 @@ def pairs(result: Scatter) -> ggplot:
         _scatter(result, None, sparse_ticks=n_columns > 1)
         + facet_wrap("panel", ncol=n_columns, scales="free")
         + report_theme(max(2.6, 0.2 + row * n_rows))
-        + theme(strip_text=element_text(size=9))
     )
 
 
@@ -139,11 +137,7 @@ def _scatter(
     axes: Components = (
         [log_axis("x"), log_axis("y")] if result.log else linear_axes(sparse=sparse_ticks)
     )
-    return (
-        ggplot(mapping=aes("x", "y"))
-        + dots(result.points)
-        + reference
-        + _trend(result.trend)
-        + axes
-        + labs(x=result.x_label, y=result.y_label)
-    )
+    layers = [dots(result.points), *filter(None, [reference]), *_trend(result.trend)]
+    # plotnine copies the whole plot at each `+`, so a list is quicker.
+    parts: Components = [*layers, *axes, labs(x=result.x_label, y=result.y_label)]
+    return ggplot(mapping=aes("x", "y")) + parts

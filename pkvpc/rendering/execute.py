@@ -20,7 +20,7 @@ from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering import kernel
 from pkvpc.rendering.cell_outputs import cell_markdown, traceback_text
 from pkvpc.rendering.dependencies import Dependencies
-from pkvpc.rendering.runner import Outputs, plain_python
+from pkvpc.rendering.runner import Outputs, cell_environment, plain_python
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
 
@@ -144,21 +144,15 @@ def _cell_runner(
             raise TemplateError(f"The template failed at {place}.\n{traceback_text(errors[0])}")
         return outputs
 
-    # Relative entries in PYTHONPATH would lead to the working folder.
-    paths = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    start = plain_python if template.is_built_in else _kernel
-    with scratch_folder() as private:
-        environment = os.environ | {
-            "IPYTHONDIR": str(private),
-            "PYTHONPATH": os.pathsep.join(paths),
-        }
-        with start(template.path.parent, environment, progress) as outputs_of:
-            yield run
+    with (
+        plain_python(progress) if template.is_built_in else _kernel(template.path.parent, progress)
+    ) as outputs_of:
+        yield run
 
 
 @contextmanager
 def _kernel(
-    cwd: Path, environment: Mapping[str, str], progress: Callable[[dict[str, int]], None]
+    cwd: Path, progress: Callable[[dict[str, int]], None]
 ) -> Iterator[Callable[[str], Outputs]]:
     """Start a kernel, and yield a function that runs code in it and returns the outputs."""
     from nbclient import NotebookClient
@@ -184,11 +178,11 @@ def _kernel(
         client.execute_cell(cell, 0)
         return cell.outputs
 
-    with warnings.catch_warnings():
+    with scratch_folder() as private, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Proactor event loop")  # ZeroMQ copes, on Windows
         client = Client(
             new_notebook(),
-            km=_manager(Path(environment["IPYTHONDIR"])),
+            km=_manager(private),
             allow_errors=True,
             coalesce_streams=True,
             record_timing=False,
@@ -197,8 +191,8 @@ def _kernel(
             shutdown_kernel="immediate",
         )
         client.reset_execution_trackers()
-        # The kernel's own backend puts plots in the document.
-        env = {name: value for name, value in environment.items() if name != "MPLBACKEND"}
+        env = cell_environment() | {"IPYTHONDIR": str(private)}
+        env.pop("MPLBACKEND", None)  # the kernel's own backend puts plots in the document
         with client.setup_kernel(cleanup_kc=True, cwd=str(cwd), env=env, stdout=subprocess.DEVNULL):
             yield run
 

@@ -69,7 +69,8 @@ def begin(folder: str, jobs: int, *, vector: bool = False) -> None:
     global session, settings, _watcher
     session = Session(Path(folder), jobs, vector)
     settings = pickle.loads((session.folder / SETTINGS_FILE).read_bytes())
-    _watcher = DependencyWatcher(ignored=[session.folder, Path(os.environ["IPYTHONDIR"])])
+    private = [] if receiver else [Path(os.environ["IPYTHONDIR"])]
+    _watcher = DependencyWatcher(ignored=[session.folder, *private])
 
 
 def set_default_settings(default: DocumentSettings) -> None:

@@ -1,7 +1,6 @@
 """Have Quarto's Pandoc read the analyst's Markdown, bibliographies and style, in one process."""
 
 import json
-import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -67,9 +66,7 @@ def read_all(inputs: Sequence[PandocInput]) -> list[Any]:
 def _run(folder: Path) -> list[bytes]:
     """Run the reader on ``inputs.json``, and return its answers up to where it was stopped."""
     quarto = ensure_quarto()
-    bundled = quarto.program.resolve().parent.glob("tools/**/pandoc*")
-    program = quarto.environment.get("QUARTO_PANDOC") or next(filter(Path.is_file, bundled), None)
-    pandoc = [os.fspath(program)] if program else [*quarto.command, "pandoc"]
+    pandoc = quarto.pandoc
     script = str(Path(__file__).with_suffix(".lua"))
     try:
         result = subprocess.run(

@@ -30,7 +30,8 @@ def identifiable(figure: Figure) -> ggplot:
     import pandas as pd
     from plotnine import geom_point, stat_identity
 
-    plot, found = copy.deepcopy(figure.plot), list[pd.DataFrame]()
+    plot, found = copy.copy(figure.plot), list[pd.DataFrame]()
+    plot.layers = type(plot.layers)(map(copy.copy, plot.layers))
     for layer in plot.layers:
         frame = plot.data if layer.geom.data is None else layer.geom.data
         is_dots = isinstance(layer.geom, geom_point) and isinstance(layer.stat, stat_identity)
@@ -41,6 +42,7 @@ def identifiable(figure: Figure) -> ggplot:
         if records is not None:
             first = sum(map(len, found))
             layer._data = frame.assign(**{_ROW: range(first, first + len(frame))})  # noqa: SLF001
+            layer.mapping = copy.deepcopy(layer.mapping)
             layer.mapping[_ROW] = _ROW
             found.append(records)
     if found:

@@ -12,7 +12,7 @@ import yaml
 
 from pkvpc.errors import ToolError
 from pkvpc.rendering import points
-from pkvpc.rendering.extension import assemble_extension, extension_files
+from pkvpc.rendering.extension import EXTENSION, assemble_extension, extension_files
 from pkvpc.rendering.page_points import points_element
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.template import Template
@@ -21,6 +21,10 @@ from pkvpc.settings.document import DocumentSettings
 Format: TypeAlias = Literal["html", "pdf", "docx", "pptx"]
 
 WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx", "pptx": "pptx"}
+_PANDOC_ALONE = (
+    *("report.md", "--output=report.html", "--toc", "--section-divs", "--mathml", "--wrap=none"),
+    *(f"--template={EXTENSION}/page.html", f"--lua-filter={EXTENSION}/pandoc-alone.lua"),
+)
 _LINKED_IMAGE = re.compile(
     rb'(<img(?: [\w-]+="[^"]*")*? src=")(?:\.pkvpc/[\w/-]+?/)?'
     rb'((?:figures|pictures)/[\w-]+\.\w+)(?=")'
@@ -45,11 +49,13 @@ def publish(
     work: Path,
     quarto: Quarto,
     copy_figures: Callable[[Path], None],
+    pandoc_alone: bool = False,
 ) -> Path:
     """Typeset the Markdown `body` in the format `to`, and return the document's path in `work`.
 
     ``copy_figures(work)`` must wait for the figures and copy them into that folder. For HTML it is
-    called last, so that Quarto can run while the figures are still being drawn.
+    called last, so that Quarto can run while the figures are still being drawn. `pandoc_alone`
+    makes the HTML without Quarto, which suits a document that holds nothing but pkvpc's blocks.
     """
     added = stage(template, settings, to=to, work=work)
     options = _copy_named_files(
@@ -65,7 +71,9 @@ def publish(
     if to != "html":
         copy_figures(work)
     result = subprocess.run(
-        [*quarto.command, "render", "report.md"],
+        [*quarto.pandoc, *_PANDOC_ALONE]
+        if pandoc_alone and to == "html"
+        else [*quarto.command, "render", "report.md"],
         cwd=work,
         env=quarto.environment | {"NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,

@@ -34,6 +34,13 @@ class Quarto:
         """The environment variables with which to run Quarto, so that it uses this Python."""
         return {**os.environ, **self.variables, "QUARTO_PYTHON": sys.executable}
 
+    @property
+    def pandoc(self) -> list[str]:
+        """The command that starts this Quarto's Pandoc."""
+        bundled = self.program.resolve().parent.glob("tools/**/pandoc*")
+        program = self.environment.get("QUARTO_PANDOC") or next(filter(Path.is_file, bundled), None)
+        return [os.fspath(program)] if program else [*self.command, "pandoc"]
+
 
 def find_quarto() -> Quarto | None:
     """Find a supported Quarto: in ``PKVPC_QUARTO``, else on the path, else in pkvpc's cache."""

@@ -9,28 +9,54 @@ import pickle
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from pkvpc.errors import ToolError
-from pkvpc.rendering import kernel
+from pkvpc.rendering import drawing, kernel
+from pkvpc.resources import TEMPLATES
 
 Outputs = list[dict[str, Any]]  # of a cell, in Jupyter's form
 
 
+_spare: list[subprocess.Popen[bytes]] = []
+
+
+def cell_environment() -> dict[str, str]:
+    """The environment variables for a process that runs cells."""
+    # Relative entries in PYTHONPATH would lead to the working folder.
+    paths = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+
+
 @contextmanager
-def plain_python(
-    cwd: Path, environment: Mapping[str, str], progress: Callable[[dict[str, int]], None]
-) -> Iterator[Callable[[str], Outputs]]:
-    """Start a Python, and yield a function that runs code in it and returns the outputs."""
-    pipe = subprocess.PIPE
-    command = [sys.executable, "-P", "-m", __name__]
-    env = {"OPENBLAS_NUM_THREADS": "1", **environment, "MPLBACKEND": "agg"}
-    process = subprocess.Popen(
-        command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+def started_early() -> Iterator[None]:
+    """Start the process for the next template now, so that it imports its libraries meanwhile."""
+    _spare.append(_start())
+    try:
+        yield
+    finally:
+        while _spare:
+            with _spare.pop() as unused:
+                unused.kill()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        cwd=TEMPLATES,
+        env={"OPENBLAS_NUM_THREADS": "1", **cell_environment(), "MPLBACKEND": "agg"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     )
+
+
+@contextmanager
+def plain_python(progress: Callable[[dict[str, int]], None]) -> Iterator[Callable[[str], Outputs]]:
+    """Start a Python, and yield a function that runs code in it and returns the outputs."""
+    process = _spare.pop() if _spare else _start()
 
     def run(code: str) -> Outputs:
         assert process.stdin
@@ -80,6 +106,9 @@ def _serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     kernel.receiver = lambda data: send({"output_type": "display_data", "data": data})
+    drawing.collect_garbage_rarely()
+    import pandas  # noqa: F401 (now, while the first cell may not have come)
+
     names: dict[str, object] = {}
     while True:
         try:

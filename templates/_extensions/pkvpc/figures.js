@@ -82,18 +82,18 @@ function drawMarks({ panels, marks }) {
   marks.replaceChildren(...rings);
 }
 
-// The subject's own panels, cut from the report's figures: one for each quantity on a y axis.
+// The subject's own panels, cut from the report's figures: one for each set of samples.
 function individualFits() {
   const fits = new Map();
   for (const { image, panels, figure } of stages.filter((stage) => stage.figure)) {
     for (const panel of panels.filter((each) => each.box && each.ids()[0] === marked)) {
-      const axes = panel.values.map(([label]) => label).join();
-      if (fits.has(axes)) continue;
+      const samples = panel.values.map(([, column]) => column()).join();
+      if (fits.has(samples)) continue;
       const [left, top, width, height] = panel.box.map((part, n) => part * (n % 2 ? image.naturalHeight : image.naturalWidth));
       const caption = image.ariaLabel ?? image.alt;
       const canvas = element("canvas", { width, height, role: "img", ariaLabel: `ID ${marked} in ${caption}` });
       canvas.getContext("2d").drawImage(image, left, top, width, height, 0, 0, width, height);
-      fits.set(axes, element("a", { href: `#${figure.id}`, title: caption }, canvas));
+      fits.set(samples, element("a", { href: `#${figure.id}`, title: caption }, canvas));
     }
   }
   return [...fits.values()];
