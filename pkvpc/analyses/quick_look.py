@@ -16,11 +16,6 @@ from pkvpc.predictive.selection import Checks
 class QuickLook(Analysis):
     """An `Analysis` of a run without NPDE, or VPCs by group or against a second time axis."""
 
-    @classmethod
-    def of(cls, analysis: Analysis) -> "QuickLook":
-        """Take a quick look at the run of an `analysis` that has just been opened."""
-        return cls(**vars(analysis))
-
     @cached_property
     def checks(self) -> Checks:
         """The check that `pkvpc.vpc` makes of each endpoint, or those that the settings list."""

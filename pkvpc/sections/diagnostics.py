@@ -8,6 +8,7 @@ import pandas as pd
 from pkvpc import plots
 from pkvpc.analyses.base_and_final import matched
 from pkvpc.analyses.quick_look import QuickLook
+from pkvpc.analyses.single_run import Analysis
 from pkvpc.blocks import Block, Bullets, Figure, Heading, Notice, Paragraph, Strong, Table
 from pkvpc.errors import REFUSALS, finding_of
 from pkvpc.evaluation import individual_fits as fits
@@ -30,6 +31,11 @@ from pkvpc.tables.cells import cells
 from pkvpc.tables.unprinted_parameters import is_idle
 
 _WORST = 6  # subjects
+
+
+def quick_look(analysis: Analysis) -> QuickLook:
+    """Limit an analysis that has just been opened to each endpoint's main predictive check."""
+    return QuickLook(**vars(analysis))
 
 
 @section("run status")

@@ -61,4 +61,4 @@ def test_many_runs_get_their_own_settings_and_an_index_and_skip_when_unchanged(t
     assert str(tmp_path) not in page
 
     again = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert again.stderr.count("is up to date") == 2
+    assert "2 reports of 3 needed no change" in again.stderr

@@ -1,0 +1,97 @@
+import zipfile
+
+import pptx
+import pytest
+from pptx.enum.shapes import MSO_SHAPE_TYPE
+from pptx.shapes.picture import Picture
+
+import pkvpc
+from pkvpc.blocks import Notice
+from pkvpc.rendering import markup
+from pkvpc.rendering.powerpoint import copy_template
+from pkvpc.rendering.slides import slides
+from tests.made_run import make_run, true_ofv
+
+WARNING = markup.markdown(Notice("Mismatch", "The files differ.", "warning"))
+BODY = f"""# Summary
+
+Some words.
+
+![A](<figures/a.png>){{#fig-a}}
+
+# Results
+
+More words.
+
+{WARNING}
+
+![B](<figures/b.png>){{#fig-b}}
+
+# Pages {{.appendix}}
+
+![C](<figures/c.png>){{#fig-c1}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("chosen", "default", "expected"),
+    [
+        ((), None, ["fig-a", "fig-b"]),
+        ((), ["summary", "fig-b"], ["Some words", "fig-b"]),
+        (["fig-c*"], ["summary"], ["fig-c1"]),
+    ],
+)
+def test_a_deck_has_what_is_chosen_and_every_warning(chosen, default, expected):
+    deck = slides(BODY, chosen=chosen, default=default)
+    parts = ["Some words", "More words", "fig-a", "fig-b", "fig-c1"]
+    assert [part for part in parts if part in deck] == expected
+    assert WARNING in deck
+
+
+def test_a_choice_that_names_nothing_is_refused():
+    with pytest.raises(pkvpc.PkvpcError, match="summary"):
+        slides(BODY, chosen=["sumary"], default=None)
+
+
+def company_template(path):
+    """A German ``.potx`` with 4:3 slides and a slide of its own."""
+    deck = pptx.Presentation()
+    deck.slide_layouts[0].name, deck.slide_layouts[1].name = "Titelfolie", "Titel und Inhalt"
+    deck.slide_master.name = "ACME"
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "Beispiel"
+    deck.save(plain := path.with_suffix(".pptx"))
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"presentation.main", b"template.main"))
+    return path
+
+
+def test_a_template_gets_the_layouts_names_of_pandoc_or_is_refused(tmp_path):
+    copy_template(company_template(tmp_path / "acme.potx"), tmp_path / "copy.pptx")
+    names = [layout.name for layout in pptx.Presentation(tmp_path / "copy.pptx").slide_layouts]
+    assert names[:2] == ["Title Slide", "Title and Content"]
+    (tmp_path / "old.ppt").write_bytes(b"\xd0\xcf\x11\xe0")
+    with pytest.raises(pkvpc.PkvpcError, match="not a PowerPoint"):
+        copy_template(tmp_path / "old.ppt", tmp_path / "copy.pptx")
+
+
+@pytest.mark.sweep
+def test_the_deck_is_editable_and_on_the_companys_template(tmp_path):
+    settings = {"simulation.replicates": 20, "compound": "<AB*1*>"}
+    settings |= {"powerpoint_template": company_template(tmp_path / "acme.potx")}
+    run = make_run(tmp_path / "runs/1", ofv=true_ofv())
+    (file,) = pkvpc.report(run, to="pptx", output=tmp_path / "out", settings=settings)
+    deck = pptx.Presentation(file)
+    assert (deck.slide_master.name, deck.slide_width / deck.slide_height) == ("ACME", 4 / 3)
+    titles = [slide.shapes.title.text for slide in deck.slides]
+    assert titles[:2] == ["Model evaluation report", "Summary"]
+    assert "<AB*1*> · DRAFT" in deck.slides[0].placeholders[1].text
+    estimates = deck.slides[titles.index("Parameter estimates (run1)")]
+    table = next(shape.table for shape in estimates.shapes if shape.has_table)
+    row = next(row for row in table.rows if row.cells[0].text == "V (L)")
+    assert "40.0" in [cell.text for cell in row.cells]
+    shapes = [shape for slide in list(deck.slides)[1:] for shape in slide.shapes]
+    assert sum(isinstance(shape, Picture) for shape in shapes) >= 6
+    for shape in (each for each in shapes if each.shape_type != MSO_SHAPE_TYPE.PLACEHOLDER):
+        assert 0 <= shape.left < shape.left + shape.width <= deck.slide_width
+        assert 0 <= shape.top < shape.top + shape.height <= deck.slide_height
