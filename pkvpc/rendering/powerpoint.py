@@ -21,6 +21,7 @@ _TEMPLATE, _DECK = (b"presentationml.%s.main+xml" % kind for kind in (b"template
 _TITLES = (PP_PLACEHOLDER.TITLE, PP_PLACEHOLDER.CENTER_TITLE)
 _CONTENT = (PP_PLACEHOLDER.OBJECT, PP_PLACEHOLDER.BODY)
 _CHARACTER, _LINE = 0.52, 1.2  # a letter's mean width and a line's height, in ems
+_TABLE_TYPE = 1.1  # points for each inch of a table's width, at which its columns hold their words
 _Box = tuple[int, int, int, int]  # left, top, width and height
 
 
@@ -165,7 +166,8 @@ def _fit_table(slide: Any, shape: Any, room: _Box, note: str) -> None:
         return [round(max(map(of, row.cells, table.columns))) for row in table.rows]
 
     kept = min(_height(note, width, 8), height / 5) + Pt(6) if note else 0
-    size = next((size for size in range(14, 8, -1) if sum(heights(size)) <= height - kept), 8)
+    most = round(_TABLE_TYPE * Emu(width).inches)
+    size = next((size for size in range(most, 8, -1) if sum(heights(size)) <= height - kept), 8)
     for row, needed in zip(table.rows, heights(size), strict=True):
         row.height = Emu(needed)
         for cell in row.cells:
