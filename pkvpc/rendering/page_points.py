@@ -7,18 +7,20 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-MOST_BYTES = 7_000_000  # of a page, for all its points
+_PAGE_BYTES = 14_500_000  # which a page's points may fill up
+_LEAST_ROOM = 500_000  # bytes that they get even in a page whose images are larger
 _Panel = dict[str, Any]
 
 
-def points_element(figures: Mapping[str, bytes]) -> bytes:
+def points_element(figures: Mapping[str, bytes], *, page_bytes: int) -> bytes:
     """Make the HTML element that holds the points of the `figures`, which are keyed by name.
 
     Each is what `pkvpc.rendering.points.locate` gave. A column that several panels share is stored
-    once. A figure whose points would take the page past `MOST_BYTES` is listed as null.
+    once. A figure whose points would take a page of `page_bytes` to 15 MB is listed as null.
     """
     read: dict[str, list[_Panel]] = {name: json.loads(text) for name, text in figures.items()}
     _tell_subjects_apart([panel for panels in read.values() for panel in panels])
+    room = max(_PAGE_BYTES - page_bytes, _LEAST_ROOM)
     numbers: dict[str, int] = {}
     packed: list[str] = []
     listed: dict[str, list[_Panel] | None] = dict.fromkeys(read)
@@ -28,7 +30,7 @@ def points_element(figures: Mapping[str, bytes]) -> bytes:
         texts = dict.fromkeys(holder[key] for holder, key in places)
         new = [text for text in texts if text not in numbers]
         block = base64.b64encode(zlib.compress(json.dumps(new).encode())).decode()
-        if sum(map(len, packed)) + len(block) <= MOST_BYTES:
+        if sum(map(len, packed)) + len(block) <= room:
             packed.append(block)
             numbers |= {text: number for number, text in enumerate(new, start=len(numbers))}
             for holder, key in places:

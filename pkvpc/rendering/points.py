@@ -45,8 +45,9 @@ def identifiable(figure: Figure) -> ggplot:
             layer.mapping = copy.deepcopy(layer.mapping)
             layer.mapping[_ROW] = _ROW
             found.append(records)
-    if found:
-        setattr(plot, _RECORDS, pd.concat(found, ignore_index=True))
+    if not found:
+        return figure.plot
+    setattr(plot, _RECORDS, pd.concat(found, ignore_index=True))
     return plot
 
 

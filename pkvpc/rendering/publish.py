@@ -165,7 +165,8 @@ def _embed_figures(page: Path, work: Path) -> None:
         return b"%sdata:image/%s;base64,%s" % (image[1], kind, base64.b64encode(file.read_bytes()))
 
     body, end, rest = _LINKED_IMAGE.sub(embed, page.read_bytes()).rpartition(b"</body>")
-    page.write_bytes(body + (points_element(located) if located and end else b"") + end + rest)
+    added = points_element(located, page_bytes=len(body)) if located and end else b""
+    page.write_bytes(body + added + end + rest)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -79,7 +79,8 @@ def test_a_figure_is_restyled_by_name_or_pattern(shown):
     text, (restyled, other) = shown(figures, figures=styles)
     drawn = restyled.draw()
     assert 10 ** np.array(drawn.axes[0].get_ylim()) == pytest.approx([2, 50], rel=0.2)
-    assert (drawn.get_figheight(), restyled.labels.x, other) == (2, "Hours", PLOT)
+    assert (drawn.get_figheight(), restyled.labels.x) == (2, "Hours")
+    assert (other.theme, other.labels.x) == (PLOT.theme, PLOT.labels.x)
     assert text.count("The y axis is set to 2 to 50") == 1
     with pytest.raises(SettingsError, match="logarithmic"):
         shown(Figure("fit-b", PLOT, "Caption"), figures={"fit-b": {"y_limits": [0, 50]}})

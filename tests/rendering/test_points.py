@@ -26,8 +26,8 @@ def located(figure):
     return draw_images(points.identifiable(figure), vector=False).get(points.SUFFIX)
 
 
-def unpacked(**figures):
-    element = page_points.points_element(figures).decode()
+def unpacked(page_bytes=0, **figures):
+    element = page_points.points_element(figures, page_bytes=page_bytes).decode()
     content = json.loads(element[element.index(">") + 1 : element.index("</")])
     blocks = (json.loads(zlib.decompress(base64.b64decode(each))) for each in content["columns"])
     return content["figures"], [text.split("\n") for block in blocks for text in block]
@@ -47,8 +47,8 @@ def test_a_moved_point_has_the_values_of_the_csv_file_and_a_repeated_id_its_numb
     first, second, third = map(int, columns[panel["x"]["places"]])
     assert second - first == pytest.approx(third - second, abs=1)
     assert columns[figures["b"][0]["id"]] == ["7, no. 1", "8"]
-    with mock.patch.object(page_points, "MOST_BYTES", 10):
-        assert unpacked(b=zoomed) == ({"b": None}, [])
+    with mock.patch.object(page_points, "_LEAST_ROOM", 10):
+        assert unpacked(15_000_000, b=zoomed) == ({"b": None}, [])
 
 
 def test_points_without_a_subject_are_left_alone():
