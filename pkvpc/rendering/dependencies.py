@@ -13,25 +13,20 @@ import stat
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import wraps
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from pkvpc.errors import PkvpcError, ToolError
 from pkvpc.jobs.cache import cache_folder
 from pkvpc.jobs.manifest import REPORT, REPORT_INDEX, SCENARIO_REPORT, TRIAL_REPORT, read_manifest
-from pkvpc.rendering.neighbours import Neighbours, claims_in
+from pkvpc.jobs.one_look import once_per_look, one_look
+from pkvpc.rendering.neighbours import Neighbours
 from pkvpc.run.files import find_run
 from pkvpc.run.folders import entries
 from pkvpc.settings.load import settings_files
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-_seen: ContextVar[dict[object, Any] | None] = ContextVar("seen", default=None)
 _PACKAGE = Path(__file__).parents[1]
 _UNWATCHED_SOURCES = ("subprocess.Popen", "os.system", "socket.connect", "sqlite3.connect")
 _REPORT_KINDS = (REPORT, TRIAL_REPORT, SCENARIO_REPORT, REPORT_INDEX)
@@ -132,31 +127,6 @@ class DependencyWatcher:
             self._folders[path] = _names(path)
 
 
-@contextmanager
-def one_look() -> Iterator[None]:
-    """Read each file and folder only once, while the reports of many runs are checked."""
-    token = _seen.set({})
-    try:
-        yield
-    finally:
-        _seen.reset(token)
-
-
-def _once_per_look(function: Callable[P, T]) -> Callable[P, T]:
-    @wraps(function)
-    def remembering(*args: P.args, **kwargs: P.kwargs) -> T:
-        if (seen := _seen.get()) is None:
-            return function(*args, **kwargs)
-        if (key := (function, *args)) not in seen:
-            seen[key] = function(*args, **kwargs)
-        return seen[key]
-
-    return remembering
-
-
-_claims_in = _once_per_look(claims_in)
-
-
 def unchanged(
     dependencies: Dependencies,
     *,
@@ -178,9 +148,9 @@ def unchanged(
         for name in set(names) ^ set(_names(folder))
     ]
     if run and (changed or differing):
-        with suppress(PkvpcError):  # from a run that can no longer be found
+        with one_look(), suppress(PkvpcError):  # from a run that can no longer be found
             shown = map(find_run, [run, *dependencies["parents"]])
-            others = Neighbours(shown, dependencies["missing"], _claims_in)
+            others = Neighbours(shown, dependencies["missing"])
             changed = [path for path in changed if not others.may_change(path)]
             differing = [p for p in differing if not (_is_report(p) or others.may_come_or_go(p))]
     come_or_gone = {*differing, *(Path(path) for path in dependencies["missing"] if _exists(path))}
@@ -194,12 +164,12 @@ def unchanged(
     return not changed
 
 
-@_once_per_look
+@once_per_look
 def _is_report(path: Path) -> bool:
     return not _has_other_files(path, _report_files(path.parent))
 
 
-@_once_per_look
+@once_per_look
 def _exists(path: str) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (never raises)
 
@@ -218,7 +188,7 @@ def _report_files(folder: Path) -> set[Path]:
     return set()
 
 
-@_once_per_look
+@once_per_look
 def software() -> bytes:
     """A fingerprint of pkvpc's source code and of the versions of Python and all its libraries."""
     code = [
@@ -228,7 +198,7 @@ def software() -> bytes:
     return repr([sys.version, code, sorted(versions)]).encode()
 
 
-@_once_per_look
+@once_per_look
 def checksum(path: Path | str) -> str | None:
     """The SHA-256 checksum of a file, or None if it cannot be read."""
     with suppress(OSError, ValueError):
@@ -257,7 +227,7 @@ def _state(path: str) -> object:
     return None
 
 
-@_once_per_look
+@once_per_look
 def _names(folder: str) -> list[str]:
     """List a folder's visible entries, and the settings files that apply in it."""
     with suppress(OSError, ValueError):

@@ -79,7 +79,8 @@ def index_page(
         script=_read("tables.js"),
         summary=f"{counted(len(documents) + len(failed), 'run')}{missing}.",
         failures="".join(
-            f'<p class="pk-notice"><b>{escape(name)}</b>: No report. {escape(error.brief)}</p>\n'
+            f'<p class="pk-notice"><strong>{escape(name)}</strong>: '
+            f"No report. {escape(error.brief)}</p>\n"
             for name, error in failed.items()
         ),
         headings="".join(f'<th scope="col" class="{_align(h)}">{h}</th>' for h in headings),

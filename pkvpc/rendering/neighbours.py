@@ -5,11 +5,12 @@ this, each new run in a project's folder would put the reports of all the others
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from pkvpc.errors import PkvpcError
+from pkvpc.jobs.one_look import once_per_look
 from pkvpc.nonmem.control import Record, read_control
 from pkvpc.run.files import RunFiles
 from pkvpc.run.folders import Folder, entries
@@ -23,14 +24,16 @@ _RESULTS = re.compile(r"raw_results.*|scmlog.*|(bootstrap|covariates)\.json|[vn]
 _LISTINGS = (".lst", ".res", ".out")
 
 
-def claims_in(folder: Path) -> Claims:
+@once_per_look
+def _claims_in(folder: Path) -> Claims:
     """Find which control streams claim each name: their own stem, and those of their tables."""
     claims: Claims = {}
     for control in Folder(folder).controls():
         names, only_simulates = [control.stem], True  # as one that cannot be read might
         with suppress(PkvpcError):
             records = [each for part in read_control(control).problems for each in part.records]
-            options = (record.option(key) for record in records for key in ("FILE", "MSFO"))
+            writing = (each for each in records if each.name in ("TABLE", "ESTIMATION"))
+            options = (record.option(key) for record in writing for key in ("FILE", "MSFO"))
             names += [PureWindowsPath(each.value).name for each in options if each and each.value]
             simulates = any(record.name == "SIMULATION" for record in records)
             only_simulates = simulates and not any(map(_estimates, records))
@@ -46,14 +49,11 @@ def _estimates(record: Record) -> bool:
 class Neighbours:
     """The runs around those that a report is about: its own, and any parent that it shows.
 
-    `claims` gives the `claims_in` a folder, and `missing` are the paths that the report looked for
-    in vain.
+    `missing` are the paths that the report looked for in vain.
     """
 
-    def __init__(
-        self, runs: Iterable[RunFiles], missing: Iterable[str], claims: Callable[[Path], Claims]
-    ) -> None:
-        self._claims, self._missing = claims, {path.casefold() for path in missing}
+    def __init__(self, runs: Iterable[RunFiles], missing: Iterable[str]) -> None:
+        self._missing = {path.casefold() for path in missing}
         self._folders: set[Path] = set()
         self._stems: set[str] = set()
         for run in runs:
@@ -69,7 +69,7 @@ class Neighbours:
 
     def may_change(self, path: Path) -> bool:
         """Whether `path` is another run's control stream or listing, read only to tell it apart."""
-        is_control = path in self._claims(path.parent).get(path.stem.casefold(), {})
+        is_control = path in _claims_in(path.parent).get(path.stem.casefold(), {})
         return (is_control or path.suffix.lower() in _LISTINGS) and self.may_come_or_go(path)
 
     def _is_of_another(self, path: Path) -> bool:
@@ -80,9 +80,9 @@ class Neighbours:
                 return True
             if any(_RESULTS.fullmatch(each.name) for each in entries(path)):
                 return False
-            if (inside := self._claims(path)) and path.stem.casefold() not in self._stems:
+            if (inside := _claims_in(path)) and path.stem.casefold() not in self._stems:
                 return not any(any(controls.values()) for controls in inside.values())
-        name, claims = path.name.casefold(), self._claims(path.parent)
+        name, claims = path.name.casefold(), _claims_in(path.parent)
         names = {name, path.stem.casefold(), name.removesuffix(".zip").removesuffix(".gz")}
         owners = {c: simulates for each in names for c, simulates in claims.get(each, {}).items()}
         is_own = any(control.stem.casefold() in self._stems for control in owners)

@@ -11,6 +11,7 @@ from typing import Any
 from pkvpc.errors import PkvpcError
 from pkvpc.formatting import counted
 from pkvpc.jobs.manifest import REPORT_INDEX
+from pkvpc.jobs.one_look import one_look
 from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.progress import announce, progress
 from pkvpc.jobs.workers import Workers, available_cores
@@ -73,7 +74,8 @@ def report_all(
 
     folder, source = Path(output or DEFAULT_FOLDER), report.find_template(template)
     check_folder(folder, [INDEX, LOG], kind=REPORT_INDEX)
-    found = find_runs([runs] if isinstance(runs, str) else runs)
+    with one_look():
+        found = find_runs([runs] if isinstance(runs, str) else runs)
     names = _names({path: files.name if files else path.stem for path, files in found.items()})
     folders = {path: folder / report.document_name(names[path], source) for path in found}
     options: dict[str, Any] = {
@@ -119,7 +121,6 @@ def _up_to_date(
     tasks: Mapping[Path, tuple[Path, Path]], options: Mapping[str, Any]
 ) -> dict[Path, _ReportResult]:
     """Find the runs whose reports need not be made again, without starting any process."""
-    from pkvpc.rendering.dependencies import one_look
     from pkvpc.rendering.quarto import ensure_quarto
     from pkvpc.rendering.render import current_documents
     from pkvpc.rendering.template import read_template

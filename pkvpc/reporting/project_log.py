@@ -13,8 +13,9 @@ from pkvpc.evaluation.lineage import record_files
 from pkvpc.evaluation.provenance import run_inputs
 from pkvpc.evaluation.run_log import LogEntry, log_entry, log_of
 from pkvpc.jobs import cache
+from pkvpc.jobs.one_look import one_look
 from pkvpc.jobs.workers import Workers
-from pkvpc.rendering.dependencies import checksum, one_look
+from pkvpc.rendering.dependencies import checksum
 from pkvpc.rendering.reuse import execution_key
 from pkvpc.rendering.template import read_template
 from pkvpc.run.run import load
@@ -51,7 +52,7 @@ def project_log(
                 if all(checksum(file) == digest for file, digest in files.items()):
                     entries[path] = entry
     unread = {path: path.absolute() for path in names if path not in entries}
-    with Workers(jobs=jobs if len(unread) >= _FEWEST_FOR_WORKERS else 1) as workers:
+    with one_look(), Workers(jobs=jobs if len(unread) >= _FEWEST_FOR_WORKERS else 1) as workers:
         for path, kept in workers.map(_read, loading, unread):
             if kept:
                 entries[path] = kept[0]

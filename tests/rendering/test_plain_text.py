@@ -52,16 +52,15 @@ def test_on_the_index_page_where_an_unfinished_run_has_no_ofv(tmp_path):
     path, listing = make_run(tmp_path, ofv=12.5), tmp_path / "run1.lst"
     listing.write_text(listing.read_text().partition("#TERM")[0])
     words = f'" onclick="a {WORDS} <b>&amp;'
-    results = pkvpc.summary(pkvpc.load(path)).as_dict() | {"flags": [words]}
     page = Page(
         index_page(
-            [f"Run {words}", "other"],
+            pkvpc.compare(path).assign(run=f"Run {words}", description=words),
             {f"Run {words}": [Path('a" onclick="b/<b>.html')]},
-            {f"Run {words}": results},
+            {f"Run {words}": [words]},
             {"other": InputError(words, remedy="None.")},
         )
     )
-    assert (page.text.count(words), page.tags & {"b", "onclick"}) == (3, set())
+    assert (page.text.count(words), page.tags & {"b", "onclick"}) == (4, set())
     assert ("incomplete" in page.text, "12.5" in page.text) == (True, False)
 
 
