@@ -28,7 +28,9 @@ def drawn(figure, geom):
 
 
 def test_the_figure_draws_the_result_and_flags_few_replicates(given):
-    result = vpc(**given, stratify="DOSE")
+    too_thin = plot(vpc(**given, stratify="DOSE"))
+    assert set(pd.concat(drawn(too_thin, "geom_ribbon"))["stat"]) == {"p50"}
+    result = vpc(**given, stratify="DOSE", pi=80)
     figure = plot(result)
     bands = pd.concat(drawn(figure, "geom_ribbon"))
     assert sorted(bands["sim_hi"]) == sorted(result.bands["sim_hi"])
