@@ -1,4 +1,4 @@
-"""W5: the evaluation report, the diagnostics and a project's page, against the clock of rxode2's W2 on one thread."""
+"""W5: reports and a project's page, against the clock of rxode2's W2 on one thread."""
 
 import compileall
 import re

@@ -149,7 +149,7 @@ def unchanged(
     ]
     if run and (changed or differing):
         with one_look(), suppress(PkvpcError):  # from a run that can no longer be found
-            shown = map(find_run, [run, *dependencies["parents"]])
+            shown = [find_run(run), *map(find_run, dependencies["parents"])]
             others = Neighbours(shown, dependencies["missing"])
             changed = [path for path in changed if not others.may_change(path)]
             differing = [p for p in differing if not (_is_report(p) or others.may_come_or_go(p))]

@@ -125,7 +125,7 @@ def _tree(ordered: pd.DataFrame) -> list[str]:
         lanes[at] = lanes[parents[at]] + (last_child[parents[at]] != at) if at in parents else 0
     step = min(_LANE, _WIDEST_TREE / (max(lanes.values()) + 1))
     width = round(step * max(lanes.values())) + 16
-    drawn, waiting = [], set()  # the runs whose last child is still to come
+    drawn, waiting = [], set[object]()  # the runs whose last child is still to come
     for at, minimization in ordered["minimization"].items():
         x, parent = 6 + step * lanes[at], parents.get(at)
         path = []

@@ -49,7 +49,7 @@ def slides(body: str, *, chosen: Sequence[str], default: Sequence[str] | None) -
     warnings = list(dict.fromkeys(chunk for chunk in chunks if chunk.startswith(_WARNING)))
     deck = ["## Warnings {.unnumbered}", *warnings] if warnings else []
     deck += [part for section in root.walk() for part in parts(section)]
-    works = next(markup.contents("pk-bibliography", body), {})
+    works: dict[str, object] = next(markup.contents("pk-bibliography", body), {})
     deck.append(markup.data("pk-bibliography", works | {"listed": False}))
     # Slides have no numbers to refer to, so the filter takes out the words that do.
     return outline.without_references("\n\n".join(deck)) + "\n"

@@ -23,7 +23,7 @@ from pkvpc.run.run import Run
 from pkvpc.sections import fit, front
 from pkvpc.sections.common import caption, each_endpoint, file_name, section
 from pkvpc.sections.estimates import main_parameters
-from pkvpc.sections.individuals import _note, _require_fits
+from pkvpc.sections.individuals import fits_note, require_fits
 from pkvpc.sections.random_effects import eta_overview
 from pkvpc.sections.screen import covariate_screen
 from pkvpc.tables import parameters as parameter_cells
@@ -155,7 +155,7 @@ def worst_subjects(run: Run) -> Iterator[Block]:
 
 
 def _worst(run: Run, observed: Observations) -> Iterator[Block]:
-    _require_fits(run, observed)
+    require_fits(run, observed)
     residual = observed.require("IWRES", "CWRES", "WRES")[0]
     ranked = fits.ranked_examples(observed, residual=residual, each=_WORST)
     titles = ranked[ranked.str.endswith(" (worst)")].str.removesuffix(" (worst)")[::-1]
@@ -171,7 +171,7 @@ def _worst(run: Run, observed: Observations) -> Iterator[Block]:
         sentences(
             "Subjects with at least half the median number of observations were ranked by the "
             f"root mean square of {residual}, the worst first.",
-            _note(run, result, observed),
+            fits_note(run, result, observed),
         ),
         data=result.points,
         subject_level=True,
