@@ -14,6 +14,7 @@ from pkvpc.errors import REFUSALS
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import find_searches
+from pkvpc.settings.specification import read_specification
 from pkvpc.version import __version__
 
 _LIBRARIES = ("numpy", "pandas", "numba", "llvmlite", "plotnine", "matplotlib")
@@ -21,7 +22,7 @@ _MAX_LEVELS_UP = 4
 
 
 def run_inputs(run: Run) -> list[Path]:
-    """List a run's input files: its control stream, output files, data set and tables."""
+    """List a run's input files: its control stream, output, data, tables and specification."""
     files = [run.files.control] if run.files.control else []
     if run.streams.ran:
         files += run.streams.ran.included
@@ -30,7 +31,7 @@ def run_inputs(run: Run) -> list[Path]:
         files.append(run.dataset.file)
     with suppress(*REFUSALS):
         files += [table.file for table in run.tables.usable]
-    return files
+    return [*files, *read_specification(run.settings.specification).files]
 
 
 def refit_inputs(run: Run) -> list[Path]:

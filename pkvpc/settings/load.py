@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from pkvpc.errors import suggest
 from pkvpc.settings.fields import plain_key
-from pkvpc.settings.schema import Settings
+from pkvpc.settings.schema import Column, Settings
 from pkvpc.settings.source import SettingsSource, key_in, nest, read_source
 
 FILE_NAMES = ("pkvpc.yml", "pkvpc.yaml")
@@ -54,7 +54,21 @@ def load_settings(
     layers = _layers([read_source(path) for path in settings_files(folder)], run)
     layers += _layers([read_source(config)] if config else [], run, named=config)
     given = [checked(Settings, layer, named=config) for layer in layers]
-    return overridden(*given, overrides=overrides or {})
+    return _with_specification(overridden(*given, overrides=overrides or {}))
+
+
+def _with_specification(settings: Settings) -> Settings:
+    """Add the labels, units and codes of the data specification, where ``columns`` gives none."""
+    if not settings.specification:
+        return settings
+    from pkvpc.settings.specification import read_specification
+
+    variables = read_specification(settings.specification).variables
+    columns = {name: variable.as_settings() for name, variable in variables.items()}
+    for name, own in settings.columns.items():
+        columns[name.upper()] = columns.get(name.upper(), {}) | own.model_dump(exclude_unset=True)
+    entries = {name: validate(Column, entry) for name, entry in columns.items() if entry}
+    return settings.model_copy(update={"columns": entries})
 
 
 def overridden(*layers: Settings, overrides: Mapping[str, object]) -> Settings:

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkvpc.errors import SettingsError
 from pkvpc.settings.fields import plain_key
 from pkvpc.text import read_text
+
+if TYPE_CHECKING:
+    import yaml
 
 MAX_VALUES = 100_000
 MAX_DEPTH = 20
@@ -90,15 +93,9 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
 
     from pkvpc.settings import yaml_text
 
-    too_large = SettingsError(
-        f"The settings hold over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
-        remedy="Check that this is the settings file.",
-        file=file,
-    )
-
     def value_of(node: yaml.Node, keys: tuple[str, ...]) -> Any:
         if len(keys) > MAX_DEPTH or len(lines) > MAX_VALUES:
-            raise too_large
+            raise _too_large(file)
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else yaml_text.scalar(node)
         if isinstance(node, yaml.SequenceNode):
@@ -125,10 +122,20 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
         lines[keys] = line
         return value_of(node, keys)
 
+    root = compose_yaml(text, file)
+    return value_of(root, ()) if root else None
+
+
+def compose_yaml(text: str, file: Path | None) -> "yaml.Node | None":
+    """Parse YAML into its nodes, or raise a `SettingsError` at the line of the mistake."""
+    import yaml
+
+    from pkvpc.settings import yaml_text
+
     try:
-        root = yaml_text.document(text)
+        return yaml_text.document(text)
     except RecursionError:
-        raise too_large from None
+        raise _too_large(file) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # those from an escape like \U
         mark = getattr(error, "problem_mark", None)
         raise SettingsError(
@@ -138,4 +145,11 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
             file=file,
             line=mark.line + 1 if mark else None,
         ) from error
-    return value_of(root, ()) if root else None
+
+
+def _too_large(file: Path | None) -> SettingsError:
+    return SettingsError(
+        f"The settings hold over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
+        remedy="Check that this is the settings file.",
+        file=file,
+    )
