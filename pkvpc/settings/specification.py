@@ -228,7 +228,8 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
     """Find a table's header: its position, the delimiter, and the column of each fact."""
     for start, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
-            cells = [" ".join(re.findall("[a-z]+", cell.lower())) for cell in line.split(delimiter)]
+            row = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
+            cells = [" ".join(re.findall("[a-z]+", cell.lower())) for cell in row]
             places = {
                 fact: next(cells.index(name) for name in names if name in cells)
                 for fact, names in _HEADINGS.items()

@@ -13,6 +13,7 @@ from pkvpc.errors import REFUSALS, InputError, SettingsError
 from pkvpc.formatting import slug
 from pkvpc.rendering.analyst_text import pictures_in, text_files
 from pkvpc.rendering.publish import assets
+from pkvpc.rendering.revisions import CHANGES
 from pkvpc.rendering.template import Template
 from pkvpc.reporting.subject import FILE_PARAMETERS, ReportSubject
 from pkvpc.resources import TEMPLATES
@@ -141,7 +142,9 @@ class Collection:
         for path in paths:
             if not path.is_file():
                 raise InputError("There is no such file.", remedy="Check --include.", file=path)
-            self._add_file(path, self._beside_template(path), "Further file of the sponsor's")
+            if not self.staging.at(place := self._beside_template(path)):
+                file = self.staging.new(path.name, "Further file of the sponsor's", places=[place])
+                self.staging.edited(path, file, self.staging.as_program)
 
     def write_settings(self) -> None:
         """Write the settings of all the runs that were added."""
@@ -262,6 +265,8 @@ class Collection:
                 taken = "text" in self._places.values()
                 self._places[folder] = self.staging.folder("text") if taken else "text"
             texts = text_files(folder, sources.subject.name, only=self.template.text_folder)
+            if settings.previous:  # the appendix for this text goes with that setting
+                texts.pop(CHANGES, None)
             for path in (*texts.values(), *pictures_in(texts.values())):
                 if (normal := Path(os.path.normpath(path))).is_relative_to(folder):
                     place = f"{self._places[folder]}/{normal.relative_to(folder).as_posix()}"

@@ -78,5 +78,6 @@ class DataFiles:
                 folder=DATASETS,
                 places=[f"datasets/{name}-input.txt"],
             )
-            self.files[digest] = DataFile(name, path, self.staging.edited(path, copy))
+            self.staging.edited(path, copy, self.staging.as_program)
+            self.files[digest] = DataFile(name, path, copy)
         return self.files[digest]

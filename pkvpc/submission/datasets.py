@@ -64,8 +64,8 @@ class DataSet:
 
     @property
     def unlabelled(self) -> list[str]:
-        """The variables that have no label, by their names in the data file."""
-        return [each["original"] for each in self.variables if not each["label"]]
+        """The variables that have no label, by the names under which the settings can give one."""
+        return [each["key"] for each in self.variables if not each["label"]]
 
     def csv(self) -> bytes:
         """The CSV file. Whole numbers are written without a decimal point."""
@@ -101,7 +101,7 @@ def nonmem_data_set(name: str, file: Path, readings: Sequence[Reading], *, shown
             (item.printed for item in items if item and item.name), f"COL{at + 1}"
         )
         meanings = [
-            meaning(_names(own, item, each.dataset), given, specified, item=item)
+            meaning(_names(own, at, each.dataset), given, specified, item=item)
             for each, item, given in zip(ordered, items, settings, strict=True)
         ]
         uses = [(each.run, item) for each, item in zip(ordered, items, strict=True)][::-1]
@@ -137,13 +137,16 @@ def _item(dataset: Dataset, at: int) -> Item | None:
     return dataset.spec.items[at] if at < len(dataset.spec.items) else None
 
 
-def _names(own: str, item: Item | None, dataset: Dataset) -> list[str]:
+def _names(own: str, at: int, dataset: Dataset) -> list[str]:
     """The names under which the settings may describe a column whose heading is `own`.
 
     The settings speak of ``$INPUT``, so a heading does not count if that has it for another column.
+    Its position, as in COL7, always does.
     """
+    item = _item(dataset, at)
     others = {name for each in dataset.spec.items if each is not item for name in each.names}
-    return [*(item.names[::-1] if item else ()), *([own] if own.upper() not in others else [])]
+    heading = [own] if own.upper() not in others else []
+    return [*(item.names[::-1] if item else ()), *heading, f"COL{at + 1}"]
 
 
 def _typed(variable: Variable, by_nonmem: bool) -> Iterator[Variable]:
@@ -176,7 +179,7 @@ def _flags(lines: pd.Index, readings: Sequence[Reading]) -> tuple[list[Variable]
     flags, notes = [], []
     for number, (reasons, runs) in enumerate(selections, start=1):
         mark = str(number) if selections[1:] else ""
-        scope = f"In {listed(runs)}"
+        scope = f"In {listed(runs)}" if mark else ""
         excluded = (reasons != "").astype(float)
         flag = Meaning("Excluded from the analysis", "", scope, {"0": "No", "1": "Yes"})
         flags += [
@@ -186,7 +189,7 @@ def _flags(lines: pd.Index, readings: Sequence[Reading]) -> tuple[list[Variable]
         counts = reasons[reasons != ""].value_counts()
         why = "; ".join(f"{n:,} by {reason}" for reason, n in counts.items())
         notes.append(
-            f"{scope}, {counted(int(excluded.sum()), 'record')} of {len(lines):,} "
+            f"In {listed(runs)}, {counted(int(excluded.sum()), 'record')} of {len(lines):,} "
             f"{'was' if excluded.sum() == 1 else 'were'} excluded{f' ({why})' if why else ''}."
         )
     return flags, notes
@@ -228,7 +231,7 @@ def _fitted(
         entries.append(
             {
                 "name": new,
-                "original": each.name,
+                "key": said.key,
                 "label": said.label,
                 "description": "" if said.description == said.label else said.description,
                 "unit": said.unit,

@@ -13,6 +13,7 @@ from pkvpc.evaluation.provenance import software
 from pkvpc.formatting import listed
 from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering import render
+from pkvpc.rendering.abbreviations import GLOSSARY
 from pkvpc.rendering.quarto import ensure_quarto
 from pkvpc.resources import TEMPLATES
 from pkvpc.settings.schema import Settings
@@ -25,6 +26,8 @@ from pkvpc.submission.run_files import Step
 DEFINE, GUIDE = "define", "reviewers-guide"
 
 _LOOK = {"title", "compound", "study", "sponsor", "report_version", "paper", "logo", "colors"}
+# The define file is its own list of abbreviations.
+_WITHOUT_GLOSSARY = {"abbreviations": dict.fromkeys(GLOSSARY)}
 _DATA_SECTIONS = {"data", "further-data", "excluded-records"}
 # The parts of an analysis behind the tables and figures whose names start so.
 _BY_NAME = {
@@ -78,7 +81,7 @@ def write(
                 formats=["pdf"],
                 output=scratch / stem,
                 stem=stem,
-                settings=look,
+                settings=look.model_copy(update=_WITHOUT_GLOSSARY if stem == DEFINE else {}),
                 jobs=1,
             )
             shutil.copyfile(document, staging.path(file))
@@ -132,7 +135,9 @@ def _report(
 def _source(exhibit: Exhibit, report: CollectedReport, steps: list[Step]) -> str:
     """Name the steps, or the data set, whose results a table or figure shows."""
     name = exhibit.label[4:].lower()
-    if name.startswith(("text-", "m15", "inputs", "software", "origins", "changed-")):
+    if exhibit.is_analysts:
+        return "The analyst's text"
+    if name.startswith(("inputs", "software", "origins", "changed-")):
         return f"Step {steps.index(report.step) + 1}"
     simulations = [part for part in report.steps if part.startswith("simulation-")]
     named = [parts for starts, parts in _BY_NAME.items() if name.startswith(starts)]
@@ -151,9 +156,9 @@ def _source(exhibit: Exhibit, report: CollectedReport, steps: list[Step]) -> str
     return f"Step{'s' if numbers[1:] else ''} {listed(map(str, numbers))}"
 
 
-def _command(recipe: PackedReport) -> str:
-    """The command that makes a report in the working folder."""
-    words = ["pkvpc", "report", *recipe.runs, "-t", recipe.template, "-c", SETTINGS]
-    words += [word for key, place in recipe.paths.items() for word in (f"--{key}", place)]
-    words += [word for key, value in recipe.values.items() for word in ("-P", f"{key}={value}")]
-    return shlex.join(words)
+def _command(recipe: PackedReport) -> list[str]:
+    """The lines of the command that makes a report in the working folder."""
+    options = [["-t", recipe.template, "-c", SETTINGS]]
+    options += [[f"--{key}", place] for key, place in recipe.paths.items()]
+    options += [["-P", f"{key}={value}"] for key, value in recipe.values.items()]
+    return ["pkvpc report", *map(shlex.quote, recipe.runs), *map(shlex.join, options)]

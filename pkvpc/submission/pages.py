@@ -1,7 +1,6 @@
 """The blocks of the define file and of the reviewer's guide, from the facts of a package."""
 
 import json
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pkvpc.blocks import Block, Bullets, Heading, Notice, Paragraph, Ref, Table, TitlePage, Verbatim
-from pkvpc.formatting import counted, listed, sentences
+from pkvpc.formatting import listed, sentences
 from pkvpc.submission.contents import DATASETS, PROGRAMS, RESULTS, STUDY
 
 Facts = Mapping[str, Any]
@@ -108,7 +107,10 @@ def variables(facts: Facts) -> Iterator[Block]:
             (
                 entry["name"],
                 ". ".join(filter(None, [entry["label"] or "[no label]", entry["description"]])),
-                *(entry[fact] for fact in ("unit", "type", "codes", "role")),
+                entry["unit"],
+                entry["type"],
+                entry["codes"].replace(" = ", "\xa0=\xa0"),
+                entry["role"],
             )
             for entry in each["variables"]
         )
@@ -136,8 +138,7 @@ def overview(facts: Facts) -> Iterator[Block]:
             f"This package holds the data, programs and output behind the "
             f"report{'s' if reports[1:] else ''} {listed(reports)}, in the folders of ",
             Ref("tbl-folders"),
-            f". The variables of its {counted(len(facts['data_sets']), 'data set')} are described "
-            "in define.pdf.",
+            ". The data sets and their variables are described in define.pdf.",
         ]
     )
     columns = {"Folder": 1.0, "Content": 2.5}
@@ -193,12 +194,7 @@ def reproduction(facts: Facts) -> Iterator[Block]:
             "report there. Each control stream can then be run in its own subfolder.",
         ]
     )
-    commands = [
-        " \\\n  ".join(
-            textwrap.wrap(report["command"], 76, break_long_words=False, break_on_hyphens=False)
-        )
-        for report in facts["reports"]
-    ]
+    commands = [" \\\n  ".join(report["command"]) for report in facts["reports"]]
     yield Verbatim("\n".join(["pkvpc package --unpack DIR -o work", "cd work", *commands]))
 
 
@@ -219,7 +215,7 @@ def files(facts: Facts) -> Iterator[Block]:
     yield _table(
         "files",
         "Files of the package.",
-        {"File": 2.7, "Content": 4, "Working name": 2.9},
+        {"File": 3, "Content": 3.3, "Working name": 3.4},
         (
             (path.name, each["description"], ", ".join(each["places"]))
             for path, each in zip(paths, described, strict=True)
@@ -245,7 +241,7 @@ def exhibits(facts: Facts) -> Iterator[Block]:
         yield _table(
             f"exhibits-{number}",
             f"Sources of the tables and figures of the report {report['name']}.",
-            {"In the report": 1.1, "Caption": 4.4, "Source": 1.4, f"Numbers in {RESULTS}": 2.8},
+            {"Number": 1.0, "Caption": 3.9, "Source": 1.4, f"Numbers in {RESULTS}": 3.3},
             (each.values() for each in report["exhibits"]),
         )
 
@@ -271,7 +267,7 @@ def _edit_rows(file: Facts) -> Iterator[tuple[str, object, str, str]]:
     name, by_kind = PurePosixPath(file["name"]).name, dict[str, list[int]]()
     for number, edit in enumerate(file["edits"]):
         if number < _MOST_EDITS:
-            yield name, edit["line"] or "", edit["kind"], textwrap.shorten(edit["result"], 300)
+            yield name, edit["line"] or "", edit["kind"], edit["result"][:300]
         else:
             by_kind.setdefault(edit["kind"], []).append(edit["line"])
     for kind, lines in by_kind.items():

@@ -14,16 +14,18 @@ LICENCE, USER, PATH, LOG = "Licence", "User name", "Absolute path", "Installatio
 # A row of asterisks ends a listing's copy of the control stream, as the licence line did.
 _NO_LICENCE = f"{'*' * 20} {REMOVED}"
 _LICENSEE = re.compile(r"Licen[sc]e Registered to|^\s*Licen[sc]e (?:file|key|number)\b", re.I)
-_LICENCE_TERMS = re.compile(r"\s*(?:Expiration Date:|Days until program expires)", re.I)
+_LICENCE_TERMS = re.compile(
+    r"\s*(?:Expiration Date:|Days until program expires|\*+ .*(?:EXPIRE|FOR RENEWAL))", re.I
+)
 _PERSON = re.compile(
-    r"^(\s*[;#][;#\s]*(?:x?\d+\.\s*)?|\s*)"
+    r"^(\s*(?:[;#@!]|C\b)[;#@,'\s]*(?:x?\d+\.\s*)?|\s*(?=[\w ]+:))"
     r"((?:authors?|analyst|model+er|programmer|user ?(?:name|id)?|login|host(?: ?name)?)\s*[:=]"
     r"|(?:created|written|modified|prepared|run|submitted) by\b:?)\s*\S.*",
     re.I,
 )
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b")
 _PART = r"""[^\s/\\"'<>|,;:=()\[\]{}]++"""
-_WORDS = rf"{_PART}(?: (?!-){_PART}){{0,4}}"  # a folder's name with blanks
+_WORDS = rf"{_PART}(?:[ ](?!-){_PART}){{0,4}}"  # a folder's name with blanks
 _HOMES = "home|Users|Volumes"
 _ROOTS = f"{_HOMES}|root|usr|opt|data|tmp|mnt|var|srv|net|nfs|scratch|work|export|apps|projects?"
 _PATH = re.compile(

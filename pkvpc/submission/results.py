@@ -23,12 +23,14 @@ from pkvpc.reporting.report import find_template
 from pkvpc.reporting.subject import ReportSubject, find_subject
 from pkvpc.settings.load import settings_files
 from pkvpc.submission.contents import SETTINGS, PackedReport
+from pkvpc.text import read_text
 
 TOLERANCE = 1e-6  # relative; another processor may round the last digits differently
 
 # These describe the files and the machine, and hold no result.
 _NOT_RESULTS = re.compile(r"tables/(inputs|software|origins|changed-.*)\.csv")
-_NUMBER = re.compile(r"(?<![\w.-])[-−]?\d+(?:\.\d+)?(?:e[+-]?\d+)?(?![\w-]|\.\w)", re.I)
+_NUMBER = re.compile(r"(?<![\w.])[-−]?\d++(?:\.\d++)?+(?:e[+-]?\d++)?+(?!\w)", re.I)
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]+\.[A-Za-z]{2,}\w*")  # which the package may change
 _CAPTION = re.compile(r"(?m)^!\[(.*)\]\(<.*\{#fig-|^(.+)\n\n:::\Z")
 
 
@@ -36,13 +38,15 @@ _CAPTION = re.compile(r"(?m)^!\[(.*)\]\(<.*\{#fig-|^(.+)\n\n:::\Z")
 class Exhibit:
     """A table or figure of a report: its `number`, such as "Table 3", and its `label` in a text.
 
-    `sections` has the names of its section and of all those above it.
+    `sections` has the names of its section and of all those above it. `is_analysts` if it
+    stands in the analyst's own text.
     """
 
     number: str
     label: str
     caption: str
     sections: frozenset[str]
+    is_analysts: bool
 
     @property
     def file(self) -> str:
@@ -76,7 +80,8 @@ def compute(
         )
         recalled = manuscript.recall(output=scratch) if reuse else None
         manuscript.execute(recalled, jobs=jobs or available_cores(), update=update)
-        exhibits = list(_exhibits(manuscript.composed.body))
+        written = "\n".join(map(read_text, manuscript.prose.files.values()))
+        exhibits = list(_exhibits(manuscript.composed.body, written))
         files = {
             name: path.read_bytes()
             for name, path in sorted(manuscript.files().items())
@@ -100,7 +105,9 @@ def recompute(report: PackedReport, work: Path, *, jobs: int | None) -> ReportNu
     return compute(template, subject, jobs=jobs)
 
 
-def _exhibits(body: str) -> Iterator[Exhibit]:
+def _exhibits(body: str, written: str) -> Iterator[Exhibit]:
+    """Yield a document's tables and figures. `written` is the text of the analyst's files."""
+    own = {"tbl-m15", *re.findall(r"#((?:tbl|fig)-[\w-]+)[^(){}]*\}", written.lower())}
     counts = {"fig": 0, "tbl": 0}
     for label, (section, chunk) in outline.floats(outline.read_outline(body)).items():
         counts[kind := label[:3]] += 1
@@ -110,7 +117,8 @@ def _exhibits(body: str) -> Iterator[Exhibit]:
         inner = re.sub(r"(?:\n\n:::)+\s*\Z", "\n\n:::", chunk)
         caption = next((a or b for a, b in _CAPTION.findall(inner)), "")
         number = f"{'Figure' if kind == 'fig' else 'Table'} {counts[kind]}"
-        yield Exhibit(number, label, markup.words(caption), frozenset(names))
+        is_analysts = label.lower() in own or label[4:].startswith("text-")
+        yield Exhibit(number, label, markup.words(caption), frozenset(names), is_analysts)
 
 
 def differences(expected: Mapping[str, bytes], found: Mapping[str, bytes]) -> tuple[int, list[str]]:
@@ -146,7 +154,8 @@ def _numbers(name: str, content: bytes) -> Iterator[tuple[str, float]]:
 
 def _within(value: object, place: str) -> Iterator[tuple[str, float]]:
     if isinstance(value, str):
-        yield from ((place, float(text.replace("−", "-"))) for text in _NUMBER.findall(value))
+        numbers = _NUMBER.findall(_FILE_NAME.sub("", value))
+        yield from ((place, float(text.replace("−", "-"))) for text in numbers)
     elif isinstance(value, int | float):
         yield place, float(value)
     elif isinstance(value, dict | list):

@@ -36,10 +36,18 @@ _RAW_OUTPUT = {
     ".grd": "Gradients",
 }
 # What goes with the file that the report reads: summaries, and what tells PsN's tools apart.
-_BESIDE_RESULTS = (
-    *("summary.csv", "samples.csv", "subjects.csv", "steps.csv", "command.txt", "*.scm"),
-    *("*_results.csv", "bootstraplog.csv", "included_individuals1.csv", "summary_iterations.csv"),
-)
+_BESIDE_RESULTS = {
+    "summary.csv": "Summary",
+    "samples.csv": "Estimates of each sample",
+    "subjects.csv": "Subjects of each sample",
+    "steps.csv": "Tests",
+    "command.txt": "Command",
+    "*.scm": "Configuration",
+    "*_results.csv": "Summary",
+    "bootstraplog.csv": "Log",
+    "included_individuals1.csv": "Subjects of each sample",
+    "summary_iterations.csv": "Iterations",
+}
 
 
 @dataclass(eq=False)
@@ -121,7 +129,9 @@ class RunFilesCollector:
             if not (file := self.staging.at(f"{folder}/{path.name}")):
                 is_included = path in run.control.included
                 file = self.staging.edited(
-                    path, new(path, "Further input"), editor() if is_included else self._program
+                    path,
+                    new(path, "Further input"),
+                    editor() if is_included else self.staging.as_program,
                 )
             step.inputs += [file.short] if file.short not in step.outputs else []
         self._note_gaps(run)
@@ -185,14 +195,15 @@ class RunFilesCollector:
             strata = f", stratified by {listed(found.stratify)}" if found.stratify else ""
             step.title += f" ({found.requested:,} samples{strata}{seed})"
         source = found.file.parent
-        beside = [path for pattern in _BESIDE_RESULTS for path in sorted(source.glob(pattern))]
+        patterns = dict(_BESIDE_RESULTS)
         if found.made_by == "PsN" and not entry(source, "command.txt"):
-            beside += source.glob("version_and_option_info.txt")
-        for path in dict.fromkeys([found.file, *beside]):
+            patterns["version_and_option_info.txt"] = "Options"
+        beside = {p: what for name, what in patterns.items() for p in sorted(source.glob(name))}
+        for path, what in ({found.file: "Results"} | beside).items():
             wanted = path.name if path.name.startswith(folder[:3]) else f"{folder}-{path.name}"
-            about = f"{'Results' if path == found.file else 'Further record'} of the {kind}"
+            about = f"{what}, {kind}"
             file = self.staging.new(wanted, about, places=[f"{folder}/{path.name}"])
-            step.outputs.append(self.staging.edited(path, file, self._program).short)
+            step.outputs.append(self.staging.edited(path, file, self.staging.as_program).short)
         return folder, step
 
     def _data(self, run: Run, step: Step) -> dict[str, str]:
@@ -206,8 +217,11 @@ class RunFilesCollector:
             if not is_reported and base_name(name) in written:
                 continue  # an earlier problem's table
             if path is None:
-                cause = f"The data set {base_name(name)} is not where $DATA says."
-                raise problem.all("DATA")[0].error(cause, remedy="Put it there.")
+                self.notes.append(
+                    f"The data set of problem {problem.number} of {run.title}, {base_name(name)}, "
+                    "was not available. The report does not use that problem."
+                )
+                continue
             dataset = (
                 run.dataset
                 if problem.number == run.data_problem.number
@@ -221,10 +235,6 @@ class RunFilesCollector:
     def _editor(self, file: Path, data: Mapping[str, str], is_listing: bool = False) -> Editor:
         privacy = self.staging.privacy
         return partial(edited_stream, file=file, is_listing=is_listing, data=data, privacy=privacy)
-
-    @property
-    def _program(self) -> Editor:
-        return partial(self.staging.privacy.edited, program=True)
 
     def _note_gaps(self, run: Run) -> None:
         title = capitalised(run.title) if run.title != run.name else run.name

@@ -11,7 +11,7 @@ from pkvpc.settings.schema import Settings
 
 #: The settings that the package's copy leaves out, with the reason. None changes a number.
 LEFT_OUT = {
-    "previous": "an earlier version of the report is no part of the package",
+    "previous": "the earlier report, and the text on the changes, are not in the package",
     "word_template": "a Word file holds the names of its authors",
     "specification": "its labels, units and codes are written out under columns",
 }

@@ -1,8 +1,8 @@
 """The package while it is assembled: naming its files, writing them, and noting each edit."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from pkvpc.errors import InputError
@@ -70,6 +70,11 @@ class Staging:
         self.path(file).parent.mkdir(parents=True, exist_ok=True)
         return file
 
+    @property
+    def as_program(self) -> Editor:
+        """The edits for a program, its data or its output, which also take authors' lines."""
+        return partial(self.privacy.edited, program=True)
+
     def path(self, file: StagedFile) -> Path:
         """Where a file is written."""
         return self.study / file.name
@@ -77,7 +82,7 @@ class Staging:
     def copy(self, source: TableSource, file: StagedFile) -> StagedFile:
         """Copy output that holds only numbers, unpacking it if it is compressed."""
         with source.open() as stream, self.path(file).open("wb") as copy:
-            while block := stream.read(shutil.COPY_BUFSIZE * 16):  # type: ignore[attr-defined]
+            while block := stream.read(2**20):
                 if stream.tell() > source.limit:
                     raise source.too_large(source.limit)
                 copy.write(block)

@@ -152,15 +152,10 @@ def difference(transport: Path, table: Path) -> str:
     """Say how a transport file differs from the CSV file `table`; "" if all values are equal."""
     try:
         held = pyreadstat.read_xport(transport, disable_datetime_conversion=True)[0]
-        numeric = list(held.select_dtypes("number").columns)
-        written = pd.read_csv(
-            table,
-            dtype={name: float if name in numeric else str for name in held},
-            keep_default_na=False,
-            na_values={name: [""] for name in numeric},
-            float_precision="round_trip",
-            skip_blank_lines=False,
-        )
+        written = pd.read_csv(table, dtype=object, na_filter=False, skip_blank_lines=False)
+        for name in written.columns.intersection(held.select_dtypes("number").columns):
+            texts = written[name]
+            written[name] = texts.map({text: float(text or "nan") for text in texts.unique()})
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError):
         return f"It cannot be read as the same table as {table.name}."
     if list(held.columns) != list(written.columns) or len(held) != len(written):

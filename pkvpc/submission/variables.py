@@ -53,13 +53,17 @@ _DATE_PARTS = {"d": "day", "m": "month", "y": "year"}
 
 @dataclass(frozen=True)
 class Meaning:
-    """A variable's entry in the define file. `usual_codes` are listed only where they occur."""
+    """A variable's entry in the define file.
+
+    `usual_codes` are listed only where they occur. `key` is its name in the settings.
+    """
 
     label: str = ""
     unit: str = ""
     description: str = ""
     codes: Mapping[str, str] = field(default_factory=dict)
     usual_codes: Mapping[str, str] = field(default_factory=dict)
+    key: str = ""
 
 
 def meaning(
@@ -90,6 +94,7 @@ def meaning(
         description,
         codes or (known.codes if known else {}),
         usual | _RESERVED_CODES.get(reserved, {}),
+        names[0],
     )
 
 
@@ -119,32 +124,41 @@ def with_scale_of_model(settings: Settings, run: Run) -> Settings:
 
 def role(uses: Sequence[tuple[Run, Item | None]], *, name: str) -> str:
     """Say what the runs make of the column `name`. Where they differ, the runs are named."""
-    by_role: dict[str, list[str]] = {}
+    by_role: dict[str, dict[str, None]] = {}
     for run, item in uses:
-        by_role.setdefault(_role(run, item, name), []).append(run.name)
-    if len(by_role) == 1:
-        return next(iter(by_role))
-    return "; ".join(f"{words} ({listed(dict.fromkeys(runs))})" for words, runs in by_role.items())
+        by_role.setdefault(_role(run, item, name), {})[run.name] = None
+    words = [
+        f"{role} ({listed(runs)})" if len(by_role) > 1 else role for role, runs in by_role.items()
+    ]
+    models = {run.name: None for run, item in uses if item and _is_in_model(run, item)}
+    if len(models) == len({run.name for run, _ in uses}):
+        words.append("in the model")
+    elif models:
+        words.append(f"in the model of {listed(models)}")
+    return "; ".join(words)
 
 
 def _role(run: Run, item: Item | None, name: str) -> str:
     if item and item.name in DATE_ORDERS:
-        return f"NONMEM item {item.name} ({listed(map(_DATE_PARTS.get, DATE_ORDERS[item.name]))})"  # type: ignore[arg-type]
+        order = "-".join(_DATE_PARTS[letter] for letter in DATE_ORDERS[item.name])
+        return f"NONMEM item {item.name} ({order})"
     if item is None or item.dropped:
         return "Not read by NONMEM"
     if item.name in _RESERVED:
         return f"NONMEM item {item.name}"
-    words = _roles(run).get(item.name, "Data item")
+    words = _roles(run)[item.name][0] if item.name in _roles(run) else "Data item"
     return words if name.upper() in item.names else f"{words}, read as {item.name}"
 
 
+def _is_in_model(run: Run, item: Item) -> bool:
+    return not item.dropped and item.name in _roles(run) and _roles(run)[item.name][1]
+
+
 @once_per_run
-def _roles(run: Run) -> dict[str, str]:
+def _roles(run: Run) -> dict[str, tuple[str, bool]]:
+    """The role of each data item in words, and whether the model's code reads it."""
     try:
         roles = list_roles(run)
     except REFUSALS:
         return {}
-    return {
-        row.column: _ROLES[row.role] + (", in the model" if row.in_model else "")
-        for row in roles.itertuples()
-    }
+    return {row.column: (_ROLES[row.role], row.in_model) for row in roles.itertuples()}

@@ -1,0 +1,236 @@
+"""Whole packages. The default tests use a template of one table, and typeset nothing."""
+
+import hashlib
+import json
+import re
+import shutil
+
+import pytest
+
+import pkvpc
+from pkvpc.cli import main
+from pkvpc.errors import InputError, SettingsError
+from pkvpc.rendering import render
+from pkvpc.rendering.template import read_template
+from pkvpc.resources import TEMPLATES
+from pkvpc.submission import pages, results
+from pkvpc.submission.contents import CONTENTS
+from tests.made_run import CONTROL, make_run
+from tests.manual_files import write_files
+from tests.shared import CORPUS, needs_shared
+from tests.submission.readers import assert_pandas_reads, assert_r_reads, needs_r
+
+TEMPLATE = """```{python}
+#| tags: [parameters]
+run = None
+config = None
+settings = {}
+```
+
+```{python}
+import pkvpc
+from pkvpc.blocks import Table
+from pkvpc.rendering.document import Document
+
+records = pkvpc.load(run, config=config, settings=settings).dataset.records
+doc = Document()
+doc.show(Table("means", records[["WT", "DV"]].mean().to_frame().T, "Means."))
+doc.close()
+```
+"""
+SMALL = {"simulation.replicates": 50, "individuals": "none", "dosing.draws": 40}
+
+
+def untypeset(template, *, parameters, output, **_):
+    """Stand in for Quarto: write the blocks of the document as text."""
+    facts = pages.read_facts(parameters["facts"])
+    shown = re.findall(r"pages\.(\w+)\(package\)", str(read_template(template).cells))
+    blocks = [block for name in shown for block in getattr(pages, name)(facts)]
+    cells = [block.cells.to_csv() for block in blocks if hasattr(block, "cells")]
+    output.write_text("\n".join([*map(str, blocks), *cells]), encoding="utf-8")
+    return (output,)
+
+
+def contents_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    top = tmp_path_factory.mktemp("made")
+    (folder := top / "home/jdoe/pk").mkdir(parents=True)
+    control = CONTROL.replace("$DATA data.csv", f";; x1. Author: J. Doe\n$DATA {folder}/data.csv")
+    run = make_run(folder, control=control)
+    (folder / "own.qmd").write_text(TEMPLATE)
+    (folder / "Build.Data.R").write_text(f'read.csv("{folder}/source.csv") # jdoe\n')
+    before = contents_of(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(render, "render", untypeset)
+        options = {"template": folder / "own.qmd", "include": [folder / "Build.Data.R"], "jobs": 1}
+        study = pkvpc.package(run, top / "out", **options)
+    assert contents_of(folder) == before
+    shutil.rmtree(top / "home")
+    return study
+
+
+@pytest.fixture
+def study(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "m5/datasets/renamed")
+
+
+def change(study, name, old, new, *, with_checksum=False):
+    content = (study / name).read_bytes()
+    assert old in content
+    (study / name).write_bytes(changed := content.replace(old, new, 1))
+    if with_checksum:
+        old, new = (hashlib.sha256(each).hexdigest().encode() for each in (content, changed))
+        (study / CONTENTS).write_bytes((study / CONTENTS).read_bytes().replace(old, new))
+
+
+def faults(study):
+    return pkvpc.check_package(study, run_template=True, jobs=1).faults
+
+
+def test_names_are_plain_and_nothing_private_leaves(made):
+    for path, content in contents_of(made).items():
+        assert re.fullmatch(r"[a-z0-9-]+\.[a-z]+", path.name)
+        assert not re.search(rb"jdoe|J\. Doe|/home/|Licen[sc]e Reg", content), path
+    guide = (made / "analysis/programs/reviewers-guide.pdf").read_text(encoding="utf-8")
+    assert "run1-mod.txt,3,User name,;; x1. Author: [removed]" in guide
+    assert "Table 1,Means.,Step 1,tbl-means.csv" in guide
+    define = (made / "analysis/datasets/define.pdf").read_text(encoding="utf-8")
+    assert "WT, AGE, SEX and BLQ. A final package needs a label" in define
+    assert "9 records of 72 were excluded" in define
+
+
+def test_it_passes_elsewhere_without_the_originals(study, tmp_path, capsys):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["package", "--check", str(tmp_path), "--run-template", "-j", "1"])
+    assert "2 numbers computed again" in capsys.readouterr().out
+
+
+def test_its_own_template_is_not_run_unasked(study):
+    with pytest.raises(SettingsError, match="Python code"):
+        pkvpc.check_package(study)
+
+
+def test_a_changed_missing_or_added_file_fails(study):
+    change(study, "analysis/datasets/data.csv", b",50,", b",51,")
+    (study / "analysis/programs/run1-ext.txt").unlink()
+    (study / "misc/note.txt").touch()
+    assert faults(study) == (
+        "analysis/programs/run1-ext.txt is missing.",
+        "analysis/datasets/data.csv was changed: its checksum differs.",
+        "misc/note.txt is not in the list of contents.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("data.csv", "WT differs from data.csv in record 1"),
+        pytest.param("data-input.txt", "means.csv has", marks=pytest.mark.sweep),
+    ],
+)
+def test_a_changed_value_fails_even_with_a_new_checksum(study, name, fault):
+    change(study, f"analysis/datasets/{name}", b",50,", b",51,", with_checksum=True)
+    assert fault in faults(study)[0]
+
+
+def test_unpacked_runs_find_their_files(study, tmp_path):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["package", "--unpack", str(study), "-o", str(tmp_path / "work")])
+    run = pkvpc.load(tmp_path / "work/run1")
+    assert (run.mismatches, len(run.records), len(run.tables.usable)) == ((), 63, 2)
+
+
+def test_contents_cannot_lead_out_of_the_folder(study):
+    change(study, CONTENTS, b'"run1/run1.ext"', b'"../run1.ext"')
+    with pytest.raises(InputError, match="no path within the folder"):
+        faults(study)
+
+
+def test_a_stale_table_or_a_final_package_without_labels_is_refused(tmp_path):
+    run, output = make_run(tmp_path), tmp_path / "out"
+    with pytest.raises(SettingsError, match="no label: WT, AGE, SEX and BLQ in data"):
+        pkvpc.package(run, output, settings={"status": "final"})
+    table = tmp_path / "sdtab1"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match=r"do not belong together\. sdtab1"):
+        pkvpc.package(run, output)
+    assert not output.exists()
+
+
+def test_numbers_are_compared_also_within_text_but_not_within_file_names():
+    def differences(old, new):
+        files = ({"results.json": json.dumps(each).encode()} for each in (old, new))
+        return results.differences(*files)[1]
+
+    assert not differences({"a": [1.0, "from pk2.csv"]}, {"a": [1 + 1e-9, "from 7-input.txt"]})
+    assert differences(["1.5 (1.2 to 1.9)."], ["1.5 (1.2 to 1.8)."])
+    assert differences(["AUC over 0-24 h"], ["AUC over 0-12 h"])
+    assert differences({"a": 1.0}, {"a": 1.00001}) == ["results.json has 1.00001 for 1 in a."]
+    assert differences({"a": 1.0}, {"a": None})
+
+
+def assert_whole(study, tmp_path):
+    """The package passes elsewhere, pandas and R read it, and it fails once a value is changed."""
+    moved = shutil.move(study, tmp_path / "elsewhere")
+    assert pkvpc.check_package(moved, jobs=1).faults == ()
+    transports = sorted(moved.rglob("*.xpt"))
+    for path in transports:
+        assert_pandas_reads(path)
+    if shutil.which("Rscript"):
+        assert_r_reads(transports)
+    change(moved, transports[0].with_suffix(".csv"), b",0,", b",9,", with_checksum=True)
+    assert "differs from" in faults(moved)[0]
+    return transports
+
+
+@pytest.mark.sweep
+@needs_r
+def test_r_reads_the_transport_file(made):
+    assert_r_reads(made.rglob("*.xpt"))
+
+
+@pytest.mark.sweep
+@needs_shared
+@pytest.mark.parametrize(
+    "runs",
+    [
+        "ddmore/245/Executable_run111.mod",  # dates, clock times and comments
+        "ddmore/298/Executable_sultiame_nonlinear_PK.mod",  # dates with the day first
+        "ddmore/301/Executable_merop_PK_run3.mod",  # a long name
+        "NMdata/tests/testthat/testData/nonmem/xgxr035.mod",  # texts, and names alike but for case
+        "metrumrg/inst/example/project/nonmem/1005/1005.ctl",  # records marked with C
+        "mifuns/test/nm6/out/2/2.ctl",  # NMQual's log
+        "pharmpy/src/pharmpy/internals/example_models/pheno_linear.mod",  # long names alike
+        "userzetsu/test_nonmem/test_model.mod",  # PsN's vpc
+        "PMXForest/inst/extdata/tte/tte_weibull.mod",  # PsN's bootstrap
+        "2complag/A4401.mod 2complag/A4404.mod",  # two data sets
+    ],
+)
+def test_runs_of_the_corpus(runs, tmp_path):
+    paths = [CORPUS / run for run in runs.split()]
+    study = pkvpc.package(paths, tmp_path / "out", settings=SMALL, jobs=1)
+    assert len(assert_whole(study, tmp_path)) == len(paths)
+
+
+@pytest.mark.sweep
+def test_an_analysis_with_responses_and_a_population_file(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    write_files(project)
+    (project / "adults.csv").write_text("ID;WT;CRCL\n1;60,5;80\n2;90;110\n3;75;95\n")
+    (project / "doses.yml").write_text(
+        "run: models/run12.mod\npopulation: {file: adults.csv}\nsubjects: 20\ndraws: 5\n"
+        "regimens:\n  Daily: {amount: 100, every: 24, doses: 3}\n"
+    )
+    (project / "report.yml").write_text(
+        "analysis:\n  simulations: [doses.yml]\n"
+        "  exposure_response: {safety: {responses: responses.csv, response: AE}}\n"
+    )
+    runs = [project / "models" / f"{name}.mod" for name in ("run2", "run12")]
+    options = {"config": project / "report.yml", "settings": SMALL, "jobs": 1}
+    study = pkvpc.package(runs, tmp_path / "out", template=TEMPLATES / "analysis.qmd", **options)
+    shutil.rmtree(project)
+    assert [path.stem for path in assert_whole(study, tmp_path)] == ["adults", "data", "response"]
