@@ -210,7 +210,8 @@ def _from_table(path: Path) -> dict[str, SpecifiedVariable]:
         for row in reader:
             cells = {fact: "".join(row[at : at + 1]).strip() for fact, at in places.items()}
             cells = {fact: text for fact, text in cells.items() if text not in _EMPTY}
-            if not (name := cells.pop("name", "").upper()) or row == header:
+            name = cells.pop("name", "").upper()
+            if not re.search(r"\w", name) or row == header:
                 continue
             if any(row[len(header) :]):
                 raise error("The row has more cells than the header.", "Put quotes around text.")

@@ -240,7 +240,7 @@ class Collection:
             inputs.append(found.copy.short)
 
         def editor(text: str) -> tuple[str, list[Edit]]:
-            lines, edits = text.split("\n"), []
+            lines, edits = text.split("\n"), list[Edit]()
             for keys, line in source.lines.items():
                 value = reduce(_part, keys, source.values)
                 if isinstance(value, str) and Path(value) in moved and keys[-1] != "title":

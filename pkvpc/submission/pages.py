@@ -7,7 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from pkvpc.blocks import Block, Bullets, Heading, Notice, Paragraph, Ref, Table, TitlePage, Verbatim
+from pkvpc.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Inline,
+    Notice,
+    Paragraph,
+    Ref,
+    Table,
+    TitlePage,
+    Verbatim,
+)
 from pkvpc.formatting import listed, sentences
 from pkvpc.submission.contents import DATASETS, PROGRAMS, RESULTS, STUDY
 
@@ -94,12 +105,16 @@ def variables(facts: Facts) -> Iterator[Block]:
     for each in facts["data_sets"]:
         name, key = each["name"].upper(), each["name"]
         yield Heading(f"Data set {name}", level=1, name=f"data-{key}")
-        mapped = (
+        mapped: list[Inline] = (
             [Ref(f"tbl-mapped-{key}"), " gives what was changed to fit the transport format."]
             if each["mapped"]
             else ["No name, label or value had to be changed to fit the transport format."]
         )
-        described = ["The variables are described in ", Ref(f"tbl-variables-{key}"), ". "]
+        described: list[Inline] = [
+            "The variables are described in ",
+            Ref(f"tbl-variables-{key}"),
+            ". ",
+        ]
         yield Paragraph([*described, *mapped])
         if each["notes"]:
             yield Bullets(each["notes"])

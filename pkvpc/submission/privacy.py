@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-REMOVED = "[removed]"
+REMOVED = "(removed)"  # which is plain text in YAML, Markdown and CSV
 LICENCE, USER, PATH, LOG = "Licence", "User name", "Absolute path", "Installation log"
 
 # A row of asterisks ends a listing's copy of the control stream, as the licence line did.

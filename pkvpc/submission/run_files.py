@@ -208,7 +208,7 @@ class RunFilesCollector:
 
     def _data(self, run: Run, step: Step) -> dict[str, str]:
         """Add the data of each problem, and return the new path by the name in ``$DATA``."""
-        paths, problems = {}, run.control.problems
+        paths, problems = dict[str, str](), run.control.problems
         written = {base_name(each.name) for each in file_mentions(run.control) if not each.is_input}
         for problem in (each for each in problems if data_name(each)):
             name = data_name(problem) or ""

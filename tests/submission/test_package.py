@@ -96,7 +96,7 @@ def test_names_are_plain_and_nothing_private_leaves(made):
         assert re.fullmatch(r"[a-z0-9-]+\.[a-z]+", path.name)
         assert not re.search(rb"jdoe|J\. Doe|/home/|Licen[sc]e Reg", content), path
     guide = (made / "analysis/programs/reviewers-guide.pdf").read_text(encoding="utf-8")
-    assert "run1-mod.txt,3,User name,;; x1. Author: [removed]" in guide
+    assert "run1-mod.txt,3,User name,;; x1. Author: (removed)" in guide
     assert "Table 1,Means.,Step 1,tbl-means.csv" in guide
     define = (made / "analysis/datasets/define.pdf").read_text(encoding="utf-8")
     assert "WT, AGE, SEX and BLQ. A final package needs a label" in define

@@ -17,12 +17,12 @@ PRIVACY = Privacy.learned_from([Path("/home/jdoe/pk/run1.mod")], [r"C:\Users\Ann
         ("from D:/work/pk.csv", "from pk.csv"),
         (r"on \\server\share\study\pk.csv", "on pk.csv"),
         ("in /Users/Ann Lee/pk/a.csv", "in a.csv"),
-        ("in ~/pk/a.csv and /home/jdoe", "in a.csv and [removed]"),
+        ("in ~/pk/a.csv and /home/jdoe", "in a.csv and (removed)"),
         ("/home/jdoe/bin/sir models/run1.mod", "sir models/run1.mod"),
         ("file = {:/home/jdoe/papers/a.pdf:PDF}", "file = {:a.pdf:PDF}"),
-        (";; x1. Author: Somebody", ";; x1. Author: [removed]"),
-        ("; checked by jdoe, ask a.b@example.org", "; checked by [removed], ask [removed]"),
-        ("# Created by: Somebody", "# Created by: [removed]"),
+        (";; x1. Author: Somebody", ";; x1. Author: (removed)"),
+        ("; checked by jdoe, ask a.b@example.org", "; checked by (removed), ask (removed)"),
+        ("# Created by: Somebody", "# Created by: (removed)"),
         ("Expiration Date:    14 JUL 2025", ""),
     ],
 )
@@ -51,14 +51,14 @@ def test_the_rest_stays(line):
 def test_a_listing_loses_its_licence_and_folders_but_keeps_its_code_and_lines():
     lines = {
         "Mon Jan 1": None,
-        "$PROBLEM by jdoe": "$PROBLEM by [removed]",
+        "$PROBLEM by jdoe": "$PROBLEM by (removed)",
         "$DATA /home/jdoe/pk.csv IGNORE=@": "$DATA ../datasets/pk-input.txt IGNORE=@",
         "$PK": None,
         "INCLUDE ../code/cl.txt": "INCLUDE cl.txt",
         "K = CL /V/WT/jdoe ; as in /home/jdoe/a.R": "K = CL /V/WT/jdoe ; as in a.R",
         "$EST FILE=/dev/null": None,
         "$TABLE ID FILE=../out/sdtab": "$TABLE ID FILE=sdtab",
-        "License Registered to: A Company": f"{'*' * 20} [removed]",
+        "License Registered to: A Company": f"{'*' * 20} (removed)",
         "1NONLINEAR MIXED EFFECTS MODEL PROGRAM (NONMEM) VERSION 7.5.1": None,
     }
     data = {"pk.csv": "../datasets/pk-input.txt"}
