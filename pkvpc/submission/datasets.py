@@ -113,8 +113,8 @@ def nonmem_data_set(name: str, file: Path, readings: Sequence[Reading], *, shown
         notes.append(
             f"The file that NONMEM read also has {counted(found.comments, 'line')} of comments."
         )
-    runs = dict.fromkeys(each.run.name for each in readings)
-    label = f"NONMEM data of {first_few(runs, 4)}"
+    runs = dict.fromkeys(each.run.title for each in readings)
+    label = f"NONMEM data of {first_few(runs, 3)}"
     return _fitted(name, label, [*variables, *flags], notes, file=shown)
 
 
@@ -173,9 +173,9 @@ def _flags(lines: pd.Index, readings: Sequence[Reading]) -> tuple[list[Variable]
     for each in readings[::-1]:
         reasons = _reasons(lines, each.dataset)
         if not (same := [runs for other, runs in selections if other.equals(reasons)]):
-            selections.append((reasons, [each.run.name]))
-        elif each.run.name not in same[0]:
-            same[0].insert(0, each.run.name)
+            selections.append((reasons, [each.run.title]))
+        elif each.run.title not in same[0]:
+            same[0].insert(0, each.run.title)
     flags, notes = [], []
     for number, (reasons, runs) in enumerate(selections, start=1):
         mark = str(number) if selections[1:] else ""

@@ -22,6 +22,7 @@ from pkvpc.rendering.template import Template, read_template
 from pkvpc.reporting.report import find_template
 from pkvpc.reporting.subject import ReportSubject, find_subject
 from pkvpc.settings.load import settings_files
+from pkvpc.submission.collection import load_sources
 from pkvpc.submission.contents import SETTINGS, PackedReport
 from pkvpc.text import read_text
 
@@ -102,6 +103,7 @@ def recompute(report: PackedReport, work: Path, *, jobs: int | None) -> ReportNu
     template = read_template(source)
     paths = {"config": work / SETTINGS} | {key: work / at for key, at in report.paths.items()}
     subject = find_subject(template, [work / run for run in report.runs], paths, report.values)
+    load_sources(template, subject)  # refuses runs whose files no longer belong together
     return compute(template, subject, jobs=jobs)
 
 

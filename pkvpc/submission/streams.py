@@ -35,7 +35,7 @@ def edited_stream(
     for mention in reversed(list(file_mentions(control))):
         name = base_name(mention.name)
         name = data.get(name, name) if mention.record.name == "DATA" else name
-        if mention.name not in (name, NOWHERE):
+        if mention.name not in (name, f"./{name}", NOWHERE):
             edits.rename(mention.option, mention.name, name)
     renamed = INCLUDE_LINE.sub(
         lambda line: line[0].replace(path := unquote(line["file"]), base_name(path), 1), edits.text

@@ -6,6 +6,7 @@ numbers. It records no encoding, so all text is kept to ASCII.
 
 import csv
 import re
+import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -79,7 +80,7 @@ def short_label(label: str, unit: str = "") -> str:
     for text in map(in_ascii, (with_unit(label, unit), label)):
         if len(text) <= MAX_LABEL:
             return text if label else ""
-    return f"{text[: MAX_LABEL - 3].rstrip()}..."
+    return f"{textwrap.wrap(text, MAX_LABEL - 3)[0]}..."
 
 
 def text_map(texts: Iterable[str], *, name: str, file: Path) -> dict[str, str]:

@@ -126,12 +126,12 @@ def role(uses: Sequence[tuple[Run, Item | None]], *, name: str) -> str:
     """Say what the runs make of the column `name`. Where they differ, the runs are named."""
     by_role: dict[str, dict[str, None]] = {}
     for run, item in uses:
-        by_role.setdefault(_role(run, item, name), {})[run.name] = None
+        by_role.setdefault(_role(run, item, name), {})[run.title] = None
     words = [
         f"{role} ({listed(runs)})" if len(by_role) > 1 else role for role, runs in by_role.items()
     ]
-    models = {run.name: None for run, item in uses if item and _is_in_model(run, item)}
-    if len(models) == len({run.name for run, _ in uses}):
+    models = {run.title: None for run, item in uses if item and _is_in_model(run, item)}
+    if len(models) == len({run.title for run, _ in uses}):
         words.append("in the model")
     elif models:
         words.append(f"in the model of {listed(models)}")
