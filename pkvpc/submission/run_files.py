@@ -100,7 +100,7 @@ class RunFilesCollector:
         version = run.listing.version if run.listing else ""
         step = Step(title, f"{run.made_by} {version}".strip())
         paths = self._data(run, step)
-        editor = partial(self._editor, run.control.file, paths)
+        editor = self._editor(run.control.file, paths)
 
         def new(path: Path | str, description: str) -> StagedFile:
             name = _unpacked_name(path)
@@ -112,14 +112,19 @@ class RunFilesCollector:
 
         if run.files.control:
             control = new(run.files.control, "Control stream")
-            self.staging.edited(run.files.control, control, editor())
+            self.staging.edited(run.files.control, control, editor)
         else:
             control = new(f"{run.name}.mod", "Control stream, from the listing")
-            self.staging.written(run.control.text, control, editor())
+            self.staging.written(run.control.text, control, editor)
         step.inputs.insert(0, control.short)
         if run.files.listing:
+            # If the listing names another data file than the control stream, that stays visible.
+            data = {} if "data file name" in run.streams.edited else paths
             listing = new(run.files.listing, "Listing")
-            step.outputs.append(self.staging.edited(run.files.listing, listing, editor(True)).short)
+            self.staging.edited(
+                run.files.listing, listing, self._editor(run.control.file, data, is_listing=True)
+            )
+            step.outputs.append(listing.short)
         for path, description in dict(_outputs(run)).items():
             if not self.staging.at(f"{folder}/{_unpacked_name(path)}"):
                 step.outputs.append(
@@ -131,7 +136,7 @@ class RunFilesCollector:
                 file = self.staging.edited(
                     path,
                     new(path, "Further input"),
-                    editor() if is_included else self.staging.as_program,
+                    editor if is_included else self.staging.as_program,
                 )
             step.inputs += [file.short] if file.short not in step.outputs else []
         self._note_gaps(run)
@@ -232,7 +237,7 @@ class RunFilesCollector:
             step.inputs += [found.copy.short] if found.copy.short not in step.inputs else []
         return paths
 
-    def _editor(self, file: Path, data: Mapping[str, str], is_listing: bool = False) -> Editor:
+    def _editor(self, file: Path, data: Mapping[str, str], *, is_listing: bool = False) -> Editor:
         privacy = self.staging.privacy
         return partial(edited_stream, file=file, is_listing=is_listing, data=data, privacy=privacy)
 
