@@ -182,7 +182,8 @@ def assert_whole(study, tmp_path):
         assert_pandas_reads(path)
     if shutil.which("Rscript"):
         assert_r_reads(transports)
-    change(moved, transports[0].with_suffix(".csv"), b",0,", b",9,", with_checksum=True)
+    largest = max(transports, key=lambda path: path.stat().st_size)
+    change(moved, largest.with_suffix(".csv"), b",0,", b",9,", with_checksum=True)
     assert "differs from" in faults(moved)[0]
     return transports
 
