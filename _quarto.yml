@@ -20,6 +20,7 @@ website:
           - docs/analysis.md
           - docs/settings.md
           - docs/submission.md
+          - docs/package.md
           - docs/templates.md
           - docs/projects.md
           - docs/vpc.md

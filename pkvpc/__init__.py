@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from pkvpc.simulation.replicates import Simulation, simulate
     from pkvpc.simulation.trials.scenarios import scenarios
     from pkvpc.simulation.trials.trial import trial
+    from pkvpc.submission.build import package
+    from pkvpc.submission.check import check_package
 
 __all__ = [
     "ExposureResponse",
@@ -57,6 +59,7 @@ __all__ = [
     "Vpc",
     "__version__",
     "bootstrap",
+    "check_package",
     "compare",
     "covariates",
     "dataset",
@@ -70,6 +73,7 @@ __all__ = [
     "init",
     "load",
     "nca",
+    "package",
     "plots",
     "predict",
     "report",
@@ -115,6 +119,8 @@ _MODULES = {
     "simulation.trials.scenarios": ("scenarios",),
     "simulation.trials.trial": ("trial",),
     "reporting.batch": ("report_all",),
+    "submission.build": ("package",),
+    "submission.check": ("check_package",),
     "reporting.scaffold": ("demo", "init"),
 }
 

@@ -51,7 +51,7 @@ SMALLER = {
     r"-t my-report.qmd": "-t my-report.qmd --to html",
     r"-t analysis": "-t analysis -P individuals=none -P dosing.draws=40",
 }
-NEEDS_MORE = re.compile(r"--nonmem|SLURMCluster")  # than a test machine has
+NEEDS_MORE = re.compile(r"--nonmem|SLURMCluster|pkvpc package")  # or more time than CI has
 NOT_PKVPC = ("make ", "pip ", "python -m benchmarks")
 CALL = re.compile(r"pkvpc[ .]|run\.|run =")
 FILES = ("yaml", "markdown", "text")

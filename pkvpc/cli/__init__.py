@@ -11,6 +11,7 @@ from pkvpc.cli.engine import predict, simulate, verify
 from pkvpc.cli.fit import fit
 from pkvpc.cli.nca import nca
 from pkvpc.cli.options import print_error, subject_level
+from pkvpc.cli.package import package
 from pkvpc.cli.refits import bootstrap, covariates
 from pkvpc.cli.report import demo, init, quarto, quarto_engine, report
 from pkvpc.cli.response import exposure_response
@@ -29,7 +30,7 @@ app = typer.Typer(
 )
 for _command in (
     *(report, summary, vpc, predict, simulate, verify),
-    *(fit, bootstrap, covariates, nca, exposure_response, trial, demo, init, doctor),
+    *(fit, bootstrap, covariates, nca, exposure_response, trial, package, demo, init, doctor),
 ):
     app.command()(_command)
 app.command(

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pkvpc.formatting import with_unit
 from pkvpc.settings.analysis import AnalysisSettings
-from pkvpc.settings.document import DocumentSettings
+from pkvpc.settings.document import DocumentSettings, SettingsPaths
 from pkvpc.settings.dosing import DosingOptions
 from pkvpc.settings.fields import Limit, Names, Numbers, SettingsGroup
 from pkvpc.settings.vpc import VpcSettings
@@ -103,6 +103,7 @@ class Settings(DocumentSettings):
     description: str | None = None
     nested: bool = False
     columns: dict[str, Column] = Field(default_factory=dict)
+    specification: SettingsPaths = ()
     dv: EndpointSettings = Field(default_factory=EndpointSettings)
     endpoint_column: str | None = None
     endpoints: dict[float, EndpointSettings] = Field(default_factory=dict)

@@ -15,6 +15,9 @@ runs:
   run3: {based_on: run2, description: Allometric scaling by body weight}
   run4: {based_on: run3, description: Creatinine clearance on CL/F, nested: true}
 
+columns:
+  LLOQ: {label: Lower limit of quantification, unit: ng/mL}
+  BLQ: {label: Below the limit of quantification}
 covariates: [WT, CRCL, AGE, SEX]
 vpc:
   - {x: TAD}

@@ -33,7 +33,7 @@ class SelfContainedStream:
 
 
 @dataclass(frozen=True)
-class _Mention:
+class FileMention:
     """One place where the control stream names a file."""
 
     record: Record
@@ -58,7 +58,7 @@ def make_self_contained(
     `stem` is the run's name. `data`, if given, replaces the first data set. Raises InputError if
     the data set is missing, or if a name is unsafe or would be used for two files.
     """
-    mentions = list(_mentions(control))
+    mentions = list(file_mentions(control))
     written = {each.name for each in mentions if not each.is_input}
     moved = next((each.name for each in mentions if each.record.name == "DATA"), None)
     taken: dict[str, object] = dict.fromkeys(
@@ -90,15 +90,16 @@ def make_self_contained(
     return SelfContainedStream(edits.control, inputs, tuple(dict.fromkeys(outputs)))
 
 
-def _mentions(control: ControlStream) -> Iterator[_Mention]:
+def file_mentions(control: ControlStream) -> Iterator[FileMention]:
+    """Yield each place where a control stream names a file, in the order of the text."""
     for record in (record for problem in control.problems for record in problem.records):
         if record.name in _READING and record.options and record.options[0].key != "*":
-            yield _Mention(record, record.options[0], record.options[0].key, True)
+            yield FileMention(record, record.options[0], record.options[0].key, True)
         elif record.name == "SUBROUTINES":
             routines = (option for option in record.options if "." in (option.value or ""))
-            yield from (_Mention(record, each, each.value or "", True) for each in routines)
+            yield from (FileMention(record, each, each.value or "", True) for each in routines)
         elif record.name in (*_WRITING, "ETAS", "PHIS", "CHAIN"):
             for option in record.options_taking(*_WRITTEN):
                 if option.means(*_WRITTEN) and option.value:
                     is_input = is_chain(record) or record.name not in _WRITING
-                    yield _Mention(record, option, option.value, is_input)
+                    yield FileMention(record, option, option.value, is_input)
