@@ -241,7 +241,7 @@ def individuals(
     if dense and "IPRED" in points and "IPRED" not in dense.values:
         dense = None  # the tabled individual predictions are worth more than a smooth PRED
     lines = points if dense is None else dense.values
-    crowded = _crowded(segments, doses, layout) if dense else []
+    crowded = _crowded(segments, doses, lines, layout) if dense else []
     marks = points[points["segment"].isin(crowded)]
     lines = lines[~lines["segment"].isin(crowded)]
     columns = ["panel", "period", "TIME", "DV", "PRED", "IPRED", "segment"]
@@ -288,10 +288,18 @@ def _with_room_for_lone_times(segments: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _crowded(segments: pd.DataFrame, doses: pd.DataFrame, layout: FitLayout) -> list[int]:
-    """List the parts of cut axes that hold more dosing intervals than curves can show."""
+def _crowded(
+    segments: pd.DataFrame, doses: pd.DataFrame, lines: pd.DataFrame, layout: FitLayout
+) -> list[int]:
+    """List the parts of cut axes in which doses make more peaks than curves can show.
+
+    The many steps of a controlled infusion make none.
+    """
+    pred = lines.groupby("segment")["PRED"]
+    travelled = pred.diff().abs().groupby(lines["segment"]).sum() / (pred.max() - pred.min())
     n_doses = doses["segment"].value_counts().reindex(segments.index, fill_value=0)
-    has_room = n_doses <= _MOST_CYCLES * segments["share"] / layout.n_columns
+    n_peaks = np.fmin(n_doses, 2 * travelled.reindex(segments.index))
+    has_room = n_peaks <= _MOST_CYCLES * segments["share"] / layout.n_columns
     return segments.index[~has_room & (segments["share"] < 1) & layout.broken].tolist()
 
 

@@ -52,7 +52,7 @@ def segments(
         The most segments that a panel has room for. If a subject needs more, the axis is cut only
         where TIME goes back.
     sparingly
-        Whether to cut only for a profile that would otherwise be a single stack of points.
+        Whether to cut only if a profile, or most samples, would otherwise be stacks of points.
 
     Returns
     -------
@@ -79,9 +79,8 @@ def segments(
             if len(given)
             else []
         )
-        is_needless = sparingly and not any(
-            part.n > _PROFILE and part.span < _ONE_STACK * span.span for part, _ in parts
-        )
+        stacks = [p.n for p, _ in parts if p.n > 1 and p.span < _ONE_STACK * span.span]
+        is_needless = sparingly and max(stacks, default=0) <= _PROFILE and sum(stacks) < span.n / 2
         if is_needless or not 0 < len(parts) <= most / n_clocks[subject]:
             parts = [(span, 1.0)]
         rows += [

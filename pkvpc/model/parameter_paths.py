@@ -205,7 +205,8 @@ def link(exponential: Term, leaf: Term, graph: Graph) -> Link:
             if later.kind == "logit" and (later.sign > 0 or links[0].kind != "log"):
                 return later
     agree = all(each.kind == links[0].kind for each in links)
-    gives_odds = links[0].kind == "log" and is_odds(onward)
+    # A comment may name the fraction that the odds give, so such a THETA is not back-transformed.
+    gives_odds = links[0].kind == "log" and leaf.operation == "THETA" and is_odds(onward)
     return links[0] if agree and not gives_odds else Link("other", links[0].variable)
 
 

@@ -133,6 +133,19 @@ def dosing_occasions(study: ObservedStudy, rows: Indices, x: Floats) -> Indices 
     return pd.Series(x).groupby([subjects, (time - tad).round(6)], dropna=False).ngroup().to_numpy()
 
 
+def given_baselines(study: ObservedStudy, rows: Indices) -> NDArray[np.bool_] | None:
+    """Mark the first observations, if the model takes each as its subject's baseline.
+
+    PRED is then DV itself, so these would agree far better than any simulated values can.
+    """
+    if not {"subject", "PRED"} <= set(study.records):
+        return None
+    is_first = ~study.records["subject"].iloc[rows].duplicated().to_numpy()
+    dv, pred = (study.numbers(name, rows)[is_first] for name in ("DV", "PRED"))
+    is_input = len(np.unique(dv)) > _FEW_VALUES and np.allclose(dv, pred, rtol=1e-4, atol=0)
+    return is_first if is_input and not is_first.all() else None
+
+
 def _has_placebo_response(study: ObservedStudy, rows: Indices, dosed: NDArray[np.bool_]) -> bool:
     """Whether subjects who were never dosed have observations that vary, which TAD would lose."""
     if dosed.all():

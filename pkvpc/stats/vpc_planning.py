@@ -19,6 +19,7 @@ from pkvpc.stats.vpc_plan import VpcPlan
 
 INCOMPLETE = "with no value of DV, x or a stratifier"
 NO_DOSE = "with no preceding dose"
+GIVEN = "that the model took as baselines, and did not predict"
 OUTSIDE = "outside the bins"
 NO_PREDICTION = "with no finite prediction"
 AT_BOUND = "with a prediction of {}, which could not be corrected"
@@ -64,6 +65,7 @@ def plan_vpc(
     pred: Floats | None = None,
     profile: Floats | None = None,
     occasions: Indices | None = None,
+    given: NDArray[np.bool_] | None = None,
     bound: Floats | None = None,
     reference: Reference | None = None,
     strata: pd.Categorical | None = None,
@@ -91,6 +93,8 @@ def plan_vpc(
         If x is time after dose, each record's PRED in measured units, to guide automatic bins.
     occasions
         As for `sort_into_bins`.
+    given
+        True for an observation that the model takes as its input, and so does not predict.
     bound, nominal
         Each record's lower bound and nominal time, where the options name a column for them.
     reference
@@ -112,6 +116,8 @@ def plan_vpc(
     if profile is not None:
         records.leave_out(NO_DOSE, np.isnan(x))
     records.leave_out(INCOMPLETE, ~known if nominal is None else ~known | np.isnan(nominal))
+    if given is not None:
+        records.leave_out(GIVEN, given)
     if options.shared_edges:
         records.leave_out(OUTSIDE, (x < options.shared_edges[0]) | (x > options.shared_edges[-1]))
     corrected = options.correction != "none"

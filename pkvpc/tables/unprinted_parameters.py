@@ -16,6 +16,7 @@ _MOST_NAMED, _STRONGEST = 12, 5
 def is_idle(table: pd.DataFrame) -> pd.Series:
     """Mark the parameters that say nothing: those unused, and unit variances of a THETA."""
     is_sized = table["panel"].isin(table.loc[table["kind"] == "THETA", "panel"])
+    is_sized &= ~table["explanation"].str.contains("the code gives it")
     return (table["note"] == NOT_USED) | ((table["scale"] == "scaled") & is_sized)
 
 

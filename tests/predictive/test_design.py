@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pkvpc.predictive.defaults import time_axes, with_pooled_doses
+from pkvpc.predictive.defaults import given_baselines, time_axes, with_pooled_doses
 from pkvpc.predictive.study import ObservedStudy
 from pkvpc.settings.schema import Settings
 
@@ -52,3 +52,15 @@ def test_a_response_that_is_sampled_after_a_course_of_doses_is_shown_against_tim
         records, endpoints=(), replicates=None, origin="", settings=Settings(), inputs=()
     )
     assert time_axes(study, np.flatnonzero(records["EVID"] == 0)) == ["TIME"]
+
+
+@pytest.mark.parametrize(("first_pred", "expected"), [(1.0, [True, False] * 12), (1.01, None)])
+def test_baselines_that_the_model_takes_from_dv_are_marked(first_pred, expected):
+    dv = np.arange(1.0, 25)
+    pred = dv * np.tile([first_pred, 1.2], 12)
+    records = pd.DataFrame({"subject": np.repeat(range(12), 2), "DV": dv, "PRED": pred})
+    study = ObservedStudy(
+        records, endpoints=(), replicates=None, origin="", settings=Settings(), inputs=()
+    )
+    found = given_baselines(study, np.arange(24))
+    assert (found if found is None else found.tolist()) == expected

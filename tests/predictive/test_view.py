@@ -117,3 +117,9 @@ def test_two_profiles_far_apart_get_a_panel_each():
     bands = bands_of(np.ones(8)).assign(x=np.repeat(x, 3))
     assert windows(bands, pd.Series([0.5, *x, 150])) == [(0.5, 24), (313, 336)]
     assert windows(bands[:12], pd.Series(x[:4])) == []
+
+
+def test_a_log_axis_gives_up_a_tail_far_below_any_assay_and_says_so():
+    found = view(bands_of([10.0, 1, 1e-9]), log_y=True)
+    assert np.log10(found.ends[1] / found.ends[0]) == pytest.approx(6, abs=0.1)
+    assert "3 observed percentiles" in found.notes(points=False)[0]

@@ -9,7 +9,12 @@ import pandas as pd
 from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.explain.covariate_equations import covariate_equations, covariate_factors
 from pkvpc.evaluation.explain.quantities import theta_quantities
-from pkvpc.evaluation.explain.theta_uses import how_used, statement_comments, subpopulation
+from pkvpc.evaluation.explain.theta_uses import (
+    constant_sd,
+    how_used,
+    statement_comments,
+    subpopulation,
+)
 from pkvpc.evaluation.labels import frem_covariates, index_symbol, variable_labels, without_code
 from pkvpc.evaluation.parameters import declared_with_settings, parameters
 from pkvpc.formatting import (
@@ -297,7 +302,9 @@ def _from_role(run: Run, each: Parameter) -> str:
     if each.panel == "residual":
         form, _, measure = (each.residual or f"{each.scale} variance").partition(" ")
         if each.scale == "scaled":
-            return "unit variance, scaled by the error model"
+            sd = constant_sd(run, each)
+            fixed = f"unit variance; the code gives it an additive SD of {plain(sd)}" if sd else ""
+            return fixed or "unit variance, scaled by the error model"
         if each.note or form not in ERROR_LABELS:
             is_term = each.kind == "SIGMA" and each.note != NOT_USED
             return f"variance of the residual term ε{subscript(each.index[0])}" if is_term else ""

@@ -86,3 +86,11 @@ def subpopulation(run: Run, each: Parameter) -> int | None:
     acts = active(dict.fromkeys(graph.outputs, np.True_), values).get(leaf, False)
     own = numbers[np.broadcast_to(acts, len(numbers))]
     return int(own[0]) if len(own) == 1 else None
+
+
+def constant_sd(run: Run, variance: Parameter) -> float:
+    """Return the number that multiplies an EPS in Y, as in ``F + 0.03*EPS(2)``; else return 0."""
+    graph = run.model.graph
+    eps = graph.leaves("EPS").get(variance.index[0]) if variance.kind == "SIGMA" else None
+    path = trace_linear(eps).paths.get(graph.variables["Y"]) if eps else None
+    return abs(path.slope) if path and not path.factors else 0.0

@@ -222,6 +222,7 @@ def _plan_one(
         pred=pred,
         profile=used.log_base**profile if used.log_base and profile is not None else profile,
         occasions=defaults.dosing_occasions(study, rows, layout.x),
+        given=defaults.given_baselines(study, rows) if options.convention == "pkvpc" else None,
         bound=bound,
         reference=reference,
         strata=layout.groups,

@@ -16,6 +16,7 @@ _MEDIAN_REACH, _LINE_REACH, _BAND_REACH, _POINT_REACH = 4.0, 1.0, 0.8, 0.5
 _LOG_SHARE = 0.5  # of those reaches, on a log axis
 _MARGIN, _ROOM = 0.005, 0.05
 _LEAST_FILLED = 0.35  # of a shared log axis: a stratum that spans less is pressed flat
+_MOST_DECADES = 6
 _STEEP = 2.5  # decades of the observed medians, beyond which bands that reach zero do not count
 
 
@@ -67,7 +68,7 @@ class AxisView:
             zeros = f"{self.n_not_positive:,} of them ≤ 0; " if self.n_not_positive else ""
             off.append(f"{counted(n, 'observation')} ({zeros}counted in the percentiles)")
         if self.n_lines_off:
-            off.append(f"{counted(self.n_lines_off, 'observed percentile')} ≤ 0")
+            off.append(f"{counted(self.n_lines_off, 'observed percentile')}")
         if self.n_cut:
             off.append(f"part of {counted(self.n_cut, 'interval')}")
         found = [f"Beyond the axes: {listed(off)}."] if off else []
@@ -138,7 +139,7 @@ def view_of(
     not_positive = (y <= 0) & log_y
     drawn = y.between(low, high) & is_in_time
     cut = (bands["sim_lo"] < low) | (bands["sim_hi"] > high)
-    lines_off = (bands["obs"] <= 0) & log_y
+    lines_off = (bands["obs"] < low) & log_y
     if log_y:
         names = [*LEVELS, "sim_end"]
         bands[names] = bands[names].mask(bands[names] <= 0, low * (low / high) ** 0.25)
@@ -189,6 +190,8 @@ def _ends(
 ) -> tuple[float, float]:
     """Choose the ends of the axis: all observed percentiles fit, and whatever lies near them.
 
+    A log axis that would span over seven decades keeps the top six.
+
     The simulated median may lie far off, since that is a misfit to be seen. Outer percentiles,
     their bands and single observations get less and less room, so that no wild one flattens the
     rest.
@@ -228,6 +231,8 @@ def _ends(
         high if (edges > highest).sum() > most else highest,
         *widened(scaled(pd.concat([y, pd.Series(limits)])), _POINT_REACH),
     ]
+    if log_y and np.ptp(reached) > _MOST_DECADES + 1:  # far wider than the range of any assay
+        reached = [max(reached) - _MOST_DECADES, max(reached)]
     margin = _MARGIN * (np.ptp(reached) or span)
     low, high = min(reached) - margin, max(reached) + margin
     return (10**low, 10**high) if log_y else (low, high)

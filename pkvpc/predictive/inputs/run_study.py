@@ -123,8 +123,11 @@ def _reference(
 
 
 def _predictors(run: Run) -> tuple[str, ...]:
-    """List the data items that a ``$PRED`` model reads; none if it reads TIME or uses PREDPP."""
-    if uses_predpp(run.control.problems[0]):
+    """List the data items that a ``$PRED`` model reads; none if it reads TIME or uses PREDPP.
+
+    Nor has a model without THETAs any: it is linearised, and its items come from another fit.
+    """
+    if uses_predpp(run.control.problems[0]) or not run.model.graph.leaves("THETA"):
         return ()
     read = items_read(term for term in run.model.graph.terms if term.is_live)
     if "TIME" in read:
