@@ -4,6 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
+from pkvpc.evaluation.explain.parameter_words import CONSTANT_SD
 from pkvpc.formatting import first_few, listed, sentences, with_unit
 from pkvpc.model.parameter import unlabelled
 from pkvpc.model.thetas import NOT_USED
@@ -16,7 +17,7 @@ _MOST_NAMED, _STRONGEST = 12, 5
 def is_idle(table: pd.DataFrame) -> pd.Series:
     """Mark the parameters that say nothing: those unused, and unit variances of a THETA."""
     is_sized = table["panel"].isin(table.loc[table["kind"] == "THETA", "panel"])
-    is_sized &= ~table["explanation"].str.contains("the code gives it")
+    is_sized &= ~table["explanation"].str.contains(CONSTANT_SD)
     return (table["note"] == NOT_USED) | ((table["scale"] == "scaled") & is_sized)
 
 

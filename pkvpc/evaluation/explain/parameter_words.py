@@ -42,6 +42,7 @@ from pkvpc.model.thetas import NOT_USED
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 
+CONSTANT_SD = "the code gives it an additive SD of"
 _LINKS = {"lognormal": "ln({})", "logit": "logit({})", "additive": "{}"}
 _MOST_LEVELS, _MOST_CASES = 12, 7
 _LONGEST_NOTE = 900  # characters; longer equations are left to the section on the model
@@ -303,7 +304,7 @@ def _from_role(run: Run, each: Parameter) -> str:
         form, _, measure = (each.residual or f"{each.scale} variance").partition(" ")
         if each.scale == "scaled":
             sd = constant_sd(run, each)
-            fixed = f"unit variance; the code gives it an additive SD of {plain(sd)}" if sd else ""
+            fixed = f"unit variance; {CONSTANT_SD} {plain(sd)}" if sd else ""
             return fixed or "unit variance, scaled by the error model"
         if each.note or form not in ERROR_LABELS:
             is_term = each.kind == "SIGMA" and each.note != NOT_USED
