@@ -55,16 +55,16 @@ function slides.table(spec)
     total = total + lines(row)
   end
   local each = total / math.ceil(total / MOST_LINES)
-  local pages, used = pandoc.List({ pandoc.List({}) }), 0
+  local pages, used, group = pandoc.List({ pandoc.List({}) }), 0, nil
   for n, row in ipairs(spec.rows) do
     -- A row stays with its subheading, and with the row that it continues.
     local can_start = n > 1 and not spec.rows[n - 1].group and (row.group or row.cells[1] ~= "" or used > MOST_LINES)
     if can_start and used >= each then
-      pages:insert(pandoc.List({}))
+      pages:insert(pandoc.List({ group and not row.group and cells({ group .. " (continued)" }, pandoc.Strong) or nil }))
       used = 0
     end
     pages[#pages]:insert(row.group and cells({ row.group }, pandoc.Strong) or cells(row.cells))
-    used = used + lines(row)
+    used, group = used + lines(row), row.group or group
   end
   local aligns = pandoc.List(spec.align):map(function(side) return "Align" .. side:gsub("^.", string.upper) end)
   local notes = slides.note(pandoc.List(spec.notes):map(function(note) return pandoc.Para({ words(note) }) end))
