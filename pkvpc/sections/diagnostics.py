@@ -12,6 +12,7 @@ from pkvpc.analyses.single_run import Analysis
 from pkvpc.blocks import Block, Bullets, Figure, Heading, Notice, Paragraph, Strong, Table
 from pkvpc.errors import REFUSALS, finding_of
 from pkvpc.evaluation import individual_fits as fits
+from pkvpc.evaluation.explain.parameter_words import parameter_words
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.lineage import find_parent, run_record
@@ -111,7 +112,7 @@ def _from_parent(run: Run) -> tuple[dict[str, Iterable[str]], list[str]]:
         links = matched({"parent": parent, "run": run})
     except REFUSALS:
         return {}, []
-    new, old = parameters(run), parameters(parent)
+    new, old = parameters(run), parameters(parent).join(parameter_words(parent))
     names = links.dropna(subset="final").set_index("final")["base"].reindex(new.index)
     printed = parameter_cells.parameters(old).set_axis(old.index)["Estimate"].reindex(names)
     before = old.reindex(names).set_axis(new.index)
