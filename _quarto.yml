@@ -17,6 +17,9 @@ website:
       - section: Tasks
         contents:
           - docs/report.md
+          - docs/diagnostics.md
+          - docs/pages.md
+          - docs/slides.md
           - docs/analysis.md
           - docs/settings.md
           - docs/submission.md

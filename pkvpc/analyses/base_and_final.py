@@ -12,7 +12,7 @@ from pkvpc.errors import DataError
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.goodness_of_fit import Observations, observations, time_axes
 from pkvpc.evaluation.labels import relabelled
-from pkvpc.evaluation.panels import Boxes, Panel, Scatter, boxes, scatter
+from pkvpc.evaluation.panels import Boxes, Coordinates, Panel, Scatter, boxes, scatter
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.random_effects import random_effects
 from pkvpc.formatting import with_unit
@@ -79,8 +79,8 @@ def observed_in(pair: Pair, endpoints: Mapping[str, Endpoint]) -> dict[str, Obse
 def agreement(observed: Mapping[str, Observations]) -> Scatter:
     """Lay out scatter plots of DV against PRED and IPRED (rows) in each run (columns)."""
     *_, final = observed.values()
-    panels: dict[Panel, tuple[pd.Series, pd.Series]] = {
-        (name, heading): (each.frame[name], each.frame["DV"])
+    panels: dict[Panel, Coordinates] = {
+        (name, heading): (each.frame[name], each.frame["DV"], each.subjects)
         for name in _in_both(observed, "PRED", "IPRED")
         for heading, each in observed.items()
     }
@@ -95,8 +95,8 @@ def residuals(observed: Mapping[str, Observations], final: Run) -> Scatter:
     """
     name = _in_both(observed, "CWRES", "WRES", "NPDE")[0]
     axes = _in_both(observed, "PRED", *time_axes(list(observed.values())[-1]))
-    panels: dict[Panel, tuple[pd.Series, pd.Series]] = {
-        (heading, final.settings.column_label(x)): (each.frame[x], each.frame[name])
+    panels: dict[Panel, Coordinates] = {
+        (heading, final.settings.column_label(x)): (each.frame[x], each.frame[name], each.subjects)
         for heading, each in observed.items()
         for x in axes
     }
@@ -117,6 +117,7 @@ def effects(pair: Pair) -> Iterator[tuple[str, Scatter | Boxes]]:
         both = zip(rows["title"], titles, strict=True)
         etas |= {(shared, heading): entries[title] for shared, title in both if title in entries}
     common = [title for title in rows["title"] if all((title, h) in etas for h in pair)][:MOST_ROWS]
+    whose = {heading: random_effects(run).subjects for heading, run in pair.items()}
     known = {heading: covariates(run) for heading, run in pair.items()}
     for name in covariates(final).in_model[:MOST_COVARIATES] if common else ():
         for kind, draw in (("continuous", scatter), ("categorical", boxes)):
@@ -126,7 +127,7 @@ def effects(pair: Pair) -> Iterator[tuple[str, Scatter | Boxes]]:
                     name,
                     draw(
                         {
-                            (relabelled(final, t), h): (frames[h][name], etas[t, h])
+                            (relabelled(final, t), h): (frames[h][name], etas[t, h], whose[h])
                             for t in common
                             for h in pair
                         }

@@ -250,7 +250,9 @@ def individuals(
     )
     limits = blq["lloq"].unique()
     return Individuals(
-        points=with_panel(_means(points) if averaged else points).filter(columns),
+        points=with_panel(_means(points) if averaged else points).filter(
+            [*columns, "ID", "subject"]
+        ),
         blq=with_panel(blq).assign(DV=blq["lloq"].fillna(lowest)).filter([*columns, "lloq"]),
         averaged=bool(averaged),
         lines=with_panel(lines).filter([*columns, "course"]),
@@ -275,7 +277,7 @@ def _up_to_the_first_late(blq: pd.DataFrame, points: pd.DataFrame) -> pd.DataFra
 def _means(points: pd.DataFrame) -> pd.DataFrame:
     """Replace each segment's observations by the means of a dozen groups of consecutive ones."""
     rank = points.groupby("segment")["TIME"].rank(method="first", pct=True)
-    keys = ["subject", "period", "segment", np.ceil(rank * _GROUPS).rename("group")]
+    keys = ["subject", "ID", "period", "segment", np.ceil(rank * _GROUPS).rename("group")]
     return points.groupby(keys)[["TIME", "DV"]].mean().reset_index()
 
 

@@ -18,6 +18,8 @@ from pkvpc.stats.describe import box, histogram, normal_curve, normal_quantiles,
 T = TypeVar("T")
 _STRIP = 76  # characters in the titles of a row of panels
 Panel = str | tuple[str, str]  # a title, or the titles of a row and a column
+#: A panel's x and y, and any columns that say whose each point is, such as ID and TIME.
+Coordinates = tuple[pd.Series, pd.Series] | tuple[pd.Series, pd.Series, pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,7 @@ def stack(panels: Mapping[Panel, T], rows_of: Callable[[T], pd.DataFrame]) -> pd
 
 
 def scatter(
-    panels: Mapping[Panel, tuple[pd.Series, pd.Series]],
+    panels: Mapping[Panel, Coordinates],
     *,
     x_label: str = "",
     y_label: str = "",
@@ -106,7 +108,7 @@ def scatter(
     Points with a missing value are dropped. With `log`, so are those that are not positive, and the
     trend is fitted to the logarithms.
     """
-    pairs = {key: pd.DataFrame({"x": x, "y": y}).dropna() for key, (x, y) in panels.items()}
+    pairs = {key: pd.DataFrame({"x": x, "y": y}).dropna() for key, (x, y, *_) in panels.items()}
     shown = {key: xy[(xy > 0).all(axis="columns")] if log else xy for key, xy in pairs.items()}
 
     def trend(xy: pd.DataFrame) -> pd.DataFrame:
@@ -115,7 +117,7 @@ def scatter(
         curve = smooth(np.log(xy["x"]), np.log(xy["y"]))
         return curve.assign(x=np.exp(curve["x"]), y=np.exp(curve["y"]))
 
-    points = stack(shown, lambda xy: xy)
+    points = stack({key: _whose(xy, *panels[key][2:]) for key, xy in shown.items()}, lambda xy: xy)
     if points.empty:
         raise DataError(
             f"No point has two {'positive' if log else 'known'} values.",
@@ -125,18 +127,38 @@ def scatter(
     return Scatter(points, stack(shown, trend), x_label, y_label, log, n_hidden)
 
 
-def distributions(panels: Mapping[Panel, tuple[pd.Series, float]]) -> Distributions:
-    """Build histograms and Q-Q plots against N(0, SD²), from each panel's values and SD."""
+def _whose(points: pd.DataFrame, subjects: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Add to `points` the columns of those rows of `subjects` that have their index."""
+    return points if subjects is None else points.join(subjects)
+
+
+def indexed_quantiles(values: pd.Series) -> pd.DataFrame:
+    """The points of a normal Q-Q plot, each with the index of its value."""
+    return normal_quantiles(values).set_axis(values.sort_values().index)
+
+
+def distributions(
+    panels: Mapping[Panel, tuple[pd.Series, float]], subjects: pd.DataFrame | None = None
+) -> Distributions:
+    """Build histograms and Q-Q plots against N(0, SD²), from each panel's values and SD.
+
+    `subjects` says whose each value is.
+    """
     return Distributions(
         bars=stack(panels, lambda pair: histogram(pair[0], reach=3 * pair[1])),
         curve=stack(panels, lambda pair: normal_curve(pair[1])),
-        quantiles=stack(panels, lambda pair: normal_quantiles(pair[0] / pair[1])),
+        quantiles=stack(
+            panels, lambda pair: _whose(indexed_quantiles(pair[0] / pair[1]), subjects)
+        ),
     )
 
 
-def boxes(panels: Mapping[Panel, tuple[pd.Series, pd.Series]]) -> Boxes:
+def boxes(panels: Mapping[Panel, Coordinates]) -> Boxes:
     """Build a grid of box plots from each panel's categorical levels and numeric values."""
-    pairs = {key: pd.DataFrame({"level": x, "y": y}).dropna() for key, (x, y) in panels.items()}
+    pairs = {
+        key: _whose(pd.DataFrame({"level": x, "y": y}).dropna(), *subjects)
+        for key, (x, y, *subjects) in panels.items()
+    }
 
     def summarise(pair: pd.DataFrame) -> pd.DataFrame:
         groups = pair.groupby("level", observed=True)["y"]
@@ -145,10 +167,10 @@ def boxes(panels: Mapping[Panel, tuple[pd.Series, pd.Series]]) -> Boxes:
     summary = stack(pairs, summarise)
     values = stack(pairs, lambda pair: pair.astype({"level": str})).merge(summary)
     beyond = values[~values["y"].between(values["ymin"], values["ymax"])]
-    return Boxes(summary, beyond[["row", "panel", "level", "y"]])
+    return Boxes(summary, beyond.filter(["row", "panel", "level", "y", "ID", "subject"]))
 
 
-def pairs(values: pd.DataFrame) -> Scatter:
+def pairs(values: pd.DataFrame, subjects: pd.DataFrame | None = None) -> Scatter:
     """Build a scatter plot of each pair of columns, titled with their Pearson correlation."""
     r = values.corr()
     names = {label: re.sub(r" \(.*\)$", "", label) for label in values}  # without their units
@@ -163,7 +185,7 @@ def pairs(values: pd.DataFrame) -> Scatter:
 
     return scatter(
         {
-            title(y, x): (values[x], values[y])
+            title(y, x): (values[x], values[y], values[[]] if subjects is None else subjects)
             for x, y in combinations(values.columns, 2)
             if pd.notna(r.at[y, x])
         }

@@ -44,7 +44,7 @@ def profiles(run: Run, observed: Observations, *, x: str, log: bool) -> Observed
             "x": frame[x],
             "y": frame["DV"],
         }
-    )
+    ).join(observed.subjects)
     shown = points[points["y"] > 0] if log else points
     endpoint = observed.endpoint
     label = run.settings.column_label(x)

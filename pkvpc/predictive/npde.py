@@ -69,16 +69,19 @@ class Discrepancies:
     @property
     def trends(self) -> Scatter:
         """The scatter plots of NPDE against the mean of the simulations and against time."""
-        errors = self.frame["NPDE"]
+        errors, whose = self.frame["NPDE"], self.frame.filter(["ID", "subject", "TIME"])
         return scatter(
-            {label: (self.frame[x], errors) for x, label in self.axes.items()}, y_label="NPDE"
+            {label: (self.frame[x], errors, whose) for x, label in self.axes.items()},
+            y_label="NPDE",
         )
 
     @property
     def distribution(self) -> Distributions:
         """The histogram and Q-Q plot of the NPDE, compared with a standard normal."""
         title = f"NPDE\nmean {self.moments.mean:.2f}, variance {self.moments.variance:.2f}"
-        return distributions({title: (self.frame["NPDE"], 1.0)})
+        return distributions(
+            {title: (self.frame["NPDE"], 1.0)}, self.frame.filter(["ID", "subject", "TIME"])
+        )
 
     def as_dict(self) -> dict[str, object]:
         """Return the endpoint's entry in ``results.json``."""
@@ -161,7 +164,7 @@ def _discrepancies(
     records, known = study.records.iloc[rows], np.isfinite(errors)
     axes = {"EPRED": with_unit("Mean of the simulations", endpoint.unit)}
     axes |= {x: study.settings.column_label(x) for x in x_axes(study, rows) if x != "PRED"}
-    frame = records.filter(["ID", *axes]).assign(
+    frame = records.filter(["ID", *axes, "subject"]).assign(
         EPRED=endpoint.log_base**means if endpoint.log_base else means,
         BLQ=used.limit.censoring.past if used.limit else False,
         NPDE=errors,

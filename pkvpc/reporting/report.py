@@ -19,7 +19,7 @@ def report(
     run: "Run | Path | str | Sequence[Run | Path | str] | None" = None,
     *,
     template: Path | str = "evaluation",
-    to: Sequence[str] | str = DEFAULT_FORMATS,
+    to: Sequence[str] | str = (),
     output: Path | str | None = None,
     data: Path | str | None = None,
     obs: Path | str | None = None,
@@ -37,10 +37,11 @@ def report(
         A run folder, control stream or listing, or a loaded `Run`. The analysis and comparison
         templates take several.
     template
-        ``"evaluation"``, ``"analysis"``, ``"vpc"``, ``"comparison"``, or the path of your own
-        ``.qmd`` file.
+        ``"evaluation"``, ``"diagnostics"``, ``"analysis"``, ``"vpc"``, ``"comparison"``, or the
+        path of your own ``.qmd`` file.
     to
-        Any of ``"html"``, ``"pdf"`` and ``"docx"``.
+        Any of ``"html"``, ``"pdf"``, ``"docx"`` and ``"pptx"``. By default HTML and PDF, or for
+        the diagnostics HTML alone.
     output
         The folder for the documents, ``figures/``, ``tables/`` and ``results.json``. By default it
         is ``<run>-<template>`` in the current folder.

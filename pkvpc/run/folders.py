@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from pkvpc.errors import InputError
 from pkvpc.formatting import listed
+from pkvpc.jobs.one_look import once_per_look
 from pkvpc.text import decode
 
 _CONTROL_SUFFIXES = (".mod", ".ctl", ".nmctl", ".con")
@@ -17,6 +18,7 @@ _CONTROL_SIGN = re.compile(r"^[ \t]*\$(?:PROB|INP)", re.MULTILINE | re.IGNORECAS
 _HEAD_BYTES = 2**18
 
 
+@once_per_look
 def entries(folder: Path) -> list[Path]:
     """List a folder's contents without hidden files; the list is empty if it cannot be read."""
     try:
@@ -117,11 +119,16 @@ class Folder:
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
-        index: dict[str, list[Path]] = {}
-        for path in self._entries:
-            for key in {path.stem.casefold(), path.name.casefold()}:
-                index.setdefault(key, []).append(path)
-        return index
+        return _by_stem(self.path)
+
+
+@once_per_look
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    index: dict[str, list[Path]] = {}
+    for path in entries(folder):
+        for key in {path.stem.casefold(), path.name.casefold()}:
+            index.setdefault(key, []).append(path)
+    return index
 
 
 def _head(path: Path) -> str:

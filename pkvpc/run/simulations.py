@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from pkvpc.errors import REFUSALS, InputError, PkvpcError
+from pkvpc.jobs.one_look import one_look
 from pkvpc.nonmem.control import ControlStream, Problem, read_control
 from pkvpc.nonmem.listing import Listing, read_listing
 from pkvpc.nonmem.psn import is_vpc_folder, read_vpc_folder
@@ -54,6 +55,7 @@ def given_simulations(run: Run, path: Path) -> NonmemSimulations:
     return NonmemSimulations(replicates, f"read from {path.resolve().name}, as given")
 
 
+@one_look()
 def find_simulations(run: Run) -> NonmemSimulations:
     """Find the largest set of simulations of the run's model, data and final estimates.
 

@@ -39,7 +39,7 @@ def individual_fits(run: Run) -> Iterator[Block]:
 
 
 def _examples(run: Run, observed: Observations) -> Iterator[Block]:
-    _require_fits(run, observed)
+    require_fits(run, observed)
     name = file_name("individual-examples", observed.endpoint)
     layout = fits.fit_layout(run, observed, zoomed=_is_zoomed(run, name))
     residual = next((n for n in ("IWRES", "CWRES", "WRES") if n in observed.frame), None)
@@ -60,7 +60,7 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
         sentences(
             f"Subjects with at least half the median number of observations were ranked by the "
             f"root mean square of {residual}.",
-            _note(run, result, observed),
+            fits_note(run, result, observed),
         ),
         data=result.points,
         subject_level=True,
@@ -68,7 +68,7 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
 
 
 def _individual_pages(run: Run, observed: Observations) -> Iterator[Block]:
-    _require_fits(run, observed)
+    require_fits(run, observed)
     titles = fits.subject_titles(observed)
     names = [file_name(f"individuals-{n:02}", observed.endpoint) for n in range(1, len(titles) + 1)]
     layout = fits.fit_layout(run, observed, zoomed=any(_is_zoomed(run, name) for name in names))
@@ -86,7 +86,7 @@ def _individual_pages(run: Run, observed: Observations) -> Iterator[Block]:
             name,
             plots.individuals(result),
             caption(f"Individual fits versus time{part}", run, observed.endpoint),
-            _note(run, result, observed),
+            fits_note(run, result, observed),
             data=result.points,
             subject_level=True,
         )
@@ -99,7 +99,7 @@ def _is_zoomed(run: Run, name: str) -> bool:
     return any(style.x_limits or style.y_limits for style in styles)
 
 
-def _require_fits(run: Run, observed: Observations) -> None:
+def require_fits(run: Run, observed: Observations) -> None:
     """Raise a `DataError` unless subjects may be shown, with a prediction and TIME to plot."""
     require_individuals(run)
     observed.require("PRED", "IPRED")
@@ -107,7 +107,8 @@ def _require_fits(run: Run, observed: Observations) -> None:
         raise DataError("The data have no TIME item.", remedy="These plots need one in $INPUT.")
 
 
-def _note(run: Run, result: fits.Individuals, observed: Observations) -> str:
+def fits_note(run: Run, result: fits.Individuals, observed: Observations) -> str:
+    """The note under a figure of individual fits."""
     return sentences(
         "Circles: means of consecutive observations."
         if result.averaged

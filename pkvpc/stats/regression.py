@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse, special
-from scipy.optimize import least_squares, linprog
 
 from pkvpc.errors import DataError
 from pkvpc.stats.bins import Floats
@@ -144,6 +143,8 @@ def emax(x: Floats, y: Floats) -> Regression:
             "exposures, so EC50 was not determined.",
             remedy="Use the linear model.",
         )
+    from scipy.optimize import least_squares
+
     log_ec50 = least_squares(
         lambda each: at(each[0])[1],
         grid[best],
@@ -239,6 +240,8 @@ def _refuse_monotone_likelihood(design: Floats, time: Floats, event: Flags) -> N
 
 def _refuse_separation(gain: Floats, constraints: sparse.csr_array, n_terms: int) -> None:
     """Raise if some direction has a `gain` and keeps all `constraints` at or below 0."""
+    from scipy.optimize import linprog
+
     bounds = [(-1, 1)] * n_terms + [(None, None)] * (len(gain) - n_terms)
     found = linprog(-gain, constraints, np.zeros(constraints.shape[0]), bounds=bounds)
     if found.success and -found.fun > 1e-6:

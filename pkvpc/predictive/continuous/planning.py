@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import slug
@@ -239,7 +241,8 @@ def _plan_one(
     in_force |= {"pi": plan.percentiles[-1] - plan.percentiles[0], "reference": values}
     words = ["vpc", study.endpoint_slug(used), layout.x_name, *layout.names]
     make_result = partial(
-        Vpc,
+        _with_subjects,
+        study.records.filter(["ID", "subject", "TIME"]).iloc[rows[plan.used][plan.quantified]],
         name=slug(" ".join(words)).lower(),
         options=settled.model_copy(update=in_force),
         chosen=chosen | {name for name, is_open in left_open.items() if is_open},
@@ -258,6 +261,11 @@ def _plan_one(
     )
     columns = (*layout.columns, *(["PRED"] if corrected else []))
     return PlannedVpc(plan, rows[plan.used], columns, study.origin, make_result, files), used
+
+
+def _with_subjects(subjects: pd.DataFrame, *, points: pd.DataFrame, **fields: Any) -> Vpc:
+    """Make the result, with the columns that say whose each of its `points` is."""
+    return Vpc(points=points.join(subjects.set_axis(points.index)), **fields)
 
 
 def _reference(
