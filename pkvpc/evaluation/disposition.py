@@ -7,7 +7,6 @@ import pandas as pd
 
 from pkvpc.evaluation.groups import groups
 from pkvpc.model.doses import additional_doses, is_dose
-from pkvpc.nonmem.structure import uses_predpp
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.frem import holds_covariate
 from pkvpc.run.run import Run
@@ -51,7 +50,7 @@ def disposition(run: Run) -> pd.DataFrame:
     dosed = is_dose(records) & ~observed
     unused = is_sample(dataset, records) & ~observed
     kinds = {"Dose records": records[dosed]}
-    if uses_predpp(run.control.problems[0]) and len(implied := additional_doses(records)):
+    if dataset.uses_predpp and len(implied := additional_doses(records)):
         kinds["Doses, counting those implied by ADDL"] = pd.concat([records[dosed], implied])
     kinds["Other events"] = records[~(observed | dosed | unused)]
     kinds["Samples not analysed (MDV = 1)"] = records[unused]

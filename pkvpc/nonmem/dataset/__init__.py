@@ -1,6 +1,6 @@
 """Read a data set exactly as NM-TRAN does, following $INPUT and $DATA."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from pkvpc.nonmem.dataset.fields import (
 from pkvpc.nonmem.dataset.filters import apply_filters, items_ignored
 from pkvpc.nonmem.dataset.spec import DataSpec, read_data_spec
 from pkvpc.nonmem.dataset.times import day, hours
-from pkvpc.nonmem.inputs import DATE_ORDERS
+from pkvpc.nonmem.inputs import DATE_ORDERS, Item
 from pkvpc.nonmem.structure import uses_predpp
 
 _CHECK_FILE = "Check that this is the run's data set, and complete."
@@ -53,6 +53,9 @@ class Dataset:
         For each removed row and each item that IGNORE tests, whether the test is met.
     heading
         The file's header line.
+    texts
+        The text of each named column on `rows`, if the file was read by its header and not by
+        ``$INPUT``.
     """
 
     file: Path
@@ -66,6 +69,7 @@ class Dataset:
     removed_by: pd.DataFrame
     heading: DataHeader
     uses_predpp: bool
+    texts: pd.DataFrame | None = None
 
     @property
     def empty_lines(self) -> pd.Series:
@@ -84,7 +88,24 @@ def read_dataset(
     ``$INPUT``.
     """
     spec, predpp = read_data_spec(problem, earlier), uses_predpp([*earlier, problem][0])
-    fields, commented, heading = read_fields(path, spec)
+    return build_dataset(path, spec, *read_fields(path, spec), predpp=predpp, n_records=n_records)
+
+
+def build_dataset(
+    path: Path,
+    spec: DataSpec,
+    fields: pd.DataFrame,
+    commented: pd.Series,
+    heading: DataHeader,
+    *,
+    predpp: bool,
+    n_records: int | None = None,
+    strict: bool = True,
+) -> Dataset:
+    """Filter and convert the text fields of a data file, as `read_fields` returns them.
+
+    Unless `strict`, text in a field that a filter compares with a number does not meet that test.
+    """
     if commented.all():
         hint = ""
         if spec.comment == "@":
@@ -93,7 +114,9 @@ def read_dataset(
     if spec.first_of is not None:
         key = fields[spec.first_of]
         fields = fields[((key == key[~commented].iloc[0]) | commented).cummin()]
-    rules, rule = apply_filters(fields, spec, path, commented=commented[fields.index])
+    rules, rule = apply_filters(
+        fields, spec, path, commented=commented[fields.index], strict=strict
+    )
     kept = rule < 0
     if not kept.any():
         raise InputError("The filters in $DATA leave no records.", remedy=_CHECK_FILE, file=path)
@@ -120,6 +143,13 @@ def read_dataset(
     )
 
 
+def parser_of(entry: Item, spec: DataSpec) -> Callable[[str], float]:
+    """Return the function that converts a field of this item to a number, or else to NaN."""
+    if entry.name in DATE_ORDERS:
+        return partial(day, order=DATE_ORDERS[entry.name], last20=spec.last20)
+    return hours if entry.name in ("TIME", "II") else number
+
+
 def _values(
     fields: pd.DataFrame, spec: DataSpec, kept: pd.Series, path: Path, *, quote: bool
 ) -> tuple[dict[str, pd.Series], ...]:
@@ -131,10 +161,7 @@ def _values(
     used, dropped, absent = {}, {}, {}
     for position, entry in enumerate(spec.items):
         column = fields[position]
-        parse = hours if entry.name in ("TIME", "II") else number
-        if entry.name in DATE_ORDERS:
-            parse = partial(day, order=DATE_ORDERS[entry.name], last20=spec.last20)
-        values = convert(column, parse).mask(column.isin(NULLS), number(spec.null))
+        values = convert(column, parser_of(entry, spec)).mask(column.isin(NULLS), number(spec.null))
         if entry.name in DATE_ORDERS:
             kind = f"a date in the order {'-'.join(DATE_ORDERS[entry.name])}"
             require_values(

@@ -43,7 +43,7 @@ class DataHeader:
         return sum(same) > max(len(same) / 2, 1)
 
 
-def _data_text(path: Path) -> str:
+def data_text(path: Path) -> str:
     """Read a data file as text, unpacking it if it is gzipped."""
     too_large = InputError(
         f"The data set is larger than {MAX_BYTES:,} bytes, the most that pkvpc reads.",
@@ -68,7 +68,7 @@ def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series, Da
     Returns a frame with a categorical column per $INPUT item, indexed by line number; the mask of
     the records that are commented out, as by ``IGNORE=C``; and the header.
     """
-    text = _data_text(path)
+    text = data_text(path)
     if "\0" in text:
         raise InputError(
             "This is not a text file.",

@@ -20,14 +20,14 @@ _NUMERIC = {
 
 
 def apply_filters(
-    fields: pd.DataFrame, spec: DataSpec, path: Path, *, commented: pd.Series
+    fields: pd.DataFrame, spec: DataSpec, path: Path, *, commented: pd.Series, strict: bool = True
 ) -> tuple[tuple[str, ...], pd.Series]:
     """Return the $DATA filters as text, and for each row the index of the one that removed it.
 
     The index is -1 for a row that is kept. If any records are `commented` out, the comment
-    character is the first filter.
+    character is the first filter. Unless `strict`, a field that is not a number raises no error.
     """
-    rules, rule = _apply_lists(fields[~commented], spec, path)
+    rules, rule = _apply_lists(fields[~commented], spec, path, strict=strict)
     if not commented.any():
         return rules, rule
     later = rule.where(rule < 0, rule + 1)
@@ -35,7 +35,7 @@ def apply_filters(
 
 
 def _apply_lists(
-    fields: pd.DataFrame, spec: DataSpec, path: Path
+    fields: pd.DataFrame, spec: DataSpec, path: Path, *, strict: bool
 ) -> tuple[tuple[str, ...], pd.Series]:
     if spec.ignore and spec.accept:
         raise spec.record.error(
@@ -47,7 +47,7 @@ def _apply_lists(
     for position, condition in enumerate(conditions):
         undecided = fields[condition.column][first_met < 0]
         if condition.operator in _NUMERIC:
-            _require_numbers(condition, undecided, spec, path)
+            _require_numbers(condition, undecided if strict else undecided[:0], spec, path)
         first_met[undecided.index[_holds(condition, undecided)]] = position
     if spec.accept:
         rule = f"ACCEPT=({', '.join(map(str, conditions))})"

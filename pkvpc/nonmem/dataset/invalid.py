@@ -15,7 +15,7 @@ _COLUMN_ORDER = "Check also that $INPUT names the columns in their order."
 
 def invalid_records(records: pd.DataFrame, file: Path, *, predpp: bool) -> Iterator[InputError]:
     """Yield an error for each NM-TRAN rule that `records` break, at the first offending line."""
-    for is_invalid, cause, remedy in _rules(records, predpp=predpp):
+    for is_invalid, cause, remedy in broken_rules(records, predpp=predpp):
         if is_invalid.any():
             yield InputError(
                 f"{cause}, which NM-TRAN refuses ({counted(int(is_invalid.sum()), 'record')}).",
@@ -25,7 +25,7 @@ def invalid_records(records: pd.DataFrame, file: Path, *, predpp: bool) -> Itera
             )
 
 
-def _rules(records: pd.DataFrame, *, predpp: bool) -> Iterator[tuple[pd.Series, str, str]]:
+def broken_rules(records: pd.DataFrame, *, predpp: bool) -> Iterator[tuple[pd.Series, str, str]]:
     """Yield, for each rule, the mask of the records that break it, the cause and the remedy."""
     evid, mdv = records["EVID"], records["MDV"]
     yield ~mdv.isin([0, 1, 100, 101]), "MDV is not 0, 1, 100 or 101", "Correct it."

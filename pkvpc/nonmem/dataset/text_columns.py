@@ -5,8 +5,7 @@ import csv
 import pandas as pd
 
 from pkvpc.nonmem.dataset import Dataset
-from pkvpc.nonmem.dataset.fields import NULLS
-from pkvpc.text import read_text
+from pkvpc.nonmem.dataset.fields import NULLS, data_text
 
 _EMPTY = (*NULLS, "NA")
 
@@ -16,8 +15,10 @@ def column_positions(dataset: Dataset) -> dict[str, int]:
 
     The header is the last line above the records that has as many fields as the first of them.
     """
+    if dataset.texts is not None:
+        return {name: at for at, name in enumerate(dataset.texts)}
     first = dataset.rows.index[0]
-    *above, record = read_text(dataset.file).split("\n", first)[:first]
+    *above, record = data_text(dataset.file).split("\n", first)[:first]
     lines = (_fields(line.lstrip("#@ ").upper()) for line in reversed(above))
     header = next((names for names in lines if len(names) == len(_fields(record))), [])
     items = {name: at for at, item in enumerate(dataset.spec.items) for name in item.names}
@@ -31,7 +32,9 @@ def text_column(dataset: Dataset, position: int) -> pd.Series:
     Unlike NM-TRAN, this keeps the blanks within a comma- or tab-separated field, and commas within
     quotes. The column may lie beyond the last item of ``$INPUT``.
     """
-    lines, numbers = read_text(dataset.file).split("\n"), dataset.rows.index
+    if dataset.texts is not None:
+        return dataset.texts.iloc[:, position].reindex(dataset.rows.index).astype(object)
+    lines, numbers = data_text(dataset.file).split("\n"), dataset.rows.index
     texts = ("".join(_fields(lines[number - 1])[position : position + 1]) for number in numbers)
     cleaned = ["" if text in _EMPTY else " ".join(text.split()) for text in texts]
     return pd.Series(cleaned, numbers, dtype=object)
