@@ -14,6 +14,7 @@ from pkvpc.run.run import load
 from pkvpc.settings.load import load_settings, settings_files, validate
 
 if TYPE_CHECKING:
+    from pkvpc.analyses.data_review import DataReview
     from pkvpc.analyses.population import PopulationAnalysis
     from pkvpc.response.result import ExposureResponse
 
@@ -105,6 +106,37 @@ def open_analysis(*, settings: Mapping[str, Any] | None = None, **paths: object)
     kernel.set_default_settings(effective)
     return Analysis(
         None, obs, sim, effective, settings_files(obs.parent, config), _software_versions()
+    )
+
+
+def open_data(
+    run: object,
+    *,
+    data: object = None,
+    items: Mapping[str, str] | str | None = None,
+    nominal: object = None,
+    config: object = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "DataReview":
+    """Load a CSV file, or the data set of a control stream, for a report on the data alone.
+
+    The arguments are those of `pkvpc.check_data`.
+    """
+    from pkvpc.analyses.data_review import DataReview
+    from pkvpc.run.data_only import load_data
+
+    if not (source := parameter_path("run", run)):
+        raise SettingsError("There is nothing to report on.", remedy="Give `-P run:FILE`.")
+    paths = {"data": parameter_path("data", data), "config": parameter_path("config", config)}
+    loaded = load_data(source, items=items, settings=settings, **paths)
+    kernel.set_default_settings(loaded.settings)
+    # The codes that stand for a table's words, such as its IDs, are no settings of the user's.
+    given = load_settings(
+        loaded.files.folder, run=loaded.name, config=loaded.config, overrides=settings
+    )
+    column = str(nominal) if nominal else None
+    return DataReview(
+        loaded, None, None, given, loaded.settings_files, _software_versions(), column
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pkvpc.evaluation.groups import known_columns, levels
 from pkvpc.run import frem
+from pkvpc.run.memo import once_per_run
 from pkvpc.run.roles.columns import column_entry, column_roles, filled_values, is_categorical
 from pkvpc.run.run import Run
 
@@ -38,6 +39,7 @@ class Covariates:
     left_out: tuple[str, ...]
 
 
+@once_per_run
 def covariates(run: Run) -> Covariates:
     """Collect the subjects' baseline covariates.
 

@@ -66,8 +66,12 @@ def dosing_context(run: DataRun) -> pd.DataFrame:
     (from 1). `is_steady` marks a steady-state dose, and `dose_day` is its time since the first
     dose. Records before the first dose are described by that dose.
     """
-    records, given = run.records, doses(run)
+    records, given = _with_removed_samples(run), doses(run)
+    index, records = records.index, records.reset_index(drop=True)
     frame = pd.DataFrame({"period": periods(records), "TIME": item(records, "TIME")})
+    # A removed sample before a subject's first reset must not shift the periods' numbers.
+    own = periods(run.records).reindex(index).reset_index(drop=True)
+    frame["period"] = own.groupby(frame["period"]).transform("first").bfill().ffill().astype(int)
     has_times = len(given) > 0 and "TIME" in records and "TAD" in records
     frame["TAD"] = time_after_dose(records) if has_times else np.nan
     moments = given.assign(infused=given["RATE"] != 0, dose_time=given["TIME"].round(6))
@@ -81,36 +85,64 @@ def dosing_context(run: DataRun) -> pd.DataFrame:
     moments["dose_number"] = moments.groupby("period").cumcount() + 1
     first = frame["period"].map(moments.groupby("period")["dose_time"].min()).astype(float)
     frame["dose_time"] = (frame["TIME"] - frame["TAD"]).round(6)
-    frame = frame.merge(moments, how="left", on=["period", "dose_time"]).set_axis(records.index)
-    return frame[["period", "TAD", "amount", "route", "dose_number"]].assign(
-        elapsed=frame["TIME"] - first.fillna(0),
-        dose_day=frame["dose_time"] - first,
-        is_steady=frame["ss"] > 0,
+    frame = frame.merge(moments, how="left", on=["period", "dose_time"])
+    return (
+        frame[["period", "TAD", "amount", "route", "dose_number"]]
+        .assign(
+            elapsed=frame["TIME"] - first.fillna(0),
+            dose_day=frame["dose_time"] - first,
+            is_steady=frame["ss"] > 0,
+        )
+        .set_axis(index)
     )
 
 
 @once_per_run
-def assays(run: DataRun, endpoint: Endpoint) -> pd.DataFrame:
-    """List an endpoint's samples that have a result, BLQ or not, indexed like the records.
+def all_assays(run: DataRun, endpoint: Endpoint) -> pd.DataFrame:
+    """List an endpoint's samples that have a result, in the order of the file.
 
-    A row has the `subject`, ID, TIME and the columns of `dosing_context`; whether it is `blq`,
-    `predose` and `analysed`; its `lloq`, if known; and its `value` in measured units, which is NaN
-    for a BLQ sample.
+    A row has the `subject`, ID, `line`, TIME and the columns of `dosing_context`; whether it is
+    `blq`, `predose` and `analysed`; its `lloq`, if known; and its `value` in measured units, which
+    is NaN for a BLQ sample. The index is that of the records, and negative for a BLQ sample that a
+    filter of ``$DATA`` removed.
     """
-    records, values = run.records, run.values
+    records, values = _with_removed_samples(run), run.values
     marks = samples(run.dataset, endpoint).frame.drop(columns="subject")
-    frame = records[["subject", "line"]].join(marks, on="line", how="inner")
+    frame = item(records, ["subject", "line", "TIME"]).join(marks, on="line", how="inner")
     frame = frame.join(dosing_context(run)).assign(
-        ID=frame["subject"].map(run.ids), TIME=item(records, "TIME"), lloq=endpoint.lloq or np.nan
+        ID=frame["subject"].map(run.ids), lloq=endpoint.lloq or np.nan
     )
     for name in values.columns.intersection(LIMIT_ITEMS)[:1]:
         frame["lloq"] = frame["lloq"].fillna(values[name].where(values[name] > 0))
     dv = values["DV"].mask(values["DV"].isin(run.settings.column("DV").missing_codes))
+    dv = dv.reindex(frame.index)
     is_measured = frame["analysed"] & ~frame["blq"] & ~frame.index.isin(endpoint.censored)
-    frame["value"] = endpoint.measured(dv[frame.index]).replace(np.inf, np.nan).where(is_measured)
+    frame["value"] = endpoint.measured(dv).replace(np.inf, np.nan).where(is_measured)
     if endpoint.log_base:  # a logarithm of 0 before the first dose stands for no drug
-        frame.loc[frame["predose"] & (dv[frame.index] == 0), "value"] = 0.0
+        frame.loc[frame["predose"] & (dv == 0), "value"] = 0.0
     return frame[frame["value"].notna() | frame["blq"]]
+
+
+def assays(run: DataRun, endpoint: Endpoint) -> pd.DataFrame:
+    """Select those of `all_assays` that NONMEM receives as records."""
+    found = all_assays(run, endpoint)
+    return found[found.index >= 0]
+
+
+@once_per_run
+def _with_removed_samples(run: DataRun) -> pd.DataFrame:
+    """Put the BLQ samples that ``$DATA`` removed back among the records of their subjects."""
+    records, removed = run.records, run.dataset.removed
+    marks = [samples(run.dataset, endpoint).frame for endpoint in run.endpoints]
+    subjects = pd.concat(
+        [records["subject"][:0], *(each["subject"][each["blq"]] for each in marks)]
+    )
+    subjects = subjects[(subjects > 0) & ~subjects.index.duplicated()]
+    back = removed[removed.index.isin(subjects.index)]
+    if back.empty:
+        return records
+    back = back.assign(subject=subjects, EVID=0.0)
+    return pd.concat([records, back.set_axis(-back.index)]).sort_values("line")
 
 
 def has_baseline(assayed: pd.DataFrame) -> bool:
@@ -121,6 +153,11 @@ def has_baseline(assayed: pd.DataFrame) -> bool:
     is_present = subjects.abs() > 0.05 * abs(usual)
     n_needed = min(_FEWEST_BASELINES, max(2, assayed["subject"].nunique() / 2))
     return bool(is_undosed.all() or (is_present.sum() >= n_needed and is_present.mean() > 0.5))
+
+
+def follows_doses(assayed: pd.DataFrame) -> bool:
+    """Whether an endpoint's `assays` are of something that only the doses put there."""
+    return bool(assayed["amount"].gt(0).any()) and not has_baseline(assayed)
 
 
 @once_per_run

@@ -86,16 +86,21 @@ def study_samples(run: Run, endpoint: Endpoint) -> pd.DataFrame:
     )
 
 
+def subject_studies(run: Run) -> pd.Series:
+    """Name the study of each subject's first record; all are missing if there is only one."""
+    first_line = run.dataset.records.groupby("subject")["line"].first()
+    return studies(run).reindex(first_line).set_axis(first_line.index)
+
+
 def study_covariates(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Summarise the continuous and the categorical baseline covariates by `study`, and overall.
 
     The columns are those of `describe_continuous` and `count_categories`, and `subjects`. A subject
     counts under the study of their first record.
     """
-    found, study = covariates(run), studies(run)
-    first_line = run.dataset.records.groupby("subject")["line"].first()
+    found = covariates(run)
     subjects = found.continuous.index
-    own = study.reindex(first_line[subjects]).set_axis(subjects)
+    own = subject_studies(run)[subjects]
     members = {name: part.index for name, part in own.groupby(own, observed=True)}
     members[ALL] = subjects
     continuous, categorical = (

@@ -18,7 +18,7 @@ DEFAULT_FORMATS = ("html", "pdf")
 def report(
     run: "Run | Path | str | Sequence[Run | Path | str] | None" = None,
     *,
-    template: Path | str = "evaluation",
+    template: Path | str | None = None,
     to: Sequence[str] | str = DEFAULT_FORMATS,
     output: Path | str | None = None,
     data: Path | str | None = None,
@@ -35,10 +35,11 @@ def report(
     ----------
     run
         A run folder, control stream or listing, or a loaded `Run`. The analysis and comparison
-        templates take several.
+        templates take several, and the data template also takes a CSV file.
     template
-        ``"evaluation"``, ``"analysis"``, ``"vpc"``, ``"comparison"``, or the path of your own
-        ``.qmd`` file.
+        A name such as ``"evaluation"``, ``"diagnostics"`` or ``"analysis"``, or the path of your
+        own ``.qmd`` file. The default is ``"data"`` for a CSV file and for a control stream whose
+        estimation has not run, and otherwise ``"evaluation"``.
     to
         Any of ``"html"``, ``"pdf"`` and ``"docx"``.
     output
@@ -58,12 +59,14 @@ def report(
     from pkvpc.reporting.subject import find_subject
     from pkvpc.settings.load import merged
 
-    source, overrides = find_template(template), dict(settings or {})
+    overrides = dict(settings or {})
     runs = [run] if isinstance(run, str) or not isinstance(run, Sequence) else run
     for loaded in (each for each in runs[-1:] if not isinstance(each, Path | str | None)):
         data, config = data or loaded.moved_data, config or loaded.config
         overrides = merged(dict(loaded.overrides), overrides)
     paths = [_path_of(each) for each in runs if each is not None]
+    template = template or default_template(paths)
+    source = find_template(template)
     given = {"data": data, "obs": obs, "sim": sim, "config": config}
     files = {name: Path(path) for name, path in given.items() if path}
     subject = find_subject(read_template(source), paths, files, overrides)
@@ -80,6 +83,13 @@ def report(
             jobs=jobs,
             force=force,
         )
+
+
+def default_template(runs: Sequence[Path]) -> str:
+    """Choose the template where the user named none: that of the data, if there is no fit yet."""
+    from pkvpc.run.data_files import has_only_data
+
+    return "data" if len(runs) == 1 and has_only_data(runs[0]) else "evaluation"
 
 
 def check_report_folder(

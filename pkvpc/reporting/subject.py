@@ -11,7 +11,7 @@ import yaml
 from pkvpc.errors import PkvpcError, SettingsError
 from pkvpc.redaction import redact_error
 from pkvpc.rendering.template import Template
-from pkvpc.run.files import find_run
+from pkvpc.run.data_files import find_data_source, is_data_file
 from pkvpc.settings.load import load_settings, merged
 from pkvpc.settings.schema import Settings
 
@@ -105,7 +105,10 @@ def _name_and_folder(
 ) -> tuple[str, Path]:
     """Find the name of what a report is about, and the folder whose settings apply to it."""
     if run:
-        files = find_run(run)
+        if is_data_file(run) and "items" not in template.parameters:
+            remedy = "Use the template `data`, or give a run."
+            raise SettingsError("This is a table of data, not a run.", remedy=remedy, file=run)
+        files = find_data_source(run)
         return files.name, files.folder
     if "obs" in parameters and "sim" in parameters:
         return parameters["obs"].resolve().parent.name, parameters["obs"].parent

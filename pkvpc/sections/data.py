@@ -178,26 +178,30 @@ def covariates(run: Run) -> Iterator[Block]:
             align="llrr",
             data=levels,
         )
+    yield from covariate_pairs(run)
+
+
+def covariate_pairs(run: Run) -> list[Block]:
+    """A plot of each pair of continuous covariates; nothing if there are fewer than two."""
+    continuous = covariate_results.covariates(run).continuous
     varied = continuous.loc[:, continuous.nunique() > 1]
-    if varied.shape[1] > 1:
-        more = f"The first {MAX_PAIRED} of {varied.shape[1]} covariates are shown."
-        figure = Figure(
-            "covariate-pairs",
-            plots.pairs(pairs(varied.iloc[:, :MAX_PAIRED])),
-            caption("Correlations between continuous covariates at baseline", run),
-            sentences(
-                PAIRS,
-                more if varied.shape[1] > MAX_PAIRED else "",
-            ),
-            data=varied.corr().rename_axis("covariate").reset_index(),
-        )
-        yield from with_introduction("the correlations between the covariates", [figure])
+    if varied.shape[1] < 2:
+        return []
+    more = f"The first {MAX_PAIRED} of {varied.shape[1]} covariates are shown."
+    figure = Figure(
+        "covariate-pairs",
+        plots.pairs(pairs(varied.iloc[:, :MAX_PAIRED])),
+        caption("Correlations between continuous covariates at baseline", run),
+        sentences(PAIRS, more if varied.shape[1] > MAX_PAIRED else ""),
+        data=varied.corr().rename_axis("covariate").reset_index(),
+    )
+    return with_introduction("the correlations between the covariates", [figure])
 
 
 @section("observed profiles")
 def profiles(run: Run) -> Iterator[Block]:
     """Spaghetti plots of DV against time and time after dose, on linear and log axes."""
-    return each_endpoint(run, "observed profiles", _profiles)
+    return each_endpoint(run, "observed profiles", profile_figures)
 
 
 def _named(labels: Iterable[str]) -> str:
@@ -205,19 +209,26 @@ def _named(labels: Iterable[str]) -> str:
     return listed(in_sentence(re.sub(r" \(.*\)$", "", label)) for label in labels)
 
 
-def _profiles(run: Run, observed: Observations) -> Iterator[Block]:
+def profile_figures(
+    run: Run, observed: Observations, *, normalised: bool = False
+) -> Iterator[Block]:
+    """Yield one endpoint's spaghetti plots; if it is dose-`normalised`, on one time axis only."""
     endpoint = observed.endpoint
     if not (axes := time_axes(observed)):
         raise DataError("The data have no TIME item.", remedy="Profiles need one in $INPUT.")
-    for x in axes:
+    for x in axes[-1:] if normalised else axes:
         against = {"TIME": "time", "TAD": "time after dose"}[x]
         for log in (False, True) if observed.suits_log else (False,):
             result = profile_results(run, observed, x=x, log=log)
             yield Figure(
-                file_name(f"profiles-{x.lower()}{'-log' if log else ''}", endpoint),
+                file_name(
+                    f"profiles-{'normalised' if normalised else x.lower()}{'-log' if log else ''}",
+                    endpoint,
+                ),
                 plots.profiles(result),
                 caption(
-                    f"{observed_quantity(endpoint)} versus {against}, "
+                    f"{observed_quantity(endpoint)}{', dose-normalised,' if normalised else ''} "
+                    f"versus {against}, "
                     f"{'semi-logarithmic' if log else 'linear'} scale",
                     run,
                     endpoint,

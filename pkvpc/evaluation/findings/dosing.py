@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pkvpc.evaluation.findings.kinds import findings_at, is_design, shown, times_apart
 from pkvpc.evaluation.findings.isolation import isolated
+from pkvpc.evaluation.findings.kinds import findings_at, is_design, shown, times_apart
 from pkvpc.evaluation.sampling import assays, doses, has_baseline
 from pkvpc.formatting import counted, rounded
 from pkvpc.model.doses import is_dose

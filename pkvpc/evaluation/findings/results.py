@@ -144,9 +144,12 @@ def sample_times(run: DataRun, nominal: NominalTimes | None) -> Iterator[pd.Data
                 ),
             )
     if "TAD" in run.data_items and not (nominal and nominal.column == "TAD"):
-        times = pd.DataFrame({"given": run.values["TAD"], "derived": dosing_context(run)["TAD"]})[
-            records["MDV"] == 0
-        ]
+        times = pd.DataFrame(
+            {
+                "given": run.values["TAD"],
+                "derived": dosing_context(run)["TAD"].reindex(records.index),
+            }
+        )[records["MDV"] == 0]
         times = times[(times > 0).all(axis="columns")]
         is_off = (times["given"] - times["derived"]).abs() > 0.05 * times["derived"] + 0.1
         if is_off.mean() <= 0.05:
