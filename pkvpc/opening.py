@@ -134,10 +134,8 @@ def open_data(
     given = load_settings(
         loaded.files.folder, run=loaded.name, config=loaded.config, overrides=settings
     )
-    column = str(nominal) if nominal else None
-    return DataReview(
-        loaded, None, None, given, loaded.settings_files, _software_versions(), column
-    )
+    files, column = loaded.settings_files, str(nominal) if nominal else None
+    return DataReview(None, None, None, given, files, _software_versions(), loaded, column)
 
 
 def parameter_path(name: str, value: object) -> Path | None:

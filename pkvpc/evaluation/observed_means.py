@@ -8,7 +8,7 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.data_overview import study_day
 from pkvpc.evaluation.groups import MAX_GROUPS, groups, titled
-from pkvpc.evaluation.profiles import per_dose
+from pkvpc.evaluation.observed_subjects import per_dose
 from pkvpc.evaluation.sampling import NominalTimes, all_assays, follows_doses, visit_times
 from pkvpc.formatting import plain, with_unit
 from pkvpc.run.data_only import DataRun

@@ -1,21 +1,12 @@
 """Data for plots of the observations of all subjects over time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from pkvpc.errors import DataError
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.groups import groups, titled
-from pkvpc.evaluation.sampling import assays, follows_doses
-from pkvpc.formatting import sentences
-from pkvpc.run.data_only import DataRun
-from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
-
-_PER_PAGE = 16
-_SAMPLED, _MOST_WITH_FINDINGS = 16, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +16,8 @@ class ObservedProfiles:
     Attributes
     ----------
     points
-        The time `x` and the observation `y`, by `panel`, with the subject's ID. Points with the
-        same `curve` are joined: they are of one subject or, against the time after dose, of one
-        dosing interval.
+        The time `x` and the observation `y`, by `panel`. Points with the same `curve` are joined:
+        they are of one subject or, against the time after dose, of one dosing interval.
     log, n_hidden
         Whether the y axis is logarithmic, and the number of points that it then cannot show.
     """
@@ -53,7 +43,6 @@ def profiles(run: Run, observed: Observations, *, x: str, log: bool) -> Observed
             "curve": frame.assign(since=since).groupby(["period", "since"]).ngroup(),
             "x": frame[x],
             "y": frame["DV"],
-            "ID": frame["ID" if "ID" in frame else "subject"],
         }
     )
     shown = points[points["y"] > 0] if log else points
@@ -62,70 +51,3 @@ def profiles(run: Run, observed: Observations, *, x: str, log: bool) -> Observed
     return ObservedProfiles(
         shown, label, endpoint.axis_label, endpoint.lloq, log, len(points) - len(shown)
     )
-
-
-def measured_observations(
-    run: DataRun, endpoint: Endpoint, *, normalised: bool = False
-) -> Observations:
-    """Collect an endpoint's quantified samples, each divided by its last dose if `normalised`."""
-    assayed = assays(run, endpoint)
-    frame = assayed.assign(
-        DV=assayed["value"] / (assayed["amount"].replace(0, np.nan) if normalised else 1)
-    )
-    frame = frame.dropna(subset="DV").dropna(axis="columns", how="all")
-    if frame.empty:
-        raise DataError("No sample was quantified.", remedy="There is nothing to plot.")
-    n_below = int(assayed["blq"].sum())
-    left_out = sentences(
-        "Each sample was divided by the last dose before it." if normalised else "",
-        "Log-transformed data are shown back-transformed." if endpoint.log_base else "",
-        f"BLQ samples ({n_below:,}) are not shown." if n_below else "",
-    )
-    return Observations(
-        per_dose(run, endpoint) if normalised else endpoint, frame, {}, left_out, "", None
-    )
-
-
-def per_dose(run: Run, endpoint: Endpoint) -> Endpoint:
-    """Give an endpoint the unit of its values divided by the dose, and no limit."""
-    unit = f"per {run.settings.column('AMT').unit or 'unit of dose'}"
-    return replace(endpoint, unit=sentences(endpoint.unit, unit), lloq=None)
-
-
-def subject_pages(
-    run: DataRun, endpoint: Endpoint, flagged: pd.Series, *, log: bool
-) -> list[pd.DataFrame]:
-    """Choose subjects for a panel each, and return their samples page by page.
-
-    Those with a finding on one of the `flagged` lines come first, and then an even sample of the
-    others, or all of them under the setting ``individuals: all``.
-    """
-    assayed, records = assays(run, endpoint), run.records
-    is_drawn = assayed["value"] > 0 if log else assayed["value"].notna()
-    everyone = assayed["subject"][is_drawn].unique()
-    has_finding = np.isin(everyone, records["subject"][records["line"].isin(flagged)])
-    first, others = everyone[has_finding], everyone[~has_finding]
-    if run.settings.individuals != "all":
-        first = first[:_MOST_WITH_FINDINGS]
-        n_others = min(
-            len(others),
-            _SAMPLED - len(first) % _PER_PAGE if len(first) < _MOST_WITH_FINDINGS else 0,
-        )
-        others = others[np.linspace(0, len(others) - 1, n_others).astype(int)]
-    chosen = np.concatenate([first, others])
-    frame = assayed.assign(
-        DV=assayed["value"],
-        curve=assayed.groupby(
-            ["period", assayed["dose_number"].fillna(0) * follows_doses(assayed)]
-        ).ngroup(),
-        is_flagged=assayed["line"].isin(flagged),
-    )[["subject", "ID", "curve", "TIME", "DV", "is_flagged"]]
-    pages = []
-    for start in range(0, len(chosen), _PER_PAGE):
-        ids = run.ids[chosen[start : start + _PER_PAGE]]
-        titles = "ID " + ids + ids.groupby(ids).cumcount().map(lambda n: f" ({n + 1})" if n else "")
-        page = frame[frame["subject"].isin(ids.index)]
-        pages.append(
-            page.assign(panel=pd.Categorical(page["subject"].map(titles), titles.tolist()))
-        )
-    return pages

@@ -203,7 +203,7 @@ def visit_times(times: pd.Series) -> pd.Series:
     """Group actual times into visits, and return the median time of each sample's visit.
 
     Times are split wherever a gap is over 8% of the time, and then wherever a run of them spans
-    more than a factor of 1.35. Times of 0 or less are one visit.
+    more than a factor of 1.57. Times of 0 or less are one visit.
 
     >>> visit_times(pd.Series([0.98, 1.0, 1.05, 2.0, 2.1, 2.1])).tolist()
     [1.0, 1.0, 1.0, 2.1, 2.1, 2.1]
@@ -211,7 +211,7 @@ def visit_times(times: pd.Series) -> pd.Series:
     logs = np.log(times[times > 0]).sort_values()
     run = (logs.diff() > 0.08).cumsum()
     start, span = logs.groupby(run).transform("min"), logs.groupby(run).transform(np.ptp)
-    n_parts = np.floor(span / 0.3) + 1
+    n_parts = np.floor(span / 0.45) + 1
     part = np.floor((logs - start) / (span + 1e-9) * n_parts)
     visit = logs.groupby([run, part]).ngroup().reindex(times.index).fillna(-1)
     return times.groupby(visit).transform("median").where(times.notna())

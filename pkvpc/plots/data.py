@@ -7,6 +7,7 @@ from plotnine import (
     element_text,
     facet_wrap,
     geom_abline,
+    geom_blank,
     geom_line,
     geom_linerange,
     geom_point,
@@ -31,6 +32,8 @@ from pkvpc.plots.scales import linear_axes, linear_x_axis, log_axis, time_axes
 from pkvpc.plots.scatter import dots
 from pkvpc.plots.theme import BLUE, GREY, RED, Components, report_theme
 
+_LEGEND_TITLE = element_text(size=9, margin={"r": 8})
+
 
 def mean_profiles(result: MeanProfiles, *, log: bool = False) -> ggplot:
     """Draw the mean and its standard error against time, with a colour for each dose group."""
@@ -47,6 +50,7 @@ def mean_profiles(result: MeanProfiles, *, log: bool = False) -> ggplot:
         + (geom_line(data=points[is_joined], size=0.6) if is_joined.any() else None)
         + geom_linerange(aes(ymin="lower", ymax="upper"), size=0.4)
         + geom_point(size=1.3)
+        + geom_blank(data=points.assign(x=0.0))
         + (facet_wrap("panel", ncol=n_columns, scales="free_x") if n_rows * n_columns > 1 else None)
         + time_axes(log=log, sparse=n_columns > 1)
         + labs(x=result.x_label, y=result.y_label)
@@ -129,7 +133,7 @@ def dosing_histories(events: pd.DataFrame, *, x_label: str, dose_label: str) -> 
     amounts = np.sort(given["AMT"].unique())
     colours: Components = [
         scale_color_cmap("viridis", name=dose_label),
-        theme(legend_title=element_text(size=9)),
+        theme(legend_title=_LEGEND_TITLE),
     ]
     if len(amounts) <= MAX_GROUPS:
         levels = given["AMT"].astype(pd.CategoricalDtype(amounts))
@@ -137,9 +141,9 @@ def dosing_histories(events: pd.DataFrame, *, x_label: str, dose_label: str) -> 
         colours = _ordered_colours(given["AMT"], dose_label, always=True)
     return (
         ggplot(given, aes("TIME", "place"))
-        + geom_point(aes(color="AMT"), shape="s", size=1.8, stroke=0)
+        + geom_point(aes(color="AMT"), shape="s", size=2.6, stroke=0)
         + (
-            geom_point(aes(y="place - 0.36"), sampled, shape="|", size=1, stroke=0.4)
+            geom_point(aes(y="place - 0.36"), sampled, shape="|", size=1.3, stroke=0.5)
             if len(sampled)
             else None
         )
@@ -190,7 +194,7 @@ def _ordered_colours(levels: pd.Series, title: str, *, always: bool = False) -> 
         scale_color_manual(dict(zip(names, map(colors.to_hex, shades), strict=True)), name=title),
         guides(color=guide_legend(nrow=1 + len(names) // 8, byrow=True)),
         theme(
-            legend_title=element_text(size=9),
+            legend_title=_LEGEND_TITLE,
             legend_position="bottom" if names[1:] or always else "none",
         ),
     ]

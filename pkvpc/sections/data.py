@@ -117,7 +117,7 @@ def column_roles(run: Run) -> Iterator[Block]:
         "column-roles",
         cells.column_roles(roles, with_evidence=run.settings.status != "final"),
         caption("Roles of the data items", run),
-        notes=["* Used in the model."],
+        notes=["* Used in the model."] if roles["in_model"].any() else [],
         heads={"Columns": "Data items", "Evidence": "Basis"},
         align="lll" if run.settings.status != "final" else "ll",
         data=roles,

@@ -9,11 +9,13 @@ import pandas as pd
 from pkvpc.evaluation.findings import covariates, dosing, refused, repeats, results
 from pkvpc.evaluation.findings.kinds import KINDS
 from pkvpc.evaluation.sampling import nominal_times
+from pkvpc.formatting import counted
 from pkvpc.run.data_only import DataRun, load_data
 
 _COLUMNS = ["ID", "line", "TIME", "severity", "kind", "column", "finding"]
 # What follows from a row that could not be read is no finding of its own.
 _DAMAGED = ("unreadable", "layout", "missing-item")
+_OF_THE_FILE = ("missing-item", "subject-id", "no-samples")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,7 @@ def check(run: DataRun, nominal: str | None = None) -> DataCheck:
     ]
     found = pd.concat(parts).join(run.records.reindex(columns=["subject", "line", "TIME"]))
     found = _without_consequences(found.reset_index(drop=True))
+    found = _told_once(found, n_subjects=len(run.ids))
     found = found.assign(
         ID=found["subject"].map(run.ids),
         severity=found["kind"].map({name: kind.severity for name, kind in KINDS.items()}),
@@ -117,3 +120,17 @@ def _without_consequences(found: pd.DataFrame) -> pd.DataFrame:
         & (found["column"] == "DV")
     )
     return found[~follows].drop_duplicates(["line", "kind", "finding"])
+
+
+def _told_once(found: pd.DataFrame, *, n_subjects: int) -> pd.DataFrame:
+    """Keep only the first of a kind of finding that most subjects have: it is one of the file."""
+    rows = found[found["kind"].isin(_OF_THE_FILE)]
+    alike = rows.groupby(["kind", "column"])["subject"]
+    is_general = alike.transform("nunique") > max(0.5 * n_subjects, 4)
+    is_first = alike.cumcount() == 0
+    more = (alike.transform("size") - 1)[is_general & is_first]
+    endings = more.map(lambda n: f" The same was found on {counted(n, 'more record')}.")
+    found = found.assign(
+        finding=found["finding"] + endings.reindex(found.index).astype(object).fillna("")
+    )
+    return found.drop(rows.index[is_general & ~is_first])

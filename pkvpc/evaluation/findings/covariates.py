@@ -47,7 +47,7 @@ def covariate_values(run: DataRun) -> Iterator[pd.DataFrame]:
             continue
         words = run.settings.column(name).categories
         if role.is_categorical and not names.MEASUREMENT.fullmatch(name):
-            yield _changes(rows, words, is_fixed=bool(_FIXED.fullmatch(name)))
+            yield _changes(rows, words, name)
             yield _stray_codes(
                 rows, words, is_coded=bool(run.table and name in run.table.categories)
             )
@@ -134,12 +134,16 @@ def _are_few(steps: pd.DataFrame, rows: pd.DataFrame) -> bool:
     )
 
 
-def _changes(rows: pd.DataFrame, words: dict[float, str], *, is_fixed: bool) -> pd.DataFrame:
-    """Find a category that changes in a subject, if it cannot or hardly ever does."""
+def _changes(rows: pd.DataFrame, words: dict[float, str], name: str) -> pd.DataFrame:
+    """Find a category that changes in a subject, if it cannot or is a trait that hardly ever does.
+
+    Other categories, such as a co-medication, may well change in a single subject.
+    """
     steps = _steps(rows)
     is_seldom = steps["subject"].nunique() <= max(1, rows["subject"].nunique() / 3)
-    steps = steps if (is_fixed and is_seldom) or _are_few(steps, rows) else steps[:0]
-    return _as_jumps(steps, rows["column"].iloc[0], words)
+    is_fixed = _FIXED.fullmatch(name) and is_seldom
+    is_found = is_fixed or (names.SUBJECT_TRAIT.fullmatch(name) and _are_few(steps, rows))
+    return _as_jumps(steps if is_found else steps[:0], name, words)
 
 
 def _stray_codes(rows: pd.DataFrame, words: dict[float, str], *, is_coded: bool) -> pd.DataFrame:
@@ -176,7 +180,9 @@ def _jumps(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     )
     size = np.log(steps["value"] / steps["before"]).abs()
     is_steady = _SIZE.fullmatch(name) or (names.AGE.fullmatch(name) and rows["value"].median() > 18)
-    least = np.log(1.25 if is_steady or _are_few(steps, rows) else 3)
+    least = np.log(3 if names.MEASUREMENT.fullmatch(name) else 7.5)
+    if is_steady or _are_few(steps, rows):
+        least = np.log(1.25)
     largest = size.groupby(steps["subject"]).max()
     # Unless few subjects have any step, theirs show how much the covariate changes naturally.
     natural = largest.quantile(0.75, interpolation="lower") if len(largest) >= 8 else 0

@@ -19,10 +19,11 @@ class Kind(NamedTuple):
 
 KINDS = {
     "unreadable": Kind("error", "Field that is not a number"),
-    "layout": Kind("error", "Row or column out of place"),
+    "layout": Kind("error", "Empty or overlong row"),
     "missing-item": Kind("error", "Missing ID, time or observation"),
     "invalid-record": Kind("error", "Invalid or contradictory items"),
     "time-order": Kind("error", "Time going backwards"),
+    "column-order": Kind("query", "Header in another order than $INPUT"),
     "subject-id": Kind("query", "ID that is split or shared"),
     "duplicate": Kind("query", "Duplicate row"),
     "same-time": Kind("query", "Two samples or doses at one time"),

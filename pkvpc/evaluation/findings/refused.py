@@ -39,7 +39,7 @@ def unreadable_fields(run: DataRun) -> Iterator[pd.DataFrame]:
         "The row has more values than the header has names, so they may be in the wrong columns.",
     )
     if sentence := column_order_warning(dataset):
-        yield findings_at("layout", "", records[:1], sentence)
+        yield findings_at("column-order", "", records[:1], sentence)
     for name, rows in fields[~is_empty[fields.index]].groupby("column", sort=False):
         is_null = rows["text"] == ""
         yield findings_at(

@@ -188,7 +188,9 @@ def _with_blq_flag(table: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
     dv, is_below, limit = read_dv(table["DV"])
     if table["ID"][is_below].nunique() < _CONVENTION:
         return table
-    remarks.append(f"words such as “{table['DV'][is_below].iloc[0]}” in DV")
+    remarks.append(
+        f"words such as “{table['DV'][is_below].iloc[0]}” in DV (which were flagged in a column BLQ)"
+    )
     given = table.reindex(columns=["EVID", "AMT", "MDV", "BLQ"]).apply(
         pd.to_numeric, errors="coerce"
     )

@@ -19,8 +19,8 @@ def column_positions(dataset: Dataset) -> dict[str, int]:
         return {name: at for at, name in enumerate(dataset.texts)}
     first = dataset.rows.index[0]
     *above, record = data_text(dataset.file).split("\n", first)[:first]
-    lines = (_fields(line.lstrip("#@ ").upper()) for line in reversed(above))
-    header = next((names for names in lines if len(names) == len(_fields(record))), [])
+    lines = (text_fields(line.lstrip("#@ ").upper()) for line in reversed(above))
+    header = next((names for names in lines if len(names) == len(text_fields(record))), [])
     items = {name: at for at, item in enumerate(dataset.spec.items) for name in item.names}
     positions = {name: at for at, name in enumerate(header)} | items
     return {name: at for name, at in positions.items() if name}
@@ -35,12 +35,13 @@ def text_column(dataset: Dataset, position: int) -> pd.Series:
     if dataset.texts is not None:
         return dataset.texts.iloc[:, position].reindex(dataset.rows.index).astype(object)
     lines, numbers = data_text(dataset.file).split("\n"), dataset.rows.index
-    texts = ("".join(_fields(lines[number - 1])[position : position + 1]) for number in numbers)
+    texts = ("".join(text_fields(lines[number - 1])[position : position + 1]) for number in numbers)
     cleaned = ["" if text in _EMPTY else " ".join(text.split()) for text in texts]
     return pd.Series(cleaned, numbers, dtype=object)
 
 
-def _fields(line: str) -> list[str]:
+def text_fields(line: str) -> list[str]:
+    """Split a line of a data file as a spreadsheet would."""
     separator = "\t" if "\t" in line else "," if "," in line else " "
     text = line.strip(" \r")[: csv.field_size_limit()]
     return [

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pkvpc import plots
 from pkvpc.analyses.data_review import DataReview
-from pkvpc.blocks import Block, Figure, Hint, Table, TitlePage
+from pkvpc.blocks import Block, Figure, Hint, Paragraph, Table, TitlePage
 from pkvpc.evaluation import covariates as covariate_results
 from pkvpc.evaluation import data_overview
 from pkvpc.evaluation.panels import boxes
@@ -14,7 +14,7 @@ from pkvpc.evaluation.studies import subject_studies
 from pkvpc.formatting import part_of, sentences
 from pkvpc.run.data_only import DataRun
 from pkvpc.run.samples import samples as endpoint_samples
-from pkvpc.sections import data, front
+from pkvpc.sections import data, front, sources
 from pkvpc.sections.analysis.data import study_covariate_tables
 from pkvpc.sections.common import (
     caption,
@@ -33,7 +33,7 @@ _MOST_LEVELS = 12
 
 def title_page(review: DataReview) -> TitlePage:
     """The title page, which names the data set."""
-    run, page = review.run, front.title_page(replace(review, run=None), kind="Data review")  # type: ignore[arg-type]
+    run, page = review.data, front.title_page(review, kind="Data review")
     files = {"Data set": run.dataset.file, "Control stream": run.files.control}
     return replace(
         page,
@@ -46,7 +46,7 @@ def title_page(review: DataReview) -> TitlePage:
 @section("subjects and samples")
 def samples(review: DataReview) -> Iterator[Block]:
     """Tables of the records, and of the subjects, samples and BLQ by study, dose and day."""
-    run = review.run
+    run = review.data
     yield from data.disposition(run)
     yield from with_table_introduction("the samples by day", _by_day(run))
     if run.endpoints and not data_overview.days_per_unit(run):
@@ -77,7 +77,7 @@ def _by_day(run: DataRun) -> Iterator[Table]:
 @section("columns")
 def columns(review: DataReview) -> Iterator[Block]:
     """Tables of each column's missing values and range, and of its role."""
-    run = review.run
+    run = review.data
     rows = data_overview.column_summary(run)
     if not run.settings.subject_level:  # the lowest and highest ID are those of subjects
         rows = rows.assign(min=float("nan"), max=float("nan"))
@@ -95,7 +95,7 @@ def columns(review: DataReview) -> Iterator[Block]:
 @section("covariates")
 def covariates(review: DataReview) -> Iterator[Block]:
     """The baseline covariates by study, and plotted against each other."""
-    run = review.run
+    run = review.data
     yield from study_covariate_tables(run)
     yield from with_introduction("the continuous covariates by category", _boxes(run))
     yield from data.covariate_pairs(run)
@@ -138,3 +138,10 @@ def _boxes(run: DataRun) -> Iterator[Figure]:
             "Boxes: median and quartiles. Whiskers: to 1.5 times the interquartile range.",
             data=result.boxes,
         )
+
+
+@section("provenance")
+def provenance(review: DataReview) -> Iterator[Block]:
+    """The input files with their checksums, the software, the settings and the command."""
+    yield Paragraph(f"This report was made by the command: {review.command}")
+    yield from sources.provenance(review)

@@ -25,7 +25,7 @@ _MOST_NOMINAL_TIMES = 60
 @section("dosing histories")
 def dosing(review: DataReview) -> Iterator[Block]:
     """A table of the regimens as they were given, and a figure of subjects' doses over time."""
-    run = review.run
+    run = review.data
     if (given := doses(run)).empty:
         yield Paragraph("The data set held no dose records.")
         return
@@ -76,7 +76,7 @@ def dosing(review: DataReview) -> Iterator[Block]:
 @section("actual and nominal times")
 def sampling_times(review: DataReview) -> Iterator[Block]:
     """A figure and a table of the samples' actual times against the planned ones."""
-    run, nominal = review.run, review.nominal
+    run, nominal = review.data, review.nominal
     if nominal is None:
         yield Paragraph("No column of nominal times was found.")
         yield Hint("The option -P nominal=COLUMN names one.")

@@ -17,7 +17,7 @@ _SEVERITIES = "Error: NONMEM would refuse or misread the record. Query: it may b
 @section("findings")
 def findings(review: DataReview) -> Iterator[Block]:
     """The size of the data set, and a table of its findings, each with its subject and line."""
-    run, found = review.run, review.check.findings
+    run, found = review.data, review.check.findings
     records, n_errors = run.records, int((found["severity"] == "error").sum())
     read = f"As {run.files.control.name} reads it, the" if run.files.control else "The"
     size = (

@@ -7,7 +7,7 @@ from pkvpc.blocks import Block, Figure, Heading, Table
 from pkvpc.errors import DataError
 from pkvpc.evaluation import observed_means
 from pkvpc.evaluation.nca.proportionality import proportionality
-from pkvpc.evaluation.profiles import measured_observations, subject_pages
+from pkvpc.evaluation.observed_subjects import measured_observations, subject_pages
 from pkvpc.evaluation.sampling import all_assays, assays, doses, follows_doses
 from pkvpc.formatting import counted, in_sentence, part_of, sentences, with_unit
 from pkvpc.plots import data as plots
@@ -34,7 +34,7 @@ def _each(
     blocks: Callable[[DataReview, Endpoint], Iterable[Block]],
 ) -> Iterator[Block]:
     """Yield the `blocks` of each endpoint, under a heading if the data have several."""
-    run = review.run
+    run = review.data
     if "TIME" not in run.records:
         raise DataError("The data have no TIME item.", remedy="Profiles need one in $INPUT.")
     for endpoint in endpoints:
@@ -46,11 +46,11 @@ def _each(
 @section("mean profiles")
 def mean_profiles(review: DataReview) -> Iterator[Block]:
     """The mean profiles by dose group: linear, semi-logarithmic and dose-normalised."""
-    return _each(review, "mean profiles", review.run.endpoints, _means)
+    return _each(review, "mean profiles", review.data.endpoints, _means)
 
 
 def _means(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
-    run = review.run
+    run = review.data
     assayed, suits_log = all_assays(run, endpoint), measured_observations(run, endpoint).suits_log
     is_drug = follows_doses(assayed) and not endpoint.likelihood
     for normalised in (False, True) if is_drug and assayed["amount"].nunique() > 1 else (False,):
@@ -81,11 +81,11 @@ def _means(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
 @section("observed profiles")
 def overlaid_profiles(review: DataReview) -> Iterator[Block]:
     """All subjects' profiles overlaid: linear, semi-logarithmic and dose-normalised."""
-    return _each(review, "observed profiles", review.run.continuous_endpoints, _overlaid)
+    return _each(review, "observed profiles", review.data.continuous_endpoints, _overlaid)
 
 
 def _overlaid(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
-    run = review.run
+    run = review.data
     yield from data.profile_figures(run, measured_observations(run, endpoint))
     assayed = assays(run, endpoint)
     if follows_doses(assayed) and assayed["amount"].nunique() > 1:
@@ -96,12 +96,12 @@ def _overlaid(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
 @section("individual profiles")
 def individual_profiles(review: DataReview) -> Iterator[Block]:
     """A panel for each subject with a finding and for a sample of the others, or for everyone."""
-    require_individuals(review.run)
-    return _each(review, "profiles of single subjects", review.run.continuous_endpoints, _subjects)
+    require_individuals(review.data)
+    return _each(review, "profiles of single subjects", review.data.continuous_endpoints, _subjects)
 
 
 def _subjects(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
-    run, log = review.run, measured_observations(review.run, endpoint).suits_log
+    run, log = review.data, measured_observations(review.data, endpoint).suits_log
     pages = subject_pages(run, endpoint, review.check.findings["line"], log=log)
     n_shown, n_all = (
         sum(page["subject"].nunique() for page in pages),
@@ -141,7 +141,7 @@ def _subjects(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
 @section("dose proportionality")
 def dose_proportionality(review: DataReview) -> Iterator[Block]:
     """Cmax and AUC from an NCA against the dose, with the power model; nothing at a single dose."""
-    run = review.run
+    run = review.data
     dosed = [
         e
         for e in run.continuous_endpoints
@@ -153,7 +153,7 @@ def dose_proportionality(review: DataReview) -> Iterator[Block]:
 
 
 def _proportionality(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
-    run = review.run
+    run = review.data
     result = proportionality(run, endpoint)
     yield Figure(
         file_name("dose-proportionality", endpoint),
