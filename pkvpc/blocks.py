@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from pkvpc.display import Displayed, Result
+
 if TYPE_CHECKING:
     import pandas as pd
     from plotnine import ggplot
@@ -71,28 +73,28 @@ Text: TypeAlias = Inline | Sequence[Inline]
 
 
 @dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Displayed):
     """A paragraph of text, which may mix strings with `Ref`, `Cite`, `Strong` and `Math`."""
 
     text: Text
 
 
 @dataclass(frozen=True)
-class Hint:
+class Hint(Displayed):
     """A paragraph of advice to the analyst on using pkvpc. It is left out of a final report."""
 
     text: Text
 
 
 @dataclass(frozen=True)
-class Bullets:
+class Bullets(Displayed):
     """A bulleted list."""
 
     items: Sequence[Text]
 
 
 @dataclass(frozen=True)
-class Heading:
+class Heading(Displayed):
     """A numbered heading.
 
     Attributes
@@ -115,7 +117,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Notice:
+class Notice(Displayed):
     """A highlighted box that says why a section is missing, or warns about the whole report."""
 
     title: str
@@ -124,7 +126,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Verbatim:
+class Verbatim(Displayed):
     """Lines in a fixed-width font, highlighted if `language` is ``"nonmem"``."""
 
     text: str
@@ -132,7 +134,7 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
-class Equation:
+class Equation(Displayed):
     """One or more displayed formulas in TeX, one per line.
 
     Escape a user's words with `tex_text`. Lines are not wrapped, so split a long formula with TeX's
@@ -143,7 +145,7 @@ class Equation:
 
 
 @dataclass(frozen=True, eq=False)
-class Figure:
+class Figure(Result):
     """A numbered figure, saved as ``figures/<name>.png`` and referred to as ``fig-<name>``.
 
     Attributes
@@ -172,7 +174,7 @@ class Figure:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Result):
     """A numbered table, saved as ``tables/<name>.csv`` and referred to as ``tbl-<name>``.
 
     Attributes
@@ -221,7 +223,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class TitlePage:
+class TitlePage(Displayed):
     """The cover page, followed by the table of contents and the lists of tables and figures.
 
     The draft status, the date and the logo are added automatically.
@@ -246,3 +248,7 @@ class TitlePage:
 Block: TypeAlias = (
     Paragraph | Hint | Bullets | Heading | Notice | Verbatim | Equation | Figure | Table | TitlePage
 )
+
+
+class Blocks(list[Block], Result):
+    """The blocks of one section: a list, which Jupyter shows as its text, tables and figures."""

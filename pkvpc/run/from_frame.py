@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import counted
 from pkvpc.jobs.output_file import named_output
@@ -21,7 +22,7 @@ _NULLABLE = ("DV", "AMT", "RATE", "II", "ADDL", "SS", "CMT", "PCMT", "DVID", "LL
 
 
 @dataclass(frozen=True, eq=False)
-class DataTable:
+class DataTable(Result):
     """A NONMEM data set that was made from a data frame.
 
     Attributes

@@ -1,10 +1,12 @@
 """Helpers for all sections: notices of refusals, captions, and repetition for each endpoint."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
-from typing import ParamSpec
+from types import ModuleType
+from typing import ParamSpec, get_args
 
-from pkvpc.blocks import Block, Figure, Heading, Inline, Notice, Paragraph, Ref, Table
+from pkvpc.blocks import Block, Blocks, Figure, Heading, Inline, Notice, Paragraph, Ref, Table
 from pkvpc.errors import REFUSALS, DataError
 from pkvpc.evaluation.goodness_of_fit import Observations, observations
 from pkvpc.formatting import in_sentence
@@ -28,7 +30,7 @@ def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, l
     def decorate(function: Callable[P, Iterable[Block]]) -> Callable[P, list[Block]]:
         @wraps(function)
         def blocks(*args: P.args, **kwargs: P.kwargs) -> list[Block]:
-            made: list[Block] = []
+            made = Blocks()
             try:
                 made.extend(function(*args, **kwargs))
             except REFUSALS as error:
@@ -38,6 +40,20 @@ def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, l
         return blocks
 
     return decorate
+
+
+def show_in_notebooks(*modules: ModuleType) -> None:
+    """Make the public functions of `modules` that give several blocks return them as `Blocks`."""
+
+    def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, Blocks]:
+        return wraps(function)(lambda *args, **kwargs: Blocks(function(*args, **kwargs)))
+
+    for module in modules:
+        for name, function in inspect.getmembers(module, inspect.isfunction):
+            returned = get_args(function.__annotations__.get("return"))
+            is_own = function.__module__.startswith(module.__name__)
+            if is_own and not name.startswith("_") and returned in ((Block,), (Table,), (Figure,)):
+                setattr(module, name, as_blocks(function))
 
 
 def with_introduction(what: str, blocks: Iterable[Block]) -> list[Block]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.evaluation.findings import covariates, dosing, refused, repeats, results
 from pkvpc.evaluation.findings.kinds import KINDS
 from pkvpc.evaluation.sampling import nominal_times
@@ -19,7 +20,7 @@ _OF_THE_FILE = ("missing-item", "subject-id", "no-samples")
 
 
 @dataclass(frozen=True, eq=False)
-class DataCheck:
+class DataCheck(Result):
     """The findings in a data set.
 
     Attributes

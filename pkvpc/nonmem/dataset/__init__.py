@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import InputError
 from pkvpc.nonmem.control import Problem
 from pkvpc.nonmem.dataset.events import item, with_events
@@ -28,7 +29,7 @@ _CHECK_FILE = "Check that this is the run's data set, and complete."
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(Result):
     """A data file as NM-TRAN reads it: the records passed to NONMEM, and the rows filtered out.
 
     Attributes

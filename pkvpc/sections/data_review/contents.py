@@ -56,6 +56,8 @@ def samples(review: DataReview) -> Iterator[Block]:
 def _by_day(run: DataRun) -> Iterator[Table]:
     for endpoint in run.endpoints:
         rows = data_overview.samples_by_day(run, endpoint)
+        if rows.empty:
+            continue
         with_blq = bool(endpoint_samples(run.dataset, endpoint).blq_rule)
         table = cells.samples_by_day(rows, with_blq=with_blq)
         yield Table(

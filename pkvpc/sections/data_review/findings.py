@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pkvpc.analyses.data_review import DataReview
 from pkvpc.blocks import Block, Hint, Paragraph, Ref, Table
+from pkvpc.evaluation.findings.api import DataCheck
 from pkvpc.evaluation.findings.kinds import KINDS
 from pkvpc.formatting import counted, listed, sentences
 from pkvpc.sections.common import section
@@ -17,7 +18,12 @@ _SEVERITIES = "Error: NONMEM would refuse or misread the record. Query: it may b
 @section("findings")
 def findings(review: DataReview) -> Iterator[Block]:
     """The size of the data set, and a table of its findings, each with its subject and line."""
-    run, found = review.data, review.check.findings
+    return findings_of(review.check)
+
+
+def findings_of(result: DataCheck) -> Iterator[Block]:
+    """Yield the blocks of `findings`."""
+    run, found = result.run, result.findings
     records, n_errors = run.records, int((found["severity"] == "error").sum())
     read = f"As {run.files.control.name} reads it, the" if run.files.control else "The"
     size = (
@@ -27,17 +33,11 @@ def findings(review: DataReview) -> Iterator[Block]:
     taken = listed(f"{column} for {name}" for name, column in run.renamed.items())
     outcome = (
         f"The checks gave {counted(len(found), 'finding')} in {counted(found['ID'].nunique(), 'subject')}, "
-        f"of which {n_errors or 'none'} {'was an error' if n_errors < 2 else 'were errors'} ("
+        f"of which {n_errors or 'none'} {'was an error' if n_errors < 2 else 'were errors'}."
         if len(found)
-        else "The checks gave no finding ("
+        else "The checks gave no finding."
     )
-    yield Paragraph(
-        [
-            sentences(size, taken and f"The report took {taken}.", outcome),
-            Ref("tbl-data-checks"),
-            ").",
-        ]
-    )
+    yield Paragraph(sentences(size, taken and f"The report took {taken}.", outcome))
     if remarks := run.unchecked.remarks:
         yield Paragraph(f"The file has {listed(remarks)}, which NM-TRAN does not read.")
         yield Hint(
