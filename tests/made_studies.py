@@ -10,7 +10,7 @@ RICH = (0, 0.5, 1, 2, 4, 6, 8, 12, 24, 36)
 
 @dataclass(frozen=True)
 class Design:
-    """`dosing` is single, listed, addl, steady or crossover; `error` is log, proportional or both."""
+    """`dosing`: single, listed, addl, steady or crossover. `error`: log, proportional or both."""
 
     n: int = 36
     route: str = "oral"

@@ -63,8 +63,8 @@ def dosing_context(run: DataRun) -> pd.DataFrame:
 
     The columns are the `period`, the time after dose (TAD) as the dose records give it, the time
     `elapsed` since the period's first dose, and the dose's `amount`, `route` and `dose_number`
-    (from 1). `is_steady` marks a steady-state dose, and `dose_day` is its time since the first
-    dose. Records before the first dose are described by that dose.
+    (from 1). `is_steady` and `is_infused` mark such doses, and `dose_day` is its time since
+    the first dose. Records before the first dose are described by that dose.
     """
     records, given = _with_removed_samples(run), doses(run)
     index, records = records.index, records.reset_index(drop=True)
@@ -92,6 +92,7 @@ def dosing_context(run: DataRun) -> pd.DataFrame:
             elapsed=frame["TIME"] - first.fillna(0),
             dose_day=frame["dose_time"] - first,
             is_steady=frame["ss"] > 0,
+            is_infused=frame["infused"].eq(True),
         )
         .set_axis(index)
     )
@@ -148,6 +149,7 @@ def _with_removed_samples(run: DataRun) -> pd.DataFrame:
 def has_baseline(assayed: pd.DataFrame) -> bool:
     """Whether an endpoint's `assays` show that it is there without the drug, like a biomarker."""
     is_undosed = assayed["predose"] | assayed["amount"].isna()
+    is_undosed |= assayed["is_infused"] & ~assayed["is_steady"] & (assayed["elapsed"] == 0)
     usual = assayed["value"].median()
     subjects = assayed[is_undosed].groupby("subject")["value"].max().fillna(0)
     is_present = subjects.abs() > 0.05 * abs(usual)

@@ -127,7 +127,8 @@ def _html(block: blocks.Block, numbers: Mapping[str, str]) -> str:
             styles = [f"text-align: {_ALIGNMENTS[letter]}" for letter in align]
 
             def row(tag: str, texts: Iterable[str]) -> str:
-                return f"<tr>{''.join(tagged(tag, t or ' ', s) for t, s in zip(texts, styles, strict=True))}</tr>"
+                pairs = zip(texts, styles, strict=True)
+                return f"<tr>{''.join(tagged(tag, text or ' ', how) for text, how in pairs)}</tr>"
 
             lines = []
             for at, texts in enumerate(cells.head(MAX_ROWS).to_numpy()):
@@ -187,7 +188,7 @@ def _cover(page: blocks.TitlePage) -> list[blocks.Block]:
 
 
 def _printed(table: blocks.Table) -> tuple[pd.DataFrame, str, Sequence[str]]:
-    """Return a table's cells under their printed headings and labels, their alignment and groups."""
+    """Return a table's cells as they are printed, with their alignment and groups."""
     cells = table.cells.astype(object).where(table.cells.notna(), "").map(str)
     groups = [table.heads.get(group) or str(group) for group in table.groups]
     if table.row_labels:

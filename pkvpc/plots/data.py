@@ -126,7 +126,7 @@ def dose_proportionality(result: Proportionality, *, x_label: str) -> ggplot:
 
 
 def dosing_histories(events: pd.DataFrame, *, x_label: str, dose_label: str) -> ggplot:
-    """Draw a row for each subject, with a coloured mark for each dose and a tick for each sample."""
+    """Draw a row for each subject, with a mark for each dose and a tick for each sample."""
     events = events.assign(place=-events.groupby("subject").ngroup())
     given, sampled = (events[events["event"] == kind] for kind in ("dose", "sample"))
     names = events.drop_duplicates("subject")

@@ -147,7 +147,7 @@ def _changes(rows: pd.DataFrame, words: dict[float, str], name: str) -> pd.DataF
 
 
 def _stray_codes(rows: pd.DataFrame, words: dict[float, str], *, is_coded: bool) -> pd.DataFrame:
-    """Find a code that the settings do not name, or one subject's code that is far from the rest."""
+    """Find a code that the settings do not name, or a lone one that is far from the rest."""
     firsts = rows.drop_duplicates(["subject", "value"])
     code, n = firsts["value"], firsts.groupby("value")["subject"].transform("size")
     common = code[n > 1]

@@ -187,6 +187,8 @@ def _amounts(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
     else:
         is_off[:] = False
     nearest = isolated(amount[~is_off], subject[~is_off], fold=_FOLD)
+    if "DOSE" in rows:  # a dose level of its own, as of a sentinel subject, confirms the amount
+        nearest = nearest[rows["DOSE"][nearest.index].isin(rows["DOSE"].drop(nearest.index))]
     yield findings_at(
         "dose-amount",
         "AMT",

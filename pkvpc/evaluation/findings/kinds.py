@@ -71,4 +71,5 @@ def times_apart(ratio: float) -> str:
 def is_design(marked: pd.Series, subjects: pd.Series) -> bool:
     """Whether so many subjects have a `marked` record that the study was meant to be so."""
     has_one = marked.groupby(subjects).any()
-    return bool(has_one.sum() >= 5 and has_one.mean() > 1 / 3)
+    is_usual = has_one.sum() >= 5 and has_one.mean() > 1 / 3
+    return bool(is_usual or (has_one.all() and marked.sum() >= 5))

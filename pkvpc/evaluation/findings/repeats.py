@@ -9,10 +9,10 @@ from pkvpc.evaluation.findings.kinds import findings_at, is_design
 from pkvpc.evaluation.sampling import doses
 from pkvpc.model.doses import is_dose, periods
 from pkvpc.nonmem.dataset.text_columns import column_positions, text_column
+from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.data_only import DataRun
 
 _EVENT = ["TIME", "EVID", "CMT", "DVID", "L2"]
-_CONTENT = ["DV", "MDV", "AMT", "RATE", "II", "ADDL", "SS"]
 
 
 def repeated_events(run: DataRun) -> Iterator[pd.DataFrame]:
@@ -25,13 +25,14 @@ def repeated_events(run: DataRun) -> Iterator[pd.DataFrame]:
         return
     kinds = [name for endpoint in run.endpoints for name in endpoint.columns]
     event = records.filter(list(dict.fromkeys([*_EVENT, *kinds])))
+    content = _content(run)
     # A dose that resets would otherwise start a period of its own when it is written twice.
-    is_copy = records.filter(["subject", *_EVENT, *_CONTENT]).diff().eq(0).all(axis="columns")
+    is_copy = content.diff().eq(0).all(axis="columns")
     event["period"] = periods(records.assign(EVID=records["EVID"].mask(is_copy, 0)))
     dosed, observed = is_dose(records), records["MDV"] == 0
     # A sample on each side of a dose is a trough and a peak.
     event["side"] = dosed.cumsum().where(~dosed, 0)
-    first = _first_line(records, event.join(records.filter(_CONTENT)))
+    first = _first_line(records, content.join(event[["period", "side"]]))
     is_duplicate = first < records["line"]
     rows = records.assign(first=first)
     for among in (dosed, records["EVID"] == 0):
@@ -56,6 +57,13 @@ def repeated_events(run: DataRun) -> Iterator[pd.DataFrame]:
                 lambda row: f"Line {row.first:.0f} has another {row.what} at this time.",
             )
     yield from _doses_within_addl(run)
+
+
+def _content(run: DataRun) -> pd.DataFrame:
+    """Select the data items in which a copy of a record equals it: all but the rows' numbers."""
+    items = run.records.filter(["subject", *dict.fromkeys(run.data_items)])
+    is_counter = items.diff().eq(1).mean().gt(0.8) & ~items.columns.isin(["subject", *RESERVED])
+    return items.loc[:, ~is_counter]
 
 
 def _first_line(records: pd.DataFrame, keys: pd.DataFrame) -> pd.Series:

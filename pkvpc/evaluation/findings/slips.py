@@ -15,6 +15,8 @@ from pkvpc.stats.random_curves import RandomCurves, fit_random_curves
 
 _SLIP = np.log10(5)  # a slip of ten, less the error of the sample and of its prediction
 _SUBJECT_SLIP = np.log10(6)
+_UNIT_SLIP = 2.5
+_NEAR_DECADE = 0.2
 _SDS = 4.5
 _SUBJECT_SDS = 5
 # Times the 99th percentile of the scatter on the same side. An assay's error has a long low tail.
@@ -67,7 +69,21 @@ def _against_others(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         is_far &= ~rows["subject"].isin(distant.index)
         is_worst = z.abs() == z.abs().where(is_far & ~is_slip).groupby(unit).transform("max")
         is_slip = is_far & (is_slip | is_worst)
-    return error[is_slip], distant
+    return _without_long_tails(rows, error[is_slip]), distant
+
+
+def _without_long_tails(rows: pd.DataFrame, errors: pd.Series) -> pd.Series:
+    """Drop the large errors that are alike in several subjects, but are no powers of ten.
+
+    They are the drug's own, as when absorption is sometimes late.
+    """
+    is_rising = (rows.groupby(["period", "interval"])["y"].diff(-1) < 0) & ~rows.duplicated(
+        ["period", "interval"]
+    )
+    is_decade = (errors - errors.round()).abs() < _NEAR_DECADE
+    alike = is_decade.groupby([errors > 0, is_rising[errors.index] & (errors < 0)])
+    is_tail = (alike.transform("size") >= _FEWEST) & (alike.transform("mean") < 0.6)
+    return errors[~is_tail | (is_decade & ~is_rising[errors.index]) | (errors > _UNIT_SLIP)]
 
 
 def _suspects(rows: pd.DataFrame, unit: np.ndarray) -> pd.Series:
@@ -100,13 +116,19 @@ def _shapes(rows: pd.DataFrame) -> np.ndarray:
     """Return the ways in which a subject may depart from the typical curve, a column for each.
 
     They are a level, a slope as from another half-life, early departures as from another rate of
-    absorption or distribution, and a level for each further stratum, as from accumulation.
+    absorption or distribution, and a level for each further stratum, as from accumulation. Where
+    doses change, a result may also follow the last dose only in part.
     """
     x = rows["x"].clip(lower=0).to_numpy()
     later = x[x > 0] if x.max() > 0 else np.ones(1)
     early = [np.exp(-x / time) for time in np.unique(np.quantile(later, [0.1, 0.35, 0.7]))]
     strata = [rows["stratum"] == each for each in rows["stratum"].value_counts().index[1:4]]
-    return np.column_stack([np.ones(len(x)), x / np.quantile(later, 0.9), *early, *strata])
+    dose = np.log10(rows["scale"])
+    change = dose - dose.groupby(rows["period"]).transform("median")
+    changes = [change] if change.abs().max() > 0.1 else []
+    return np.column_stack(
+        [np.ones(len(x)), x / np.quantile(later, 0.9), *early, *strata, *changes]
+    )
 
 
 def _threshold(rows: pd.DataFrame, z: pd.Series, error: pd.Series) -> pd.Series:

@@ -105,14 +105,19 @@ def read_fields(path: Path, spec: DataSpec) -> tuple[pd.DataFrame, pd.Series, Da
     fields = fields.set_axis(positions, axis="columns").set_axis(list(lines))
     is_commented = pd.Series(fields.index.isin(commented), index=fields.index)
     within = (~is_commented).cumsum() <= (len(fields) if spec.limit is None else spec.limit)
-    heading = _heading(above, body, fields.index, len(spec.items))
+    heading = _heading(above, body, fields.index, spec.items)
     return fields[within].astype("category"), is_commented[within], heading
 
 
-def _heading(comments: list[str], body: str, lines: pd.Index, n_items: int) -> DataHeader:
-    """Find the header: the longest comment above the records, if it has a name for each item."""
-    names = max((_SEPARATOR.split(line.lstrip("#@ ").upper()) for line in comments), key=len)
-    if len(names) < n_items:
+def _heading(comments: list[str], body: str, lines: pd.Index, items: Sequence[Item]) -> DataHeader:
+    """Find the header among the comments above the records, if it has a name for each item.
+
+    It is the one with most of the items' names, or else the longest.
+    """
+    known = {name for item in items for name in item.names}
+    candidates = (_SEPARATOR.split(line.lstrip("#@ ").upper()) for line in comments)
+    names = max(candidates, key=lambda names: (len(known.intersection(names)), len(names)))
+    if len(names) < len(items):
         return DataHeader((), lines[:0])
     overlong = []
     for line, row in zip(lines, body.split("\n"), strict=False):

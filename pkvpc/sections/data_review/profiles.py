@@ -55,7 +55,8 @@ def _means(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
     is_drug = follows_doses(assayed) and not endpoint.likelihood
     for normalised in (False, True) if is_drug and assayed["amount"].nunique() > 1 else (False,):
         result = observed_means.mean_profiles(run, endpoint, review.nominal, normalised=normalised)
-        what = f"{'dose-normalised ' if normalised else ''}{in_sentence(observed_quantity(endpoint)).removeprefix('observed ')}"
+        what = in_sentence(observed_quantity(endpoint)).removeprefix("observed ")
+        what = f"dose-normalised {what}" if normalised else what
         for log in (False, True) if suits_log and result.points["mean"].gt(0).any() else (False,):
             yield Figure(
                 file_name(
@@ -170,10 +171,11 @@ def _proportionality(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
         cells.proportionality(result.fits),
         caption("Dose proportionality by the power model", run, endpoint),
         notes=[
-            "Slope: of log exposure on log dose. CI: confidence interval, clustered by subject where a "
-            "subject had several profiles. Limits: the slopes at which dose-normalised exposure changes "
-            "by a factor of 0.80 to 1.25 over the range of doses. Profiles needed a terminal phase, and "
-            "AUC∞ at most 20% extrapolated. Studies were pooled, and records with findings were not excluded."
+            "Slope: of log exposure on log dose. CI: confidence interval, clustered by subject "
+            "where a subject had several profiles. Limits: the slopes at which dose-normalised "
+            "exposure changes by a factor of 0.80 to 1.25 over the range of doses. Profiles needed "
+            "a terminal phase, and AUC∞ at most 20% extrapolated. Studies were pooled, and records "
+            "with findings were not excluded."
         ],
         align="lrrrrl",
         data=result.fits,
