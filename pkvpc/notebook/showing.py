@@ -135,10 +135,14 @@ def _html(block: blocks.Block, numbers: Mapping[str, str]) -> str:
                 if groups and groups[at] not in ("", *groups[at - 1 : at]):
                     heading = _words(groups[at], numbers, marked=True)
                     lines.append(
-                        f'<tr><th colspan="{len(styles)}" style="text-align: left">{heading}</th></tr>'
+                        f'<tr><th colspan="{len(styles)}" style="text-align: left">{heading}</th>'
+                        "</tr>"
                     )
                 lines.append(row("td", texts))
-            table = f"<table><thead>{row('th', cells.columns)}</thead><tbody>{''.join(lines)}</tbody></table>"
+            table = (
+                f"<table><thead>{row('th', cells.columns)}</thead><tbody>{''.join(lines)}</tbody>"
+                "</table>"
+            )
             return (
                 tagged("p", _caption(block, numbers)) + table + notes([_cut(cells), *block.notes])
             )
@@ -217,4 +221,7 @@ def _image(figure: blocks.Figure, description: str) -> str:
 
     source = f"data:image/png;base64,{base64.b64encode(draw(figure.plot)).decode()}"
     width = round(_PIXELS_PER_INCH * figure_size(figure.plot)[0])
-    return f'<img src="{source}" alt="{html.escape(description)}" width="{width}" style="max-width: 100%">'
+    return (
+        f'<img src="{source}" alt="{html.escape(description)}" width="{width}" style="max-width: '
+        '100%">'
+    )

@@ -95,7 +95,10 @@ def _attributes(result: object) -> Iterator[Block]:
 def _status(result: Summary | Fit) -> str:
     counts = ""
     if result.n_subjects is not None and result.n_observations is not None:
-        counts = f"{counted(result.n_observations, 'observation')} from {counted(result.n_subjects, 'subject')}."
+        counts = (
+            f"{counted(result.n_observations, 'observation')} from "
+            f"{counted(result.n_subjects, 'subject')}."
+        )
     ended = f"Minimisation: {result.minimization}. Covariance step: {result.covariance}."
     return sentences(
         f"{capitalised(result.status)}.",
@@ -204,7 +207,8 @@ def _simulation(result: Simulation) -> Iterator[Block]:
 @_view_of("Screen")
 def _screen(result: Screen) -> Iterator[Block]:
     yield Paragraph(
-        f"Covariate screen: {counted(result.n_tests, 'test')}, with {counted(len(result.findings), 'finding')}."
+        f"Covariate screen: {counted(result.n_tests, 'test')}, with "
+        f"{counted(len(result.findings), 'finding')}."
     )
     yield from [_frame(result.tests.sort_values("p"), most=20)] if len(result.tests) else []
 
@@ -223,7 +227,8 @@ def _search(result: CovariateSearch) -> Iterator[Block]:
     from pkvpc.tables.resampling import steps
 
     yield Paragraph(
-        f"Covariate search by {result.made_by}: OFV {result.base_ofv:.3f} to {result.final_ofv:.3f}."
+        f"Covariate search by {result.made_by}: OFV {result.base_ofv:.3f} to "
+        f"{result.final_ofv:.3f}."
     )
     yield from _cells(steps(result))
     yield from [Paragraph(Strong("Final model")), Bullets(result.effects)] if result.effects else []

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
@@ -127,7 +128,7 @@ def test_the_results_of_the_examples_are_short_tables_or_pictures(run):
     run = pkvpc.load(run.files.control, settings=few)
     example = EXAMPLES / "exposure_response"
     ids = run.records["ID"].unique()
-    responses = pd.DataFrame({"ID": ids, "AE": ids % 2})
+    responses = pd.DataFrame({"ID": ids, "AE": np.resize([0, 1, 1, 0], len(ids))})
     results = [
         run,
         run.fit,

@@ -67,7 +67,8 @@ def _gaps(rows: pd.DataFrame) -> pd.DataFrame:
         rows["column"].iloc[0],
         rows[is_gap].drop_duplicates("subject"),
         lambda row: (
-            f"{row.column} is missing on {row.n} of the subject's {counted(row.size, 'record')}, and is read as 0."
+            f"{row.column} is missing on {row.n} of the subject's {counted(row.size, 'record')}, "
+            "and is read as 0."
         ),
     )
 
@@ -113,7 +114,8 @@ def _odd_values(rows: pd.DataFrame, name: str) -> Iterator[pd.DataFrame]:
         name,
         rows.loc[nearest.index].assign(nearest=nearest),
         lambda row: (
-            f"{name} is {shown(row.value)}, or {times_apart(row.value / row.nearest)} the nearest other value ({shown(row.nearest)})."
+            f"{name} is {shown(row.value)}, or {times_apart(row.value / row.nearest)} the nearest "
+            f"other value ({shown(row.nearest)})."
         ),
     )
 
@@ -165,7 +167,8 @@ def _stray_codes(rows: pd.DataFrame, words: dict[float, str], *, is_coded: bool)
         rows["column"].iloc[0],
         firsts[is_stray],
         lambda row: (
-            f"{row.column} is {words.get(row.value) or shown(row.value)}, which is not one of its usual categories."
+            f"{row.column} is {words.get(row.value) or shown(row.value)}, which is not one of its "
+            "usual categories."
         ),
     )
 
@@ -198,6 +201,7 @@ def _as_jumps(steps: pd.DataFrame, name: str, words: dict[float, str]) -> pd.Dat
         name,
         steps.drop_duplicates("subject"),
         lambda row: (
-            f"{name} changes to {worded(row.value)}, from {worded(row.before)} on line {row.line_before:.0f}."
+            f"{name} changes to {worded(row.value)}, from {worded(row.before)} on line "
+            f"{row.line_before:.0f}."
         ),
     )

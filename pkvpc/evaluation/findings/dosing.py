@@ -61,7 +61,8 @@ def subjects_without_events(run: DataRun) -> Iterator[pd.DataFrame]:
             "AMT",
             rows.drop_duplicates("subject"),
             lambda row: (
-                f"The subject has {counted(row.n, 'measurable sample')}, but {'a dose of 0' if row.placebo else 'no dose'}."
+                f"The subject has {counted(row.n, 'measurable sample')}, but "
+                f"{'a dose of 0' if row.placebo else 'no dose'}."
             ),
         )
 
@@ -110,7 +111,8 @@ def predose_samples(run: DataRun) -> Iterator[pd.DataFrame]:
             "DV",
             rows[rows["value"].notna()],
             lambda row: (
-                f"The sample before the first dose is {shown(row.value)}, or {shown(rounded(100 * row.value / row.peak, 2))}% of the subject's highest value."
+                f"The sample before the first dose is {shown(row.value)}, or "
+                f"{shown(rounded(100 * row.value / row.peak, 2))}% of the subject's highest value."
             ),
         )
 
@@ -161,7 +163,8 @@ def _amounts(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
                     "AMT",
                     rows.assign(ratio=ratio)[is_off],
                     lambda row: (
-                        f"AMT is {shown(row.AMT)}, or {times_apart(row.ratio)} what DOSE ({shown(row.DOSE)}) gives on other records."
+                        f"AMT is {shown(row.AMT)}, or {times_apart(row.ratio)} what DOSE "
+                        f"({shown(row.DOSE)}) gives on other records."
                     ),
                 )
             rows = rows[~is_off]
@@ -194,6 +197,7 @@ def _amounts(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
         "AMT",
         rows.loc[nearest.index].assign(nearest=nearest).drop_duplicates("subject"),
         lambda row: (
-            f"AMT is {shown(row.AMT)}, or {times_apart(row.AMT / row.nearest)} the nearest other dose ({shown(row.nearest)})."
+            f"AMT is {shown(row.AMT)}, or {times_apart(row.AMT / row.nearest)} the nearest other "
+            f"dose ({shown(row.nearest)})."
         ),
     )

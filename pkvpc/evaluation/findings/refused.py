@@ -85,7 +85,8 @@ def invalid_items(run: DataRun) -> Iterator[pd.DataFrame]:
             "TIME",
             steps[steps["TIME"] < steps["TIME_above"]],
             lambda row: (
-                f"TIME goes back to {shown(row.TIME)}, from {shown(row.TIME_above)} on line {row.line_above:.0f}."
+                f"TIME goes back to {shown(row.TIME)}, from {shown(row.TIME_above)} on line "
+                f"{row.line_above:.0f}."
             ),
         )
 

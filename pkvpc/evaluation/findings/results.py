@@ -41,7 +41,8 @@ def slipped_values(run: DataRun) -> Iterator[pd.DataFrame]:
             "DV",
             rows.join(slips.samples.rename("ratio"), how="inner"),
             lambda row: (
-                f"The result is {shown(row.value)}, or {times_apart(row.ratio)} what the neighbouring samples suggest ({shown(rounded(row.value / row.ratio, 2))})."
+                f"The result is {shown(row.value)}, or {times_apart(row.ratio)} what the "
+                f"neighbouring samples suggest ({shown(rounded(row.value / row.ratio, 2))})."
             ),
         )
         firsts = rows.assign(
@@ -53,7 +54,8 @@ def slipped_values(run: DataRun) -> Iterator[pd.DataFrame]:
             "DV",
             firsts.join(slips.subjects.rename("ratio"), on="subject", how="inner"),
             lambda row: (
-                f"The subject's {counted(row.n, 'result')} {'is' if row.n == 1 else 'are'} {times_apart(row.ratio)} those of other subjects{row.per_dose}."
+                f"The subject's {counted(row.n, 'result')} {'is' if row.n == 1 else 'are'} "
+                f"{times_apart(row.ratio)} those of other subjects{row.per_dose}."
             ),
         )
 
@@ -70,7 +72,8 @@ def limits(run: DataRun) -> Iterator[pd.DataFrame]:
                 "DV",
                 assayed[is_under],
                 lambda row: (
-                    f"The result is {shown(row.value)}, which is below the limit of {shown(row.lloq)}, but is not flagged as BLQ."
+                    f"The result is {shown(row.value)}, which is below the limit of "
+                    f"{shown(row.lloq)}, but is not flagged as BLQ."
                 ),
             )
         flagged = assayed[assayed["blq"] & (run.records["DV"][assayed.index] != 0)]
@@ -140,7 +143,8 @@ def sample_times(run: DataRun, nominal: NominalTimes | None) -> Iterator[pd.Data
                 nominal.column,
                 pairs[is_far],
                 lambda row: (
-                    f"The {words} is {shown(row.actual)}, where {nominal.column} plans {shown(row.nominal)}."
+                    f"The {words} is {shown(row.actual)}, where {nominal.column} plans "
+                    f"{shown(row.nominal)}."
                 ),
             )
     if "TAD" in run.data_items and not (nominal and nominal.column == "TAD"):

@@ -189,7 +189,8 @@ def _with_blq_flag(table: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
     if table["ID"][is_below].nunique() < _CONVENTION:
         return table
     remarks.append(
-        f"words such as “{table['DV'][is_below].iloc[0]}” in DV (which were flagged in a column BLQ)"
+        f"words such as “{table['DV'][is_below].iloc[0]}” in DV (which were flagged in a column "
+        "BLQ)"
     )
     given = table.reindex(columns=["EVID", "AMT", "MDV", "BLQ"]).apply(
         pd.to_numeric, errors="coerce"

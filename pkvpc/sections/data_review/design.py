@@ -63,7 +63,8 @@ def dosing(review: DataReview) -> Iterator[Block]:
         caption("Dosing histories", run),
         sentences(
             "Squares: doses. Ticks: observations.",
-            f"{n_shown} of {counted(n_dosed, 'subject')} are shown, chosen to differ in their doses."
+            f"{n_shown} of {counted(n_dosed, 'subject')} are shown, chosen to differ in their "
+            "doses."
             if n_shown < n_dosed
             else "",
         ),

@@ -12,7 +12,10 @@ from pkvpc.tables import data_overview as cells
 from pkvpc.tables.cells import alignment
 
 MAX_OF_A_KIND = 25
-_SEVERITIES = "Error: NONMEM would refuse or misread the record. Query: it may be right, but should be compared with the source data."
+_SEVERITIES = (
+    "Error: NONMEM would refuse or misread the record. Query: it may be right, but should be "
+    "compared with the source data."
+)
 
 
 @section("findings")
@@ -28,11 +31,13 @@ def findings_of(result: DataCheck) -> Iterator[Block]:
     read = f"As {run.files.control.name} reads it, the" if run.files.control else "The"
     size = (
         f"{read} data set {run.dataset.file.name} held {counted(len(records), 'record')} from "
-        f"{counted(len(run.ids), 'subject')}, with {counted(int((records['MDV'] == 0).sum()), 'observation')}."
+        f"{counted(len(run.ids), 'subject')}, with "
+        f"{counted(int((records['MDV'] == 0).sum()), 'observation')}."
     )
     taken = listed(f"{column} for {name}" for name, column in run.renamed.items())
     outcome = (
-        f"The checks gave {counted(len(found), 'finding')} in {counted(found['ID'].nunique(), 'subject')}, "
+        f"The checks gave {counted(len(found), 'finding')} in "
+        f"{counted(found['ID'].nunique(), 'subject')}, "
         f"of which {n_errors or 'none'} {'was an error' if n_errors < 2 else 'were errors'}."
         if len(found)
         else "The checks gave no finding."
@@ -41,12 +46,16 @@ def findings_of(result: DataCheck) -> Iterator[Block]:
     if remarks := run.unchecked.remarks:
         yield Paragraph(f"The file has {listed(remarks)}, which NM-TRAN does not read.")
         yield Hint(
-            "pkvpc.dataset makes a NONMEM data set of such a table. A column of text can also be dropped in $INPUT."
+            "pkvpc.dataset makes a NONMEM data set of such a table. A column of text can also be "
+            "dropped in $INPUT."
         )
     shown = found.groupby("kind").head(MAX_OF_A_KIND)
     shown = shown.sort_values("kind", key=lambda kinds: kinds.map(list(KINDS).index), kind="stable")
     table = cells.findings(shown)
-    more = f"The first {MAX_OF_A_KIND} of each kind are shown; data-findings.csv has all {len(found):,}."
+    more = (
+        f"The first {MAX_OF_A_KIND} of each kind are shown; data-findings.csv has all "
+        f"{len(found):,}."
+    )
     yield Table(
         "data-findings",
         table,
@@ -74,7 +83,8 @@ def checks(review: DataReview) -> Iterator[Block]:
     yield Paragraph(
         [
             Ref("tbl-data-checks"),
-            " lists the checks that were made. Records that were commented out or removed by a filter were not checked.",
+            " lists the checks that were made. Records that were commented out or removed by a "
+            "filter were not checked.",
         ]
     )
     yield Table(

@@ -122,7 +122,8 @@ def _subjects(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
                 log=log,
             ),
             caption(
-                f"{observed_quantity(endpoint)} of single subjects, {_SCALES[log]} scale{part_of(number, len(pages))}",
+                f"{observed_quantity(endpoint)} of single subjects, {_SCALES[log]} "
+                f"scale{part_of(number, len(pages))}",
                 run,
                 endpoint,
             ),
