@@ -231,7 +231,9 @@ def _search(result: CovariateSearch) -> Iterator[Block]:
         f"{result.final_ofv:.3f}."
     )
     yield from _cells(steps(result))
-    yield from [Paragraph(Strong("Final model")), Bullets(result.effects)] if result.effects else []
+    if result.effects:
+        yield Paragraph(Strong("Final model"))
+        yield Bullets(result.effects)
     yield from _notes(result.notes)
 
 

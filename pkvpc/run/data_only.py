@@ -26,6 +26,8 @@ from pkvpc.run.run import Run, load
 from pkvpc.settings.load import load_settings
 from pkvpc.settings.schema import Settings
 
+MAX_ADDL = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class DataRun(Run):
@@ -98,15 +100,12 @@ class DataRun(Run):
 
     def _read_records(self) -> pd.DataFrame:
         dataset = self.dataset
-        with suppress(DataError):  # from an absurd ADDL; there is then no time after dose
-            return joined_records(
-                dataset.records,
-                (),
-                dataset=dataset,
-                predpp=dataset.uses_predpp,
-                model=self._model_if_known,
-            )
-        return dataset.records
+        records, predpp = dataset.records, dataset.uses_predpp
+        if "ADDL" in records:  # such a count is a finding, and too many doses to list
+            records = records.assign(ADDL=records["ADDL"].mask(records["ADDL"] > MAX_ADDL, 0.0))
+        return joined_records(
+            records, (), dataset=dataset, predpp=predpp, model=self.model_if_known
+        )
 
 
 def load_data(

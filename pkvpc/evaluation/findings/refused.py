@@ -10,7 +10,7 @@ from pkvpc.model.model import Model
 from pkvpc.nonmem.dataset.data_errors import column_order_warning
 from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.dataset.invalid import broken_rules
-from pkvpc.run.data_only import DataRun
+from pkvpc.run.data_only import MAX_ADDL, DataRun
 from pkvpc.run.samples import samples
 
 _OUTPUT = (100, 1000)  # other numbers for the output compartment
@@ -59,7 +59,7 @@ def unreadable_fields(run: DataRun) -> Iterator[pd.DataFrame]:
 
 def invalid_items(run: DataRun) -> Iterator[pd.DataFrame]:
     """Find data items whose values are not allowed, alone or together."""
-    records, predpp = run.records, run.dataset.uses_predpp
+    records, predpp = run.dataset.records, run.dataset.uses_predpp
     for is_invalid, cause, _ in broken_rules(records, predpp=predpp):
         yield findings_at("invalid-record", cause.split()[0], records[is_invalid], f"{cause}.")
     if not predpp:
@@ -134,6 +134,7 @@ def _dose_rules(records: pd.DataFrame) -> Iterator[tuple[str, pd.Series, str]]:
         "but the other counts of doses are positive",
     )
     yield "SS", dosed & (ss > 0) & (amt > 0) & (ii == 0) & (addl == 0), "but II gives no interval"
+    yield "ADDL", dosed & (addl > MAX_ADDL), "which is more doses than any study gives"
     yield "CMT", cmt % 1 != 0, "which is not a whole number"
     yield "CMT", dosed & (cmt < 0), "but a dose cannot turn a compartment off"
 
