@@ -46,9 +46,7 @@ def doses(run: DataRun) -> pd.DataFrame:
     records = run.records
     items = item(records, ["subject", "TIME", "AMT", "RATE", "CMT", "SS", "II"])
     items = items.assign(period=periods(records), record=records.index, is_implied=False)
-    implied = (
-        additional_doses(records) if "TAD" in records else pd.DataFrame(columns=["record", "TIME"])
-    )
+    implied = additional_doses(records.assign(TIME=items["TIME"]))
     repeats = items.iloc[implied["record"]].assign(
         TIME=implied["TIME"].to_numpy(float), is_implied=True
     )
@@ -72,7 +70,7 @@ def dosing_context(run: DataRun) -> pd.DataFrame:
     # A removed sample before a subject's first reset must not shift the periods' numbers.
     own = periods(run.records).reindex(index).reset_index(drop=True)
     frame["period"] = own.groupby(frame["period"]).transform("first").bfill().ffill().astype(int)
-    has_times = len(given) > 0 and "TIME" in records and "TAD" in records
+    has_times = len(given) > 0 and "TIME" in records
     frame["TAD"] = time_after_dose(records) if has_times else np.nan
     moments = given.assign(infused=given["RATE"] != 0, dose_time=given["TIME"].round(6))
     moments = moments.groupby(["period", "dose_time"], as_index=False).agg(

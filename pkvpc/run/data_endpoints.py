@@ -4,7 +4,8 @@ import pandas as pd
 
 from pkvpc.errors import SettingsError, suggest
 from pkvpc.formatting import plain
-from pkvpc.model.doses import periods
+from pkvpc.model.doses import is_dose, periods
+from pkvpc.nonmem.dataset.events import item
 from pkvpc.nonmem.inputs import RESERVED
 from pkvpc.run.blq_flags import blq_flags
 from pkvpc.run.endpoints import Endpoint
@@ -23,7 +24,7 @@ def endpoints_of_data(
     The column is the setting `endpoint_column`, or else DVID, YTYPE or CMT, or else one that tells
     a subject's simultaneous observations apart. `is_log` says that DV is a natural logarithm.
     """
-    observed = records[records["MDV"] == 0]
+    observed = records[(records["MDV"] == 0) & ~(is_dose(records) & (item(records, "AMT") != 0))]
     if observed.empty:
         return ()
     column = (settings.endpoint_column or "").upper() or _endpoint_column(
