@@ -38,6 +38,13 @@ def unreadable_fields(run: DataRun) -> Iterator[pd.DataFrame]:
         records[records["line"].isin(dataset.heading.overlong)],
         "The row has more values than the header has names, so they may be in the wrong columns.",
     )
+    blank = pd.DataFrame({"blank": run.unchecked.blank_lines}, dtype=int)
+    yield findings_at(
+        "layout",
+        "",
+        blank.set_axis(records["line"].searchsorted(blank["blank"])),
+        lambda row: f"Line {row.blank}, above this record, is blank, and $DATA has no BLANKOK.",
+    )
     if sentence := column_order_warning(dataset):
         yield findings_at("column-order", "", records[:1], sentence)
     for name, rows in fields[~is_empty[fields.index]].groupby("column", sort=False):

@@ -1,14 +1,14 @@
 """Read a data set that may hold mistakes, noting each unreadable field in place of stopping."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from pkvpc.nonmem.control import Problem
 from pkvpc.nonmem.dataset import Dataset, build_dataset, parser_of
-from pkvpc.nonmem.dataset.fields import NULLS, DataHeader, convert, read_fields
+from pkvpc.nonmem.dataset.fields import NULLS, DataHeader, convert, data_text, read_fields
 from pkvpc.nonmem.dataset.filters import apply_filters
 from pkvpc.nonmem.dataset.spec import DataSpec, read_data_spec
 from pkvpc.nonmem.inputs import DATE_ORDERS
@@ -32,17 +32,23 @@ class UncheckedData:
         and None if the file may be no data set, and so must not be quoted.
     remarks
         A phrase for each way in which the whole file is not written as NM-TRAN needs it.
+    blank_lines
+        The blank lines among the records, which NM-TRAN refuses without BLANKOK.
     """
 
     dataset: Dataset
     unreadable: pd.DataFrame
     remarks: tuple[str, ...] = ()
+    blank_lines: tuple[int, ...] = ()
 
 
 def read_unchecked(path: Path, problem: Problem, earlier: Sequence[Problem] = ()) -> UncheckedData:
     """Read the data file at `path` as `read_dataset` does, but go on past unreadable fields."""
     spec, predpp = read_data_spec(problem, earlier), uses_predpp([*earlier, problem][0])
-    return mended(path, spec, *read_fields(path, spec), predpp=predpp)
+    found = mended(path, spec, *read_fields(path, spec), predpp=predpp)
+    lines, (first, last) = data_text(path).split("\n"), found.dataset.records["line"].iloc[[0, -1]]
+    blank = () if spec.blank_ok else [n for n in range(first, last) if not lines[n - 1].strip()]
+    return replace(found, blank_lines=tuple(blank))
 
 
 def mended(

@@ -201,6 +201,8 @@ def test_a_control_stream_says_which_rows_and_columns_are_read(tmp_path):
         "2,1,.,9,1,1,.,41,71,0",  # a decimal comma
         ",,,,,,,,",
         "3,0,oops,.,1,.,42,95,text",  # removed by the filter
+        "",
+        "4,0,100,.,1,.,43,72,text",
     ]
     (tmp_path / "data.csv").write_text("\n".join(rows) + "\n")
     findings = found(tmp_path / "run1.mod")
@@ -211,8 +213,9 @@ def test_a_control_stream_says_which_rows_and_columns_are_read(tmp_path):
         ("2", 5, "invalid-record"),
         ("2", 6, "layout"),
         ("2", 7, "layout"),
+        ("4", 10, "layout"),
     }
-    assert max(line for _, line, _ in findings) == 7
+    assert 8 not in {line for _, line, _ in findings}
 
 
 def test_a_spreadsheets_file_with_other_names_gives_the_same_findings(tmp_path):
@@ -241,7 +244,7 @@ def test_no_record_that_nonmem_accepted_is_said_to_be_refused():
         for run in runs.values()
         if (
             kinds := {kind for *_, kind in found(CORPUS / run)}
-            & {"unreadable", "invalid-record", "time-order"}
+            & {"unreadable", "layout", "invalid-record", "time-order"}
         )
     }
     assert refused == {}
