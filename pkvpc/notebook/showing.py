@@ -30,7 +30,7 @@ def as_text(value: Displayed) -> str:
     shown = _blocks_of(value)
     numbers = _numbers(shown)
     text = "\n\n".join(_text(block, numbers) for block in shown)
-    return "".join(letter for letter in text if letter.isprintable() or letter in "\n\xa0")
+    return "".join(letter for letter in text if letter.isprintable() or letter in "\n\t\xa0")
 
 
 def _blocks_of(value: Displayed) -> list[blocks.Block]:

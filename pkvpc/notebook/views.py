@@ -115,7 +115,8 @@ def _summary(result: Summary) -> Iterator[Block]:
     from pkvpc.tables.cells import alignment
     from pkvpc.tables.parameters import parameters
 
-    yield Paragraph([Strong(f"Run {result.run}. "), _status(result)])
+    title = result.run if result.run.lower().startswith("run") else f"Run {result.run}"
+    yield Paragraph([Strong(f"{title}. "), _status(result)])
     if result.message and result.minimization != "successful":
         yield Verbatim(result.message)
     if len(result.parameters):
@@ -139,7 +140,12 @@ def _run(run: Run) -> Iterator[Block]:
     from pkvpc.evaluation.parameters import parameters_if_known
     from pkvpc.tables.parameters import parameters
 
-    yield Paragraph([Strong(f"{capitalised(run.title)}. "), _status(run.fit)])
+    yield Paragraph(
+        [
+            Strong(f"{run.title if run.title == run.name else capitalised(run.title)}. "),
+            _status(run.fit),
+        ]
+    )
     if (table := parameters_if_known(run)) is not None:
         yield from _cells(parameters(table).drop(columns="Description", errors="ignore"))
     yield from (Notice("Files that differ", each, "warning") for each in run.mismatches)

@@ -50,7 +50,7 @@ def test_a_summary_is_its_status_estimates_and_flags(run):
     result = pkvpc.summary(run)
     page, text = shown(result)
     assert len(rows_of(page)) == 1 + len(result.parameters)
-    assert page.p.text.startswith(f"Run {run.name}. Finished.")
+    assert f"{run.name}. Finished." in page.p.text
     assert [item.text for item in page.find_all("li")] == list(result.flags)
     assert text == repr(result)
     assert len(text) < 3000

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pkvpc.evaluation.findings.kinds import findings_at, is_design, shown, times_apart
 from pkvpc.evaluation.findings.slips import find_slips
-from pkvpc.evaluation.sampling import NominalTimes, assays, dosing_context, has_baseline
+from pkvpc.evaluation.sampling import NominalTimes, all_assays, assays, dosing_context, has_baseline
 from pkvpc.formatting import counted, rounded
 from pkvpc.run.data_only import DataRun
 
@@ -36,10 +36,14 @@ def slipped_values(run: DataRun) -> Iterator[pd.DataFrame]:
         if len(rows) < 3:
             continue
         slips = find_slips(rows)
+        suspects = rows.join(slips.samples.rename("ratio"), how="inner")
+        if follows_doses:
+            is_lagging = suspects["TAD"] <= _end_of_lag(all_assays(run, endpoint))
+            suspects = suspects[~(is_lagging & (suspects["ratio"] < 1))]
         yield findings_at(
             "sample-value",
             "DV",
-            rows.join(slips.samples.rename("ratio"), how="inner"),
+            suspects,
             lambda row: (
                 f"The result is {shown(row.value)}, or {times_apart(row.ratio)} what the "
                 f"neighbouring samples suggest ({shown(rounded(row.value / row.ratio, 2))})."
@@ -58,6 +62,18 @@ def slipped_values(run: DataRun) -> Iterator[pd.DataFrame]:
                 f"{times_apart(row.ratio)} those of other subjects{row.per_dose}."
             ),
         )
+
+
+def _end_of_lag(assayed: pd.DataFrame) -> float:
+    """Return the time after dose until which a low result may be due to a lag in absorption.
+
+    That is three times the latest time at which two subjects still had no measurable drug.
+    """
+    later = assayed[assayed["TAD"] > 0]
+    is_seen = later["value"].gt(0).groupby([later["period"], later["dose_number"]])
+    is_early = is_seen.transform("cumsum").eq(0) & is_seen.transform("sum").gt(1)
+    latest = later["TAD"][is_early].groupby(later["subject"]).max().nlargest(2)
+    return 3 * float(latest.min()) if len(latest) == 2 else -np.inf
 
 
 def limits(run: DataRun) -> Iterator[pd.DataFrame]:
