@@ -114,17 +114,14 @@ def _not_positive(assayed: pd.DataFrame) -> pd.DataFrame:
     own = value.fillna(0).groupby(later["period"])
     around = pd.concat([own.shift(), own.shift(-1)], axis="columns")
     is_clear = around.min(axis="columns") > value[value > 0].quantile(0.25)
-    is_stray = ((value == 0) & is_clear & around.notna().all(axis="columns")) | (
-        value < -value[value > 0].quantile(0.02)
-    )
-    is_stray &= (value <= 0).sum() <= max(3, _RARE * len(value)) or is_clear & (
-        value == 0
-    ) & _is_rare(is_stray)
+    is_stray = (value <= 0) & is_clear & around.notna().all(axis="columns")
+    is_stray |= value < -value[value > 0].quantile(0.25)
+    is_stray &= _is_rare(is_stray)
     return findings_at(
         "sample-value",
         "DV",
         later[is_stray],
-        lambda row: f"The result is {shown(row.value)}, among results that are well above 0.",
+        lambda row: f"The result is {shown(row.value)}, which is unlike the others.",
     )
 
 
