@@ -32,6 +32,7 @@ website:
           - docs/dosing.md
           - docs/exposure-response.md
           - docs/nca.md
+          - docs/data.md
           - docs/simulation.md
           - docs/trials.md
           - docs/trial-endpoints.md

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
     from pkvpc.estimation.fitting.api import fit
     from pkvpc.evaluation.covariate_screen import screen
+    from pkvpc.evaluation.findings.api import check_data
     from pkvpc.evaluation.nca.api import nca
     from pkvpc.evaluation.predict import predict
     from pkvpc.evaluation.run_log import compare
@@ -57,6 +58,7 @@ __all__ = [
     "Vpc",
     "__version__",
     "bootstrap",
+    "check_data",
     "compare",
     "covariates",
     "dataset",
@@ -95,6 +97,7 @@ _MODULES = {
     "simulation.exposure.forest": ("forest",),
     "response.api": ("exposure_response",),
     "response.result": ("ExposureResponse",),
+    "evaluation.findings.api": ("check_data",),
     "evaluation.nca.api": ("nca",),
     "evaluation.predict": ("predict",),
     "simulation.replicates": ("Simulation", "simulate"),

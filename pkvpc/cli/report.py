@@ -27,14 +27,14 @@ from pkvpc.reporting import scaffold
 def report(
     runs: Annotated[list[Path] | None, typer.Argument(metavar="RUN...", help=RUN_HELP)] = None,
     template: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--template",
             "-t",
             metavar="NAME",
-            help="evaluation, analysis, vpc, comparison, or a .qmd.",
+            help="evaluation (the default), data, analysis, vpc, comparison, or a .qmd.",
         ),
-    ] = "evaluation",
+    ] = None,
     to: Formats = DEFAULT_FORMATS,
     output: Annotated[
         Path | None,
@@ -69,6 +69,7 @@ def report(
     from pkvpc.reporting import batch
     from pkvpc.run.patterns import is_pattern
 
+    template = template or reporting.default_template(runs or [])
     if not (runs := runs or []) and not (obs and sim) and not template.endswith(".qmd"):
         raise typer.BadParameter("give RUN, or else -t vpc with --obs and --sim.")
     options: dict[str, Any] = {"template": template, "to": to, "output": output, "data": data}

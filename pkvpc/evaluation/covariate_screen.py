@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import DataError
 from pkvpc.evaluation.covariates import covariates
 from pkvpc.evaluation.groups import MISSING
@@ -15,7 +16,7 @@ LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Screen:
+class Screen(Result):
     """The result of testing each between-subject ETA for an association with each covariate.
 
     Attributes

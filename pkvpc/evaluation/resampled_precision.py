@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import DataError
 from pkvpc.evaluation.implied_measures import correlation, implied_measures
 from pkvpc.evaluation.labels import relabelled
@@ -23,7 +24,7 @@ _UNMOVED = 1e-7  # relative
 
 
 @dataclass(frozen=True, eq=False)
-class ResampledPrecision:
+class ResampledPrecision(Result):
     """The medians, standard errors and percentile intervals from a bootstrap or SIR.
 
     Attributes
@@ -101,11 +102,6 @@ class ResampledPrecision:
         rows = for_json(self.table.reset_index())
         about = {"kind": self.resamples.kind, "made_by": self.resamples.made_by}
         return {**about, "counts": self.counts, "parameters": rows}
-
-    def _repr_html_(self) -> str:
-        counts = ", ".join(f"{n:,} {what}" for what, n in self.counts.items() if n)
-        table = self.table.to_html(float_format="{:.3g}".format, na_rep="")
-        return f"<p>{self.title} by {self.resamples.made_by}: {counts}.</p>{table}"
 
 
 def precision(run: Run, resamples: Resamples) -> ResampledPrecision:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.parameters import parameters_if_known
 from pkvpc.evaluation.resampled_precision import ResampledPrecision, main_precision
@@ -17,7 +18,7 @@ _FIRST, _LAST = ["label", "value", "unit"], ["rse", "lower", "upper"]
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(Result):
     """A run's status, estimates and flags, as ``pkvpc summary`` prints them.
 
     Attributes

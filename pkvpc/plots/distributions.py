@@ -53,7 +53,7 @@ def quantiles(result: Distributions) -> ggplot:
     )
 
 
-def boxes(result: Boxes) -> ggplot:
+def boxes(result: Boxes, *, zero: bool = True) -> ggplot:
     """Draw box plots of EBEs (rows) by categorical covariates (columns), with subject counts."""
     # Two covariates may have levels of the same name, so each box gets a unique key.
     places = result.boxes.drop_duplicates(["panel", "level"])[["panel", "level", "n"]]
@@ -73,7 +73,7 @@ def boxes(result: Boxes) -> ggplot:
     beyond = geom_point(aes(y="y"), result.beyond.merge(places), size=0.8)
     return (
         ggplot(result.boxes.merge(places), aes("place"))
-        + geom_hline(yintercept=0, size=0.5)
+        + (geom_hline(yintercept=0, size=0.5) if zero else None)
         + geom_segment(whiskers, color=_OUTLINE, size=0.4)
         + geom_tile(box, color=_OUTLINE, fill=PALE_BLUE, size=0.4)
         + geom_tile(median, color=_OUTLINE, size=0.8)

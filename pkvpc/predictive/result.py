@@ -1,6 +1,5 @@
 """What the results of all predictive checks share: a title, a caption, notes and a table."""
 
-import html
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Displayed
 from pkvpc.formatting import counted, in_sentence, listed
 from pkvpc.predictive.study import CheckedEndpoint, Origin
 from pkvpc.settings.vpc import VpcOptions
@@ -21,7 +21,7 @@ _FROM_COPY = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictiveCheck(ABC):
+class PredictiveCheck(Displayed, ABC):
     """The base class of a finished VPC of any kind, which prints as a heading, a table and notes.
 
     Attributes
@@ -132,12 +132,6 @@ class PredictiveCheck(ABC):
     def __repr__(self) -> str:
         table = self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
         return "\n".join([self.heading, table, *self.notes, *self.hints])
-
-    def _repr_html_(self) -> str:
-        texts = (self.heading, *self.notes, *self.hints)
-        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in texts)
-        table = self.table.to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
-        return "".join([heading, table, *notes])
 
 
 def simulation_notes(origin: Origin, n_replicates: int) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import PkvpcError
 from pkvpc.formatting import with_unit
 from pkvpc.response.responses import Kind
@@ -15,7 +16,7 @@ from pkvpc.stats.regression import Model
 
 
 @dataclass(frozen=True, eq=False)
-class ExposureResponse:
+class ExposureResponse(Result):
     """A response regressed on exposure, as returned by `pkvpc.exposure_response`.
 
     Attributes
@@ -101,6 +102,3 @@ class ExposureResponse:
         counts = {"n": len(self.subjects), "unmatched": len(self.unmatched)}
         about = {"kind": self.kind, "model": self.model, "exposure": self.exposure_label}
         return about | counts | tables
-
-    def _repr_html_(self) -> str:
-        return self.coefficients.to_html(index=False, float_format="{:.3g}".format, na_rep="")

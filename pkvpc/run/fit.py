@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import Listing, Step
 from pkvpc.nonmem.listing.values import Covariance, Maker, Minimization
@@ -28,7 +29,7 @@ _MAX_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Result):
     """The status and results of a run. Estimates, standard errors and shrinkage are from `step`.
 
     Attributes

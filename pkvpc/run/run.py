@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
+from pkvpc.display import Displayed
 from pkvpc.errors import REFUSALS, DataError, InputError
 from pkvpc.formatting import listed
 from pkvpc.model.model import Model, build_model
@@ -42,7 +43,7 @@ _NO_ESTIMATES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Displayed):
     """A NONMEM run: its control stream, data set and output, checked against each other.
 
     Make one with `load`. If the files cannot give an attribute, such as `records` without a data

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import REFUSALS, SettingsError
 from pkvpc.jobs.strict_json import for_json
 from pkvpc.nonmem.psn_scm import read_scm_log
@@ -35,7 +36,7 @@ COLUMNS = {
 
 
 @dataclass(frozen=True, eq=False)
-class CovariateSearch:
+class CovariateSearch(Result):
     """The results of a stepwise covariate search.
 
     Attributes
@@ -99,9 +100,6 @@ class CovariateSearch:
         """The steps as plain values for JSON."""
         steps = for_json(self.steps)
         return {"made_by": self.made_by, "effects": list(self.effects), "steps": steps}
-
-    def _repr_html_(self) -> str:
-        return self.steps.drop(columns=["significant", "model"]).to_html(index=False, na_rep="")
 
 
 def read_search(path: Path) -> CovariateSearch:

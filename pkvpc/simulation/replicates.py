@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import (
     REFUSALS,
     DataError,
@@ -40,7 +41,7 @@ _LEVELS = ("PRED", "IPRED", "DV")
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(Result):
     """Simulated replicates of a study, as returned by `pkvpc.simulate`.
 
     Each array is simulated when it is first used. The seed determines every random number, so all

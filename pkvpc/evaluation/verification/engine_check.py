@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from pkvpc.display import Result
 from pkvpc.errors import REFUSALS, DataError, UnsupportedError, finding_of
 from pkvpc.evaluation.verification.ofv import OfvCheck, compare_ofv
 from pkvpc.evaluation.verification.tables import Comparison, compare_with_tables
@@ -19,7 +20,7 @@ _ITSELF = "The fit was made with the same software, so this was not a comparison
 
 
 @dataclass(frozen=True, eq=False)
-class Verification:
+class Verification(Result):
     """The result of comparing pkvpc's engine with a run's output.
 
     Attributes

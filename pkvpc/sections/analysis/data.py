@@ -162,8 +162,13 @@ def excluded_records(project: PopulationAnalysis) -> Iterator[Block]:
 @section("covariates by study")
 def covariates_by_study(project: PopulationAnalysis) -> Iterator[Block]:
     """Tables of the baseline covariates, with a column for each study and one for all."""
-    found = covariates(project.final)
-    continuous, categorical = study_covariates(project.final)
+    return study_covariate_tables(project.final)
+
+
+def study_covariate_tables(run: Run) -> Iterator[Block]:
+    """Yield the blocks of `covariates_by_study` for one run."""
+    found = covariates(run)
+    continuous, categorical = study_covariates(run)
     tables = [
         *_covariate_tables("continuous", continuous),
         *_covariate_tables("categorical", categorical),

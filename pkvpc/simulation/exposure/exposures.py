@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.errors import DataError
 from pkvpc.evaluation.ebe import checked_ebes
 from pkvpc.evaluation.groups import MAX_GROUPS, MISSING, known_columns, levels
@@ -32,7 +33,7 @@ _RARE = 0.05  # a schedule that a smaller fraction of subjects had may be left o
 
 
 @dataclass(frozen=True, eq=False)
-class Exposures:
+class Exposures(Result):
     """Individual exposures and their summaries, as returned by `pkvpc.exposures`.
 
     Attributes
@@ -68,9 +69,6 @@ class Exposures:
     notes: tuple[str, ...]
     mark: str
     extrapolation: Extrapolation
-
-    def _repr_html_(self) -> str:
-        return self.by_dose.to_html(index=False, float_format="{:.3g}".format, na_rep="")
 
 
 def exposures(run: RunLike, **options: object) -> Exposures:

@@ -9,6 +9,7 @@ from operator import or_
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.engine.parameter_sets import solve_each
 from pkvpc.engine.state import SolverKind
 from pkvpc.engine.values import ParameterValues
@@ -40,7 +41,7 @@ _Quantities = dict[tuple[str, str, str], Floats]
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class Forest(Result):
     """The data of the forest plots, as returned by `pkvpc.forest`.
 
     Attributes
@@ -87,13 +88,6 @@ class Forest:
     @property
     def has_draws(self) -> bool:
         return self.draws is not None
-
-    def _repr_html_(self) -> str:
-        shown = self.table[["quantity", "label", "estimate", "median", "lower", "upper"]]
-        shown = shown.assign(
-            label=list(map(Extrapolation.marked, self.extrapolations, shown["label"]))
-        )
-        return shown.to_html(index=False, float_format="{:.3g}".format, na_rep="")
 
 
 def forest(run: RunLike, **options: object) -> Forest:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pkvpc.display import Displayed
 from pkvpc.engine.values import ParameterValues
 from pkvpc.errors import PkvpcError
 from pkvpc.jobs.progress import progress
@@ -53,7 +54,7 @@ EXPOSURES = ("area", "mean", "max", "time_of_max", "min")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SimulatedScenarios:
+class SimulatedScenarios(Displayed):
     """The results of simulating several regimens, as returned by `pkvpc.scenarios`.
 
     Attributes

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Displayed
 from pkvpc.engine.values import ParameterValues
 from pkvpc.errors import PkvpcError
 from pkvpc.jobs.progress import progress
@@ -47,7 +48,7 @@ Summary = dict[str, tuple[float, float]]  # by metric: a ratio or a share, and t
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SimulatedPopulations:
+class SimulatedPopulations(Displayed):
     """The results of a scenario file with `populations`, as returned by `pkvpc.scenarios`.
 
     Rows are told apart by `population`, `band` and `regimen`. Fractions run from 0 to 1, and

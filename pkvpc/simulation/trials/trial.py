@@ -11,6 +11,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Displayed
 from pkvpc.jobs.resumable import ResumableJob
 from pkvpc.jobs.workers import Workers
 from pkvpc.run.run import Run
@@ -37,7 +38,7 @@ _WORTH_PROCESSES = 5_000_000  # fewer records take less time than starting worke
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trials:
+class Trials(Displayed):
     """The results of a clinical trial simulation, as returned by `pkvpc.trial`.
 
     Attributes
