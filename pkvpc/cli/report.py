@@ -27,20 +27,21 @@ from pkvpc.reporting import scaffold
 def report(
     runs: Annotated[list[Path] | None, typer.Argument(metavar="RUN...", help=RUN_HELP)] = None,
     template: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--template",
             "-t",
             metavar="NAME",
-            help="evaluation, diagnostics, analysis, vpc, comparison, or a .qmd.",
+            help="evaluation (the default), data, diagnostics, analysis, vpc, comparison, "
+            "or a .qmd.",
         ),
-    ] = "evaluation",
+    ] = None,
     to: Annotated[
         str,
         typer.Option(
             "--to",
             metavar="html,pdf,docx,pptx",
-            help="The formats to make (html,pdf; for diagnostics, html).",
+            help="The formats to make (html,pdf; for diagnostics and data, html).",
             show_default=False,
         ),
     ] = "",
@@ -77,6 +78,7 @@ def report(
     from pkvpc.jobs.workers import available_cores
     from pkvpc.rendering.runner import started_early
 
+    template = template or reporting.default_template(runs or [])
     if not (runs := runs or []) and not (obs and sim) and not template.endswith(".qmd"):
         raise typer.BadParameter("give RUN, or else -t vpc with --obs and --sim.")
     options: dict[str, Any] = {"template": template, "to": to, "output": output, "data": data}
