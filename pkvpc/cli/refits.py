@@ -1,4 +1,4 @@
-"""``pkvpc bootstrap`` and ``pkvpc covariates``."""
+"""The commands that refit a run: bootstrap, sir, profile, influence and covariates."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,12 +18,14 @@ from pkvpc.cli.options import (
 )
 from pkvpc.cli.text import aligned, printable, search_text
 
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder of the results.")
+]
+
 
 def bootstrap(
     run: RunPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder of the results.")
-    ],
+    output: Output,
     n: Annotated[int, typer.Option("-n", min=1, help="The number of bootstrap samples.")] = 1000,
     stratify: Annotated[
         list[str] | None,
@@ -59,6 +61,120 @@ def bootstrap(
     heading = f"Bootstrap of {loaded.title} by pkvpc ({result.resamples.method})"
     tables = [aligned(outcomes(result)), aligned(intervals(result))]
     print(printable([heading, *tables, result.shortfall, *findings(loaded, result)]))
+
+
+def sir(
+    run: RunPath,
+    output: Output,
+    n: Annotated[int, typer.Option("-n", min=1, help="The samples in each iteration.")] = 1000,
+    iterations: Annotated[
+        int | None,
+        typer.Option(min=1, help="By default 5, and up to 20 while the samples are too uneven."),
+    ] = None,
+    resamples: Annotated[int, typer.Option(min=1, help="The number of resamples.")] = 2000,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed for sampling.")] = 1,
+    method: Method = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    data: Data = None,
+    config: Config = None,
+    parameters: Parameters = None,
+) -> None:
+    """Find a run's parameter uncertainty by sampling importance resampling (SIR).
+
+    It needs no covariance step. If the job is interrupted, the same command resumes it.
+    """
+    from pkvpc.evaluation.resampled_precision import findings
+    from pkvpc.refits.sir import sir as make
+    from pkvpc.tables.resampling import intervals, sir_iterations
+
+    loaded = load_run(run, data, config, parameters)
+    result = make(
+        loaded,
+        n=n,
+        iterations=iterations,
+        resamples=resamples,
+        output=output,
+        seed=seed,
+        method=method,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    heading = f"SIR of {loaded.title} by pkvpc ({result.resamples.method})"
+    tables = [aligned(sir_iterations(result)), aligned(intervals(result))]
+    notes = dict.fromkeys([result.shortfall, *findings(loaded, result)])
+    print(printable([heading, *tables, *notes]))
+
+
+def profile(
+    run: RunPath,
+    output: Output,
+    chosen: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--parameters",
+            metavar="NAMES",
+            help="Those to profile, such as THETA1,OMEGA(2,2) or their labels. May be repeated. "
+            "By default, all that are estimated.",
+        ),
+    ] = None,
+    method: Method = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    data: Data = None,
+    config: Config = None,
+    parameters: Parameters = None,
+) -> None:
+    """Profile a run's likelihood, for confidence intervals that need not be symmetric.
+
+    If the job is interrupted, the same command resumes it.
+    """
+    from pkvpc.evaluation.parameters import parameters as parameter_table
+    from pkvpc.evaluation.profile_intervals import profile_findings
+    from pkvpc.refits.profile import profile as make
+    from pkvpc.tables.resampling import profile_limits
+
+    loaded = load_run(run, data, config, parameters)
+    result = make(
+        loaded,
+        parameters=chosen or (),
+        output=output,
+        method=method,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    heading = f"Likelihood profiles of {loaded.title} by pkvpc ({result.profiles.method}), 95% CI"
+    table = aligned(profile_limits(result, parameter_table(loaded)))
+    print(printable([heading, table, *profile_findings(loaded, result)]))
+
+
+def influence(
+    run: RunPath,
+    output: Output,
+    by: Annotated[
+        str, typer.Option(metavar="COLUMN", help="Delete the subjects with each of its values.")
+    ] = "ID",
+    method: Method = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    data: Data = None,
+    config: Config = None,
+    parameters: Parameters = None,
+) -> None:
+    """Refit a run's model without each subject in turn (case deletion).
+
+    If the job is interrupted, the same command resumes it.
+    """
+    from pkvpc.evaluation.case_influence import influence_findings, names_cases
+    from pkvpc.refits.case_deletion import influence as make
+    from pkvpc.tables.resampling import deleted_cases, deletion_ranges
+
+    loaded = load_run(run, data, config, parameters)
+    result = make(loaded, by=by, output=output, method=method, jobs=jobs, scheduler=scheduler)
+    heading = f"Case deletion of {loaded.title} by pkvpc ({result.deletions.method})"
+    named = names_cases(loaded, result) and not result.cases.empty
+    tables = [deletion_ranges(result, named=named), *([deleted_cases(result)] if named else [])]
+    print(printable([heading, *map(aligned, tables), *influence_findings(loaded, result)]))
 
 
 def covariates(

@@ -1,6 +1,7 @@
 """Checks that raise flags. A flag is a prompt for review, never a verdict."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -8,11 +9,18 @@ from typing import Literal
 import pandas as pd
 
 from pkvpc.errors import REFUSALS, DataError
+from pkvpc.evaluation.case_influence import RULE, found_case_influence, influence_findings
 from pkvpc.evaluation.convergence import correlations, missing_precision
 from pkvpc.evaluation.goodness_of_fit import observations, outliers
 from pkvpc.evaluation.labels import with_labels
 from pkvpc.evaluation.parameters import MAX_CV, OVERFLOW_NOTE, implausible, near_bound, parameters
-from pkvpc.evaluation.resampled_precision import bootstrap_findings
+from pkvpc.evaluation.profile_intervals import found_profiles, profile_findings
+from pkvpc.evaluation.resampled_precision import (
+    AMPLE_EFFECTIVE,
+    bootstrap_findings,
+    findings,
+    precisions,
+)
 from pkvpc.evaluation.shrinkage import eta_statistics
 from pkvpc.evaluation.units import unit_conflicts
 from pkvpc.evaluation.verification.engine_check import Verification
@@ -23,6 +31,8 @@ from pkvpc.run.run import Run
 from pkvpc.run.samples import samples
 
 _SUCCESSFUL = "Minimisation was successful."
+#: A check's name, its condition in words, and the function that gives its findings.
+_Rule = tuple[str, str, Callable[[Run], Iterable[str]]]
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
     computes = engine is not None
     bound = f"Same {limits.bound_digits} digits as a bound, or within {limits.bound_zero:g} of zero"
     used = f"< {limits.bootstrap_used:g}% of runs included"
-    rules: list[tuple[str, str, Callable[[Run], Iterable[str]]]] = [
+    rules: list[_Rule] = [
         ("Files", "Files from different runs", _files),
         ("Rows of the data set", "Empty rows, or rows longer than the header", _rows),
         ("Declared units", "Units inconsistent with the model code", _units),
@@ -91,6 +101,8 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
         ("BLQ samples left out", f"> {limits.blq_percent:g}% of post-dose samples", _blq),
         ("Bootstrap", f"{used}, or a different optimum", bootstrap_findings),
     ]
+    with suppress(*REFUSALS):
+        rules += _refit_rules(run)
     if engine:
         rule = "Recomputed values differ from the run output"
         rules.insert(1, ("Engine", rule, partial(_engine, engine)))
@@ -123,12 +135,29 @@ def outcome_sentences(run: Run) -> str:
     return sentences(status, covariance.sentence if step and not step.method.samples else "")
 
 
+def _refit_rules(run: Run) -> Iterator[_Rule]:
+    """The checks of the run's SIR, profiles and case deletion, for those that it has."""
+    for each in precisions(run):
+        if each.resamples.kind == "SIR":
+            rule = f"Effective sample size < {AMPLE_EFFECTIVE}, or a different optimum"
+            yield "SIR", rule, partial(findings, result=each)
+    if profiles := found_profiles(run):
+        rule = "A limit at a bound or not found, or a different optimum"
+        yield "Likelihood profiles", rule, partial(profile_findings, result=profiles)
+    if deletion := found_case_influence(run):
+        yield (
+            "Case deletion",
+            f"{RULE}, or a failed fit",
+            partial(influence_findings, result=deletion),
+        )
+
+
 def _check(run: Run, name: str, rule: str, find: Callable[[Run], Iterable[str]]) -> Check:
     try:
-        findings = tuple(find(run))
+        found = tuple(find(run))
     except REFUSALS:
         return Check(name, rule, "not checked")
-    return Check(name, rule, "flag" if findings else "clear", findings)
+    return Check(name, rule, "flag" if found else "clear", found)
 
 
 def _finding(lead: str, items: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,14 +12,18 @@ from pkvpc.errors import DataError
 from pkvpc.evaluation.implied_measures import correlation, implied_measures
 from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.panels import Panel, stack
-from pkvpc.evaluation.parameters import back_transformed, declared_with_settings, parameters
-from pkvpc.formatting import counted, first_few, with_unit
+from pkvpc.evaluation.parameters import back_transformed, declared_with_settings
+from pkvpc.evaluation.refit_summaries import estimated_rows, other_optimum
+from pkvpc.formatting import counted, first_few
 from pkvpc.jobs.strict_json import for_json
-from pkvpc.run.resamples import STATUSES, Resamples, find_resamples
+from pkvpc.run.original_fit import STATUSES
+from pkvpc.run.resamples import Resamples, SirIteration, find_resamples, sir_iterations
 from pkvpc.run.run import Run
 
 FEWEST_FOR_INTERVAL = 39  # with fewer, (n + 1) 0.025 lies before the first value
-_OTHER_OPTIMUM = 1.0  # in OFV
+#: The effective sample sizes at which a SIR gives intervals at all, and without a flag.
+FEWEST_EFFECTIVE, AMPLE_EFFECTIVE = 100, 400
+_LOWER_OFV = 1.0
 _UNMOVED = 1e-7  # relative
 
 
@@ -55,14 +60,65 @@ class ResampledPrecision:
         return counted(len(self.draws), "resample" if self.resamples.kind == "SIR" else "run")
 
     @property
+    def effective(self) -> float:
+        """The effective sample size of a SIR by pkvpc. It is NaN for all else."""
+        return self.resamples.iterations[-1].effective if self.resamples.iterations else np.nan
+
+    @property
     def has_interval(self) -> bool:
-        return len(self.draws) >= FEWEST_FOR_INTERVAL
+        return not self.shortfall
 
     @property
     def shortfall(self) -> str:
-        """A sentence that says there are too few draws for a 95% interval, or else nothing."""
+        """A sentence that says why there is no 95% interval, or else nothing."""
+        if self.effective < FEWEST_EFFECTIVE:
+            return (
+                f"SIR did not converge: its effective sample size was {self.effective:.0f}, and "
+                f"{FEWEST_EFFECTIVE} were required. No estimates of uncertainty were derived from "
+                "it. Either the samples were too few, or the data did not bound all parameters."
+            )
         needed = f"A 95% interval was not computed from fewer than {FEWEST_FOR_INTERVAL} samples."
-        return "" if self.has_interval else needed
+        return needed if len(self.draws) < FEWEST_FOR_INTERVAL else ""
+
+    @cached_property
+    def iterations(self) -> pd.DataFrame:
+        """A row per iteration of a SIR, with its numbers of `samples` that have an OFV and of
+        `resamples`, its `effective` sample size, and the mean ΔOFV of each (`proposal_dofv` and
+        `resampled_dofv`).
+        """
+        rows = {
+            each.number: {
+                "samples": len(each.proposed),
+                "resamples": len(each.resampled),
+                "effective": each.effective,
+                "proposal_dofv": pd.Series(each.proposed).mean(),
+                "resampled_dofv": pd.Series(each.resampled).mean(),
+            }
+            for each in self._course
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("iteration")
+
+    def ofv_curves(self) -> pd.DataFrame:
+        """The `delta_ofv` at each `quantile` of a SIR's proposals and resamples, by `iteration`.
+
+        `kind` is "Proposal" or "Resamples". The `reference` is the quantile of χ² with as many
+        degrees of freedom as there are sampled parameters.
+        """
+        from scipy.special import chdtri
+
+        levels = np.linspace(0.005, 0.995, 100)
+        common = {"quantile": levels, "reference": chdtri(len(self.table), 1 - levels)}
+        curves = [
+            {"iteration": each.number, "kind": kind, "delta_ofv": np.quantile(rises, levels)}
+            for each in self._course
+            for kind, rises in (("Proposal", each.proposed), ("Resamples", each.resampled))
+            if len(rises)
+        ]
+        return pd.concat([pd.DataFrame(each | common) for each in curves], ignore_index=True)
+
+    @cached_property
+    def _course(self) -> tuple[SirIteration, ...]:
+        return sir_iterations(self.resamples) if self.resamples.kind == "SIR" else ()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -120,24 +176,15 @@ def precision(run: Run, resamples: Resamples) -> ResampledPrecision:
         kept += ("near a boundary",)
     if rule.keep_terminated:
         kept += ("terminated",)
-    shown = parameters(run)
-    shown = shown[~shown["fixed"].fillna(False) & shown.index.isin(resamples.values.columns)]
-    used = samples.index.repeat(samples["weight"] * samples["status"].isin(kept))
-    draws = back_transformed(run, resamples.values.loc[used, shown.index]).astype(float)
-    labels = pd.Series(list(map(with_unit, shown["title"], shown["unit"])), shown.index, dtype=str)
-    table = pd.DataFrame(
-        {
-            "label": labels.mask(labels.duplicated(keep=False), labels + ", " + labels.index),
-            "estimate": shown["value"],
-            "median": draws.median(),
-            "lower": np.nan,
-            "upper": np.nan,
-            "se": draws.std(),
-            "rse": 100 * draws.std() / shown["value"].abs().replace(0, np.nan),
-        },
-        index=shown.index,
-    )
-    table[["lower", "upper"]] = _interval(draws, resamples)
+    table = estimated_rows(run, resamples.values.columns.difference(resamples.held))
+    weights = samples["weight"] * samples["status"].isin(kept)
+    if resamples.iterations and resamples.iterations[-1].effective < FEWEST_EFFECTIVE:
+        weights *= 0
+    used = samples.index.repeat(weights)
+    draws = back_transformed(run, resamples.values.loc[used, table.index]).astype(float)
+    lower, upper = _interval(draws, resamples).T
+    table = table.assign(median=draws.median(), lower=lower, upper=upper, se=draws.std())
+    table["rse"] = 100 * table["se"] / table["estimate"].abs().replace(0, np.nan)
     return ResampledPrecision(resamples, kept, draws, table)
 
 
@@ -189,12 +236,15 @@ def bootstrap_findings(run: Run) -> list[str]:
 
 
 def findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
-    """Yield a sentence for each reason to distrust a bootstrap.
+    """Yield a sentence for each reason to distrust a bootstrap or a SIR.
 
-    The reasons are too few usable fits, parameters that never moved from their initial values, and
-    an OFV for the original data that differs from the run's.
+    In a bootstrap they are too few usable fits, parameters that never moved from their initial
+    values, and an OFV for the original data that differs from the run's.
     """
     own, used = result.resamples, len(result.draws)
+    if own.kind == "SIR":
+        yield from _sir_findings(run, result)
+        return
     if 100 * used < run.settings.thresholds.bootstrap_used * own.requested:
         share = f"{100 * used / own.requested:.1f}%"
         yield f"The bootstrap was based on {used:,} of {own.requested:,} planned runs ({share})."
@@ -208,9 +258,24 @@ def findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
             "In some bootstrap runs a parameter remained at its initial value: "
             f"{first_few(named)}. The corresponding interval may be too narrow."
         )
-    if own.refit_ofv is not None and abs(own.refit_ofv - own.original_ofv) > _OTHER_OPTIMUM:
+    yield from other_optimum("bootstrap", own.method, own.refit_ofv, own.original_ofv)
+
+
+def _sir_findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
+    own = result.resamples
+    if result.effective < FEWEST_EFFECTIVE:
+        yield result.shortfall
+    elif result.effective < AMPLE_EFFECTIVE:
         yield (
-            f"The {own.method} fit of the original data in the bootstrap had an OFV of "
-            f"{own.refit_ofv:.2f}, compared with the reported {own.original_ofv:.2f}, so the "
-            "bootstrap estimates relate to another optimum or another method."
+            f"The effective sample size of SIR was {result.effective:.0f}, so its confidence "
+            "limits were imprecise."
         )
+    if held := [relabelled(run, label) for label in estimated_rows(run, own.held)["label"]]:
+        yield f"Parameters without effect on the OFV were not sampled by SIR: {first_few(held)}."
+    minimum = own.original_ofv if own.refit_ofv is None else own.refit_ofv
+    if (fall := minimum - own.samples["ofv"].min()) > _LOWER_OFV:
+        yield (
+            f"A SIR sample had an OFV {fall:.2f} below that of the estimates, which were therefore "
+            "not at the global minimum."
+        )
+    yield from other_optimum("SIR", own.method, own.refit_ofv, own.original_ofv)

@@ -1,4 +1,4 @@
-"""Read the ``raw_results`` file of PsN's ``bootstrap`` and ``sir``."""
+"""Read the ``raw_results`` file of PsN's ``bootstrap``, ``sir``, ``llp`` and ``cdd``."""
 
 import re
 from collections.abc import Iterator
@@ -16,16 +16,23 @@ from pkvpc.nonmem.tables.layout import any_layout
 from pkvpc.nonmem.tables.source import MAX_IN_MEMORY, TableSource
 from pkvpc.text import read_text
 
-Tool = Literal["bootstrap", "sir"]
+Tool = Literal["bootstrap", "sir", "llp", "cdd"]
 
 _SIGNS: dict[Tool, tuple[str, ...]] = {
     "sir": ("sir_results.csv", "summary_iterations.csv"),
     "bootstrap": ("bootstrap_results.csv", "bootstraplog.csv", "included_individuals1.csv"),
+    "llp": ("llp_results.csv", "llplog.csv"),
+    "cdd": ("cdd_results.csv", "skipped_individuals1.csv"),
 }
 _NOT_FINAL = re.compile(r"raw_results_(dofv|sir_iteration\d+|jackknife.*)$")
 _REFORMATTED = re.compile(r"[\d#]")  # as a date or an error that a spreadsheet made of a number
 _MOST_SAMPLES = 10**9
-_FACTS = ("problem", "minimization_successful", "estimate_near_boundary", "ofv", "resamples")
+_FACTS = (
+    *("problem", "minimization_successful", "estimate_near_boundary", "ofv", "resamples"),
+    *("iteration", "parameter.number"),
+)
+_WORDS = ("parameter.type", "side")
+_AFTER_ESTIMATES = ("cook.scores", "cov.ratios", "cdd.delta.ofv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,7 @@ class RawResults:
 
 
 def find_raw_results(folder: Path) -> Iterator[tuple[Tool, Path]]:
-    """Yield the tool and path of each ``raw_results`` file, if `folder` is a bootstrap or SIR."""
+    """Yield the tool and path of each ``raw_results`` file, if one of the tools made `folder`."""
     files = [
         p for p in sorted(folder.glob("raw_results*.[cC][sS][vV]")) if not _NOT_FINAL.match(p.stem)
     ]
@@ -55,6 +62,25 @@ def requested_samples(folder: Path) -> int | None:
     text = "\n".join(_text(folder / n) for n in ("command.txt", "version_and_option_info.txt"))
     found = re.search(r"(?<!\w)-samp\w*[= ](?:\d+,)*(\d{1,9})\b", text)
     return int(found[1]) if found else None
+
+
+def earlier_sir_iterations(folder: Path) -> tuple[dict[int, Path], int]:
+    """Find the raw results of a SIR's earlier iterations by number, and the last one's number."""
+    files = {
+        int(match[1]): path
+        for path in folder.glob("raw_results_sir_iteration*")
+        if (match := re.fullmatch(r"raw_results_sir_iteration(\d{1,4})", path.stem))
+    }
+    listed = re.findall(r"(?m)^\"?(\d{1,4})\b", _text(folder / "summary_iterations.csv"))
+    last = max(map(int, listed), default=max(files, default=0) + 1)
+    return {number: files[number] for number in sorted(files) if number < last}, last
+
+
+def skipped_individuals(folder: Path) -> list[list[str]]:
+    """The IDs that each fit of a ``cdd`` left out; none if the folder does not say."""
+    lines = _text(folder / "skipped_individuals1.csv").split("\n")
+    ids = (re.findall(r"[^\s,;\"]+", line) for line in lines)
+    return [[re.sub(r"\.0*$", "", each) for each in case] for case in ids if case]
 
 
 def read_raw_results(path: Path, *, most: int | None = None) -> RawResults:
@@ -76,17 +102,20 @@ def read_raw_results(path: Path, *, most: int | None = None) -> RawResults:
         ) from error
     lines = content.decode().split("\n")[layout.skip :]
     rows = islice((row for row in split_rows(lines, layout.delimiter) if any(row[1])), most)
+    after = {name: header.index(name) for name in _AFTER_ESTIMATES if name in header}
+    stop = max([columns.stop, *(position + 1 for position in after.values())])
     # A row that stops within the estimates is a failed run's, or the end of a cut file.
     cells = {
-        layout.skip + line: row[: columns.stop if len(row) > columns.stop else model + 1]
+        layout.skip + line: row[: stop if len(row) > columns.stop else model + 1]
         for line, row in rows
     }
     table = pd.DataFrame(
         [dict(enumerate(row)) for row in cells.values()], list(cells), dtype=object
     )
-    table = table.reindex(columns=range(columns.stop)).astype(object)
+    table = table.reindex(columns=range(stop)).astype(object)
     table[model] = table[model].where(table[model] != "input", "0")
-    named = {name: header.index(name) for name in _FACTS if name in header[: columns.start]}
+    named = {name: header.index(name) for name in _FACTS if name in header[: columns.start]} | after
+    words = {name: table[header.index(name)] for name in _WORDS if name in header[:model]}
     used = dict.fromkeys([model, *named.values(), *columns])
     table = pd.DataFrame({position: layout.notation.column(table[position]) for position in used})
     numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
@@ -95,11 +124,16 @@ def read_raw_results(path: Path, *, most: int | None = None) -> RawResults:
         for line, cell in table.loc[numbers.index[numbers[position].isna()], position].items():
             if _REFORMATTED.search(str(cell)):
                 raise not_a_number(source, layout.names[position], cell, line=line)
-    numbers = numbers.set_axis(numbers[model].astype(int).rename("model"))
     facts = pd.DataFrame({name: numbers[position] for name, position in named.items()})
+    facts = facts.assign(**{name: cells.str.strip() for name, cells in words.items()})
     if batched:
         facts = facts.drop(columns="problem", errors="ignore")
-    return RawResults(facts.reindex(columns=_FACTS), numbers[list(columns)])
+    number = numbers[model].astype(int)
+    if words:  # llp numbers its models anew in each iteration
+        number = (number.diff().ne(0) | facts["iteration"].diff().ne(0)).cumsum() - 1
+    facts = facts.reindex(columns=[*_FACTS, *_WORDS, *_AFTER_ESTIMATES])
+    index = pd.Index(number, name="model")
+    return RawResults(facts.set_axis(index), numbers[list(columns)].set_axis(index))
 
 
 def _parameter_columns(header: list[str]) -> range:
@@ -115,7 +149,7 @@ def _parameter_columns(header: list[str]) -> range:
 
 def _tool(folder: Path) -> Tool | None:
     if command := _text(folder / "command.txt").strip():
-        program = re.search(r"(?:^|[/\\])(bootstrap|sir)(?:-[\d.]+|\.bat)?\s", command)
+        program = re.search(r"(?:^|[/\\])(bootstrap|sir|llp|cdd)(?:-[\d.]+|\.bat)?\s", command)
         return next((tool for tool in _SIGNS if program and program[1] == tool), None)
     for tool, signs in _SIGNS.items():
         if any((folder / sign).exists() for sign in signs):

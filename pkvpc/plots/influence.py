@@ -1,4 +1,4 @@
-"""The plot of each subject's OFV and Cook score."""
+"""The plot of each subject's OFV and Cook score, and that of a case deletion."""
 
 import pandas as pd
 from plotnine import (
@@ -12,10 +12,11 @@ from plotnine import (
     labs,
 )
 
+from pkvpc.evaluation.case_influence import CaseInfluence
 from pkvpc.evaluation.influence import Influence
 from pkvpc.formatting import plain
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.theme import BLUE, RED, report_theme
+from pkvpc.plots.theme import BLUE, RED, literal, report_theme
 
 
 def influence(result: Influence) -> ggplot:
@@ -24,17 +25,35 @@ def influence(result: Influence) -> ggplot:
     panels = {"OFV per observation": rows["ofv_each"]}
     if "cook" in rows:
         panels["Cook score"] = rows["cook"]
-    points = pd.DataFrame(panels).melt(var_name="panel", ignore_index=False).reset_index()
+    ids = result.highest["ID"].map(lambda value: plain(float(value)))
+    return _by_subject(panels, ids, "Subject (in data set order)")
+
+
+def case_deletion(result: CaseInfluence) -> ggplot:
+    """Draw each case's ΔOFV, Cook score and covariance ratio, and label the most influential."""
+    order = result.deletions.fits.index.get_indexer
+    rows, highest = (
+        each.set_axis(order(each.index) + 1) for each in (result.cases, result.highest)
+    )
+    titles = {"delta_ofv": "ΔOFV", "cook": "Cook score", "covariance_ratio": "Covariance ratio"}
+    panels = {title: rows[name] for name, title in titles.items() if rows[name].notna().any()}
+    return _by_subject(panels, highest["case"], f"Deleted {result.noun} (in order)")
+
+
+def _by_subject(panels: dict[str, pd.Series], labels: pd.Series, x_label: str) -> ggplot:
+    """Draw each panel's values against their index, and write `labels` beside those it has."""
+    rows = pd.DataFrame(panels).rename_axis("subject")
+    points = rows.melt(var_name="panel", ignore_index=False).reset_index().dropna()
     points["panel"] = pd.Categorical(points["panel"], list(panels))
-    ids = result.highest["ID"].map(lambda value: f" {plain(float(value))} ")
+    ids = labels.map(lambda label: f" {literal(label)} ")
     named = points.assign(ID=points["subject"].map(ids)).dropna()
     width = rows.index.max()
     # The last subjects' IDs stand in the margin, where they cover no point.
     named["at"] = named["subject"].mask(named["subject"] > 0.9 * width, width) + 0.025 * width
     for _, panel_points in points.groupby("panel", observed=True):
-        labels = named[named.index.isin(panel_points.index)]
+        own = named[named.index.isin(panel_points.index)]
         height = panel_points["value"].max() - panel_points["value"].min()
-        named.loc[labels.index, "level"] = _label_heights(labels, dx=0.1 * width, dy=0.11 * height)
+        named.loc[own.index, "level"] = _label_heights(own, dx=0.1 * width, dy=0.11 * height)
     return (
         ggplot(points, aes("subject", "value"))
         + geom_point(color=BLUE, size=1.2, alpha=0.6, stroke=0.2)
@@ -44,7 +63,7 @@ def influence(result: Influence) -> ggplot:
         + expand_limits(x=width * (1.02 + 0.008 * named["ID"].str.len().max()))
         + facet_wrap("panel", ncol=1, scales="free_y")
         + linear_axes()
-        + labs(x="Subject (in data set order)", y="")
+        + labs(x=x_label, y="")
         + report_theme(0.6 + 1.6 * len(panels))
     )
 

@@ -1,4 +1,4 @@
-"""Finding the bootstraps and covariate searches near a run, and storing them as versioned JSON."""
+"""Finding the bootstraps and other refits near a run, and storing them as versioned JSON."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from pkvpc.version import __version__
 T = TypeVar("T")
 
 _SAME_OFV = 0.01
+_MAX_MEGABYTES = 500
 
 
 def result_folders(run: Run, named: str | None, *, setting: str) -> list[Path]:
@@ -74,6 +75,12 @@ def read_versioned_json(path: Path, kind: str, readers: Mapping[int, Callable[[A
 
     Readers of old versions are kept, so that files from every release still open.
     """
+    if path.is_file() and path.stat().st_size > _MAX_MEGABYTES * 10**6:
+        raise InputError(
+            f"The file is larger than {_MAX_MEGABYTES} MB.",
+            remedy="Run the command again with fewer samples.",
+            file=path,
+        )
     try:
         content = json.loads(read_text(path))
         if content["format"] != f"pkvpc {kind}":

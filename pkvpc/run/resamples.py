@@ -1,25 +1,38 @@
 """A run's bootstrap or SIR samples, by pkvpc or by PsN."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from pkvpc.errors import REFUSALS, InputError
-from pkvpc.nonmem.psn_samples import Tool, find_raw_results, read_raw_results, requested_samples
-from pkvpc.run.discovery import has_ofv, read_versioned_json, result_folders, versioned_json
+from pkvpc.nonmem.psn_samples import earlier_sir_iterations, read_raw_results, requested_samples
+from pkvpc.run.discovery import read_versioned_json, versioned_json
+from pkvpc.run.original_fit import checked_statuses, find_refits, largest, psn_fits
 from pkvpc.run.run import Run
 
 FILE = "bootstrap.json"
+SIR_FILE = "sir.json"
 FORMAT_VERSION = 1
-STATUSES = ("successful", "near a boundary", "terminated", "failed")
 
-_SAME_ESTIMATE = 0.01  # relative; a listing has three digits
-_ORIGINAL_ROWS = 20
+
+@dataclass(frozen=True, eq=False)
+class SirIteration:
+    """One iteration of a SIR.
+
+    Attributes
+    ----------
+    proposed, resampled
+        The ΔOFV of each sample that has an OFV, and of each resample.
+    effective
+        The effective sample size of the importance weights. It is NaN for PsN's.
+    """
+
+    number: int
+    proposed: np.ndarray
+    resampled: np.ndarray
+    effective: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +47,15 @@ class Resamples:
         Each sample's `status`, `ofv` and `message`, and its `weight`, which is 1 in a bootstrap and
         in a SIR the number of times that it was resampled.
     values
-        The same rows, with a column per parameter, named as in the ``.ext`` file.
+        The same rows, with a column per parameter, named as in the ``.ext`` file. A stored SIR
+        by pkvpc has the values of only those that were resampled.
     original, original_ofv
         The estimates and the OFV of the fit to the original data.
     run, method, seed, stratify, refit_ofv
-        Known only for a bootstrap by pkvpc. `refit_ofv` is the OFV of pkvpc's fit to the original
-        data.
+        Known only for results by pkvpc. `refit_ofv` is the OFV of pkvpc's fit to the original data.
+    iterations, held
+        Known only for a SIR by pkvpc: its course, and the parameters that were not sampled because
+        they have no effect on the OFV.
     """
 
     kind: Literal["bootstrap", "SIR"]
@@ -55,18 +71,28 @@ class Resamples:
     seed: int | None = None
     stratify: tuple[str, ...] = ()
     refit_ofv: float | None = None
+    iterations: tuple[SirIteration, ...] = ()
+    held: tuple[str, ...] = ()
 
     def as_bytes(self) -> bytes:
-        """The content of ``bootstrap.json``."""
+        """The content of ``bootstrap.json`` or ``sir.json``."""
         plain = ("run", "method", "seed", "stratify", "requested", "original_ofv", "refit_ofv")
-        samples = self.samples[["status", "ofv", "message"]].reset_index()
-        samples["values"] = self.values.to_numpy().tolist()
         content = {name: getattr(self, name) for name in plain} | {
             "parameters": self.values.columns.tolist(),
             "original": self.original[self.values.columns].tolist(),
-            "samples": samples.to_dict("records"),
         }
-        return versioned_json("bootstrap", FORMAT_VERSION, content)
+        if self.kind == "SIR":
+            content |= {
+                "held": self.held,
+                "iterations": [vars(each) for each in self.iterations],
+                "ofv": self.samples["ofv"],
+                "weight": self.samples["weight"],
+                "resampled": self.values[self.samples["weight"] > 0].to_numpy(),
+            }
+        else:
+            samples = self.samples[["status", "ofv", "message"]].reset_index()
+            content["samples"] = samples.assign(values=self.values.to_numpy().tolist())
+        return versioned_json(self.kind, FORMAT_VERSION, content)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,147 +105,139 @@ class FoundResamples:
 
 def read_bootstrap(path: Path) -> Resamples:
     """Read a ``bootstrap.json`` of this or any earlier release."""
-    return replace(read_versioned_json(path, "bootstrap", {1: _version_1}), file=path)
+    return replace(read_versioned_json(path, "bootstrap", {1: _bootstrap_1}), file=path)
 
 
 def find_resamples(run: Run) -> FoundResamples:
     """Find the largest bootstrap and the largest SIR of this run in the folders near it.
 
-    Results are of this run if their original fit has its OFV and estimates.
+    Results are of this run if their original fit has its OFV and estimates. The setting
+    `bootstrap.folder` may also name a SIR.
     """
     named = run.settings.bootstrap.folder
-    own: list[Resamples] = []
-    passed_over = []
-    for folder in result_folders(run, named, setting="bootstrap.folder"):
-        if run.fit.estimates is None:
-            continue
-        for file, read in _readers(run, folder):
-            try:
-                if found := read():
-                    own.append(found)
-            except REFUSALS as error:
-                if named or file.name in (FILE, f"raw_results_{run.name}.csv"):
-                    passed_over.append(f"In {folder.name}, {error.brief}")
-    own.sort(key=lambda each: (each.kind != "bootstrap", -each.samples["ofv"].count()))
-    best = {each.kind: next(r for r in own if r.kind == each.kind) for each in own}
-    passed_over += [
-        f"{each.file.parent.name} holds another {each.kind} of this run, with no more samples."
-        for each in own
-        if each.file and each is not best[each.kind]
-    ]
-    return FoundResamples(tuple(best.values()), tuple(passed_over))
+    bootstraps, notes = find_refits(
+        run, "bootstrap.folder", named, {FILE: read_bootstrap}, {"bootstrap": _psn_bootstrap}
+    )
+    for folder in dict.fromkeys([run.settings.sir.folder or named, run.settings.sir.folder]):
+        sirs, more = find_refits(
+            run, "sir.folder", folder, {SIR_FILE: _read_sir}, {"sir": _psn_sir}
+        )
+        notes += more
+        if sirs:
+            break
+    results = []
+    for kind, found in (("bootstrap", bootstraps), ("SIR", sirs)):
+        best, others = largest(found, kind, lambda each: each.samples["ofv"].count())
+        results += [best] if best else []
+        notes += others
+    return FoundResamples(tuple(results), tuple(notes))
 
 
-def _readers(run: Run, folder: Path) -> Iterator[tuple[Path, Callable[[], Resamples | None]]]:
-    """Each file of bootstrap or SIR results in a folder, with a function that reads it."""
-    if (folder / FILE).is_file():
-        yield folder / FILE, partial(_from_pkvpc, run, folder / FILE)
-    for tool, file in find_raw_results(folder):
-        yield file, partial(_from_psn, run, tool, file)
+def sir_iterations(sir: Resamples) -> tuple[SirIteration, ...]:
+    """The iterations of a SIR. Of PsN's, only those whose raw results were kept."""
+    if sir.made_by == "pkvpc" or sir.file is None:
+        return sir.iterations
+    earlier, last = earlier_sir_iterations(sir.file.parent)
+    tables = {
+        number: read_raw_results(file).facts.drop(0, errors="ignore").eval("weight = resamples")
+        for number, file in earlier.items()
+    }
+    iterations = []
+    for number, rows in (tables | {last: sir.samples}).items():
+        known = rows[rows["ofv"].notna()]
+        rise = known["ofv"].to_numpy() - sir.original_ofv
+        iterations.append(SirIteration(number, rise, rise.repeat(_counts(known["weight"]))))
+    return tuple(iterations)
 
 
-def _from_pkvpc(run: Run, file: Path) -> Resamples | None:
-    """Read a ``bootstrap.json``, and return it if its original fit is this run's.
-
-    Otherwise return None, or raise an error if it bears the run's name or the settings point to
-    it.
-    """
-    found = read_bootstrap(file)
-    if _is_of(run, found):
-        return found
-    if found.run == run.name or run.settings.bootstrap.folder:
-        raise _of_another_fit(file)
-    return None
+def sir_samples(ofv: pd.Series, weight: pd.Series) -> pd.DataFrame:
+    """The `Resamples.samples` of a SIR, from each sample's OFV and its number of resamples."""
+    status = np.where(ofv.isna(), "failed", "successful")
+    return pd.DataFrame({"ofv": ofv, "status": status, "message": "", "weight": _counts(weight)})
 
 
-def _version_1(content: Any) -> Resamples:
-    names, rows = content["parameters"], pd.DataFrame(content["samples"]).set_index("sample")
-    if not rows["status"].isin(STATUSES).all():
-        raise ValueError("status")
+def _counts(weight: pd.Series) -> pd.Series:
+    return weight.fillna(0).clip(0, 1e6).astype(int)
+
+
+def _read_sir(path: Path) -> Resamples:
+    return replace(read_versioned_json(path, "SIR", {1: _sir_1}), file=path)
+
+
+def _bootstrap_1(content: Any) -> Resamples:
+    rows = pd.DataFrame(content["samples"]).set_index("sample")
+    checked_statuses(rows["status"])
     return Resamples(
         "bootstrap",
-        "pkvpc",
-        requested=int(content["requested"]),
         samples=rows[["status", "ofv", "message"]].astype({"ofv": float}).assign(weight=1),
-        values=pd.DataFrame(rows["values"].tolist(), rows.index, names, dtype=float),
-        original=pd.Series(content["original"], names, dtype=float),
-        original_ofv=float(content["original_ofv"]),
-        run=str(content["run"]),
-        method=str(content["method"]),
-        seed=int(content["seed"]),
-        stratify=tuple(map(str, content["stratify"])),
-        refit_ofv=float(content["refit_ofv"]),
+        values=pd.DataFrame(rows["values"].tolist(), rows.index, content["parameters"], float),
+        **_common_fields(content),
     )
 
 
-def _from_psn(run: Run, tool: Tool, file: Path) -> Resamples:
-    """Read the raw results of PsN's bootstrap or SIR, or raise if they are of another run."""
-    # A project can hold hundreds of these files, so the first rows are checked before all are read.
-    for most in (_ORIGINAL_ROWS, None):
-        raw = read_raw_results(file, most=most)
-        rows = (raw.facts["problem"].fillna(run.fit.problem) == run.fit.problem).to_numpy()
-        facts, values = (
-            frame[rows][~frame.index[rows].duplicated(keep="last")].rename_axis("sample")
-            for frame in (raw.facts, raw.values)
+def _sir_1(content: Any) -> Resamples:
+    index = pd.RangeIndex(1, len(content["ofv"]) + 1, name="sample")
+    samples = sir_samples(*(pd.Series(content[key], index, float) for key in ("ofv", "weight")))
+    resampled = index[samples["weight"] > 0]
+    values = pd.DataFrame(content["resampled"], resampled, content["parameters"], float)
+    iterations = tuple(
+        SirIteration(
+            int(each["number"]),
+            np.array(each["proposed"], dtype=float),
+            np.array(each["resampled"], dtype=float),
+            float(each["effective"]),
         )
-        names = _psn_names(run, values.shape[1])
-        if names is None or 0 not in facts.index or not has_ofv(run, facts.at[0, "ofv"]):
-            raise _of_another_fit(file)
-    values = values.set_axis(names, axis="columns")
-    failed = facts["ofv"].isna() | values.isna().any(axis="columns")
-    fitted = tool == "bootstrap"
-    status = np.select(
-        [
-            failed,
-            fitted & (facts["minimization_successful"] != 1),
-            fitted & (facts["estimate_near_boundary"] == 1),
-        ],
-        STATUSES[:0:-1],
-        STATUSES[0],
+        for each in content["iterations"]
     )
-    weight = 1 if fitted else facts["resamples"].fillna(0).clip(0, 1e6).astype(int)
-    samples = facts[["ofv"]].assign(status=status, message="", weight=weight).drop(0)
-    found = Resamples(
-        "bootstrap" if fitted else "SIR",
-        "PsN",
-        requested=max(requested_samples(file.parent) or 0, int(facts.index.max())),
+    if not iterations:
+        raise ValueError("iterations")
+    return Resamples(
+        "SIR",
         samples=samples,
+        values=values.reindex(index),
+        iterations=iterations,
+        held=tuple(map(str, content["held"])),
+        **_common_fields(content),
+    )
+
+
+def _common_fields(content: Any) -> dict[str, Any]:
+    return {
+        "made_by": "pkvpc",
+        "requested": int(content["requested"]),
+        "original": pd.Series(content["original"], content["parameters"], dtype=float),
+        "original_ofv": float(content["original_ofv"]),
+        "run": str(content["run"]),
+        "method": str(content["method"]),
+        "seed": int(content["seed"]),
+        "stratify": tuple(map(str, content["stratify"])),
+        "refit_ofv": float(content["refit_ofv"]),
+    }
+
+
+def _psn_bootstrap(run: Run, file: Path) -> Resamples:
+    facts, values = psn_fits(run, file)
+    return _from_psn(
+        "bootstrap", file, facts[["ofv", "status"]].assign(message="", weight=1), values
+    )
+
+
+def _psn_sir(run: Run, file: Path) -> Resamples:
+    facts, values = psn_fits(run, file)
+    ofv = facts["ofv"].mask(facts["status"] == "failed")
+    return _from_psn("SIR", file, sir_samples(ofv, facts["resamples"]), values)
+
+
+def _from_psn(
+    kind: Literal["bootstrap", "SIR"], file: Path, samples: pd.DataFrame, values: pd.DataFrame
+) -> Resamples:
+    return Resamples(
+        kind,
+        "PsN",
+        requested=max(requested_samples(file.parent) or 0, int(samples.index.max())),
+        samples=samples.drop(0),
         values=values.drop(0),
         original=values.loc[0],
-        original_ofv=facts.at[0, "ofv"],
-        file=file,
-    )
-    if not _is_of(run, found):
-        raise _of_another_fit(file)
-    return found
-
-
-def _psn_names(run: Run, count: int) -> list[str] | None:
-    """Name the `count` parameter columns of PsN's results; None if the run has another number.
-
-    PsN leaves out the covariances that are not in the model.
-    """
-    estimates = run.require_estimates()["estimate"]
-    declared = [name for name in estimates.index if name in run.declared]
-    is_covariance = {name: len(set(run.declared[name].index)) > 1 for name in declared}
-    not_zero = [name for name in declared if estimates[name] != 0 or not is_covariance[name]]
-    return next((names for names in (declared, not_zero) if len(names) == count), None)
-
-
-def _is_of(run: Run, found: Resamples) -> bool:
-    """Whether the samples' original fit has the run's OFV and estimates, and its fixed values."""
-    estimates = run.require_estimates()
-    own, other = estimates["estimate"].align(found.original, fill_value=0.0)
-    known = own.index.isin(list(run.declared)) | own.index.isin(found.original.index)
-    near = np.isclose(own, other, rtol=_SAME_ESTIMATE, atol=1e-6)
-    fixed = [name for name, each in run.declared.items() if each.fixed]
-    varies = found.values.filter(fixed).nunique() > 1
-    return has_ofv(run, found.original_ofv) and bool(near[known].all()) and not varies.any()
-
-
-def _of_another_fit(file: Path) -> InputError:
-    return InputError(
-        "The OFV or the parameters of its original fit are not this run's.",
-        remedy="It is not used.",
+        original_ofv=samples.at[0, "ofv"],
         file=file,
     )

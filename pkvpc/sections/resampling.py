@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-
-import numpy as np
 
 from pkvpc.blocks import Block, Bullets, Cite, Figure, Heading, Hint, Inline, Paragraph, Ref, Table
 from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.resampled_precision import ResampledPrecision, findings, precisions
-from pkvpc.formatting import counted, in_sentence, listed, part_of, plain, sentences
-from pkvpc.plots.resampling import resampled
+from pkvpc.formatting import counted, in_sentence, listed, plain, sentences
+from pkvpc.plots.resampling import ofv_curves, resampled
 from pkvpc.run.resamples import Resamples, find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import CovariateSearch, find_searches
 from pkvpc.sections.common import caption, section, with_introduction, with_table_introduction
+from pkvpc.sections.parameter_pages import parameter_pages
+from pkvpc.sections.refit_wording import read_from, refit_check
 from pkvpc.tables import resampling as cells
 from pkvpc.tables.cells import alignment
 
-_MOST_PANELS = 20
 _TEXT_COLUMNS = ("Direction", "Effect", "Form", "Result")
 _SEARCH_HEADS = {"Tested": "Models tested", "Effect": "Covariate effect", "p": "p-value"}
 
@@ -27,21 +25,22 @@ _SEARCH_HEADS = {"Tested": "Models tested", "Effect": "Covariate effect", "p": "
 def bootstrap(run: Run) -> Iterator[Block]:
     """Confidence intervals and histograms of the parameters from the run's bootstrap or SIR.
 
-    For a bootstrap, a table also counts the fits by outcome and shows which were left out.
+    For a bootstrap, a table also counts the fits by outcome and shows which were left out. For a
+    SIR, the ΔOFV of each iteration is set against χ².
     """
     run.require_estimates()
     results = precisions(run)
     if not results:
         yield Hint(
             "No bootstrap or sampling importance resampling (SIR) of this fit lies beside the run. "
-            "“pkvpc bootstrap” makes one, and PsN's results are read too."
+            "“pkvpc bootstrap” and “pkvpc sir” make them, and PsN's results are read too."
         )
     yield from map(Hint, find_resamples(run).passed_over)
     for result in results:
         if len(results) > 1:
             yield Heading(result.title)
         yield from (
-            _sir_method(result)
+            _sir_method(run, result)
             if result.resamples.kind == "SIR"
             else _bootstrap_method(run, result)
         )
@@ -142,9 +141,8 @@ def _bootstrap_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
     if resamples.made_by == "pkvpc":
         refit = (
             f"The model was fitted to each with pkvpc's own implementation of {resamples.method}, "
-            f"starting from the final estimates (seed {resamples.seed}). As a check, the "
-            "original data were refitted in the same way, which gave an OFV of "
-            f"{resamples.refit_ofv:.2f} (reported: {resamples.original_ofv:.2f})."
+            f"starting from the final estimates (seed {resamples.seed}). "
+            f"{refit_check(resamples.refit_ofv, resamples.original_ofv)}"
         )
     ends = {"terminated": "were terminated", "near a boundary": "ended near a boundary"}
     left_out = ["failed", *(words for status, words in ends.items() if status not in result.kept)]
@@ -165,7 +163,7 @@ def _bootstrap_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
         ]
     )
     yield Hint(
-        f"The results are read from {_folder(resamples.file)}. The settings "
+        f"{read_from(resamples.file)} The settings "
         "bootstrap.keep_terminated and bootstrap.keep_boundary change which runs count."
     )
     messages = resamples.samples.loc[resamples.samples["status"] == "failed", "message"]
@@ -179,18 +177,66 @@ def _bootstrap_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
     )
 
 
-def _sir_method(result: ResampledPrecision) -> Iterator[Block]:
-    counts = result.counts
+def _sir_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
+    """Describe how a SIR was made, and show the ΔOFV of its iterations."""
+    own, counts, n = result.resamples, result.counts, len(result.table)
+    vectors = (
+        f"{counts['successful']:,} of {counted(counts['requested'], 'proposed parameter vector')}"
+    )
+    if own.made_by == "PsN":
+        how = (
+            f". In the last iteration, the OFV was obtained for {vectors}, from which "
+            f"{result.basis} were drawn according to their importance ratios."
+        )
+    else:
+        how = (
+            f", in {counted(len(own.iterations), 'iteration')} (seed {own.seed}). The OFV was "
+            f"obtained with pkvpc's own implementation of {own.method}, for {vectors}. The first "
+            "proposal was derived from the curvature of the OFV, and each later one from the "
+            "samples before it. Resamples were drawn with replacement from the samples of all "
+            "iterations, according to their importance ratios, with uniform weight on the scale of "
+            "the THETAs, standard deviations and correlations. "
+            f"{refit_check(own.refit_ofv, own.original_ofv)}"
+        )
     yield Paragraph(
         [
             "Parameter uncertainty was assessed by sampling importance resampling (SIR) ",
-            Cite(["dosne2016", "lindbom2005"]),
-            f". In the last iteration, the OFV was obtained for {counts['successful']:,} of "
-            f"{counted(counts['requested'], 'proposed parameter vector')}, from which "
-            f"{result.basis} were drawn according to their importance ratios.",
+            Cite("dosne2016" if own.made_by == "pkvpc" else ["dosne2016", "lindbom2005"]),
+            sentences(how, *findings(run, result)),
         ]
     )
-    yield Hint(f"The results are read from {_folder(result.resamples.file)}.")
+    yield Hint(read_from(own.file))
+    if not counts["successful"]:
+        return
+    degrees = f"{n} degree{'s' * (n != 1)} of freedom"
+    yield Paragraph(
+        [
+            Ref("fig-sir-dofv"),
+            " and ",
+            Ref("tbl-sir-iterations"),
+            " compare the increase in OFV over its minimum (ΔOFV) with the χ² distribution with "
+            f"{degrees}, which has a mean of {n}. The resamples are expected to follow that "
+            "distribution closely if the OFV is quadratic in the parameters, and not to change "
+            "between the last iterations.",
+        ]
+    )
+    curves = result.ofv_curves()
+    yield Figure(
+        "sir-dofv",
+        ofv_curves(curves),
+        caption("Distribution of ΔOFV in the SIR iterations", run),
+        note=f"The χ² reference has {degrees}, one for each sampled parameter. Values far above "
+        "it are not shown.",
+        data=curves,
+    )
+    effective = " The effective sample size is that of the samples of all iterations so far."
+    yield Table(
+        "sir-iterations",
+        cells.sir_iterations(result),
+        caption("Iterations of SIR", run),
+        notes=["Samples: proposed vectors with an OFV." + effective * (own.made_by == "pkvpc")],
+        data=result.iterations.reset_index(),
+    )
 
 
 def _intervals(run: Run, result: ResampledPrecision) -> Table:
@@ -217,11 +263,9 @@ def _intervals(run: Run, result: ResampledPrecision) -> Table:
 
 def _histograms(run: Run, result: ResampledPrecision) -> Iterator[Figure]:
     labels = [relabelled(run, label) for label in result.table["label"]]
-    result, names = replace(result, table=result.table.assign(label=labels)), result.table.index
-    pages = np.array_split(names.to_numpy(), -(-len(names) // _MOST_PANELS)) if len(names) else []
-    for number, page in enumerate(pages, start=1):
-        bars, marks = result.histograms(list(page))
-        part = part_of(number, len(pages))
+    result = replace(result, table=result.table.assign(label=labels))
+    for number, part, names in parameter_pages(result.table.index):
+        bars, marks = result.histograms(names)
         yield Figure(
             f"{result.title.lower()}-histograms-{number}",
             resampled(bars, marks),
@@ -274,7 +318,3 @@ def _legend(search: CovariateSearch) -> str:
 def _numbered(searches: tuple[CovariateSearch, ...]) -> list[tuple[str, CovariateSearch]]:
     """Pair each search with the suffix of its tables' names: none, then ``-2``, ``-3``..."""
     return [(f"-{n}" if n > 1 else "", search) for n, search in enumerate(searches, start=1)]
-
-
-def _folder(file: Path | None) -> str:
-    return f"the folder “{file.parent.name}”" if file else "memory"

@@ -1,9 +1,11 @@
-"""Format the tables of bootstraps, SIR and stepwise covariate searches."""
+"""Format the tables of bootstraps, SIR, profiles, case deletions and covariate searches."""
 
 import pandas as pd
 
+from pkvpc.evaluation.case_influence import CaseInfluence
+from pkvpc.evaluation.profile_intervals import AT_BOUND, FOUND, ProfileIntervals
 from pkvpc.evaluation.resampled_precision import ResampledPrecision
-from pkvpc.formatting import p_value
+from pkvpc.formatting import p_value, significant
 from pkvpc.run.searches import CovariateSearch
 from pkvpc.tables.cells import cells, span, without_blank_columns
 
@@ -44,6 +46,68 @@ def intervals(result: ResampledPrecision) -> pd.DataFrame:
         "95% CI": list(map(span, table["lower"], table["upper"])),
         "SE": cells(table["se"]),
         "RSE (%)": cells(table["rse"]),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def sir_iterations(result: ResampledPrecision) -> pd.DataFrame:
+    """Format each iteration of a SIR: its sizes, and the mean ΔOFV before and after resampling."""
+    rows = result.iterations.reset_index()
+    columns = {
+        "Iteration": cells(rows["iteration"], "{}"),
+        "Samples": cells(rows["samples"], "{:,}"),
+        "Resamples": cells(rows["resamples"], "{:,}"),
+        "Effective sample size": cells(rows["effective"], "{:,.0f}"),
+        "Mean ΔOFV, proposal": cells(rows["proposal_dofv"]),
+        "Mean ΔOFV, resamples": cells(rows["resampled_dofv"]),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def profile_limits(result: ProfileIntervals, wald: pd.DataFrame) -> pd.DataFrame:
+    """Format each estimate with its profile-likelihood limits, and its interval in `wald`."""
+    table, wald = result.table, wald.loc[result.table.index]
+
+    def limits(side: str) -> list[str]:
+        return [
+            {FOUND: significant(value), AT_BOUND: f"{significant(value)} (bound)"}.get(end, end)
+            for value, end in zip(table[side], result.endings[side], strict=True)
+        ]
+
+    columns = {
+        "Parameter": table["label"].tolist(),
+        "Estimate": cells(table["estimate"]),
+        "Lower limit": limits("lower"),
+        "Upper limit": limits("upper"),
+        "Wald 95% CI": list(map(span, wald["lower"], wald["upper"])),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def deleted_cases(result: CaseInfluence) -> pd.DataFrame:
+    """Format the most influential cases, each with the parameter that its deletion moved most."""
+    rows = result.highest
+    columns = {
+        result.heading: rows["case"].tolist(),
+        "Subjects": "" if result.noun == "subject" else cells(rows["subjects"], "{:,.0f}"),
+        "ΔOFV": cells(rows["delta_ofv"], "{:z.2f}"),
+        "Cook score": cells(rows["cook"], "{:.2f}"),
+        "Covariance ratio": cells(rows["covariance_ratio"], "{:.2f}"),
+        "Parameter most affected": rows["parameter"].tolist(),
+        "Change (%)": cells(rows["change"], "{:+z.1f}"),
+    }
+    return without_blank_columns(pd.DataFrame(columns))
+
+
+def deletion_ranges(result: CaseInfluence, *, named: bool) -> pd.DataFrame:
+    """Format each estimate with its range over the deletions, and if `named` the furthest case."""
+    table = result.table
+    columns = {
+        "Parameter": table["label"].tolist(),
+        "Estimate": cells(table["estimate"]),
+        "Range on deletion": list(map(span, table["lowest"], table["highest"])),
+        "Largest change (%)": cells(table["change"], "{:+z.1f}"),
+        f"{result.heading} deleted": table["case"].tolist() if named else "",
     }
     return without_blank_columns(pd.DataFrame(columns))
 

@@ -1,0 +1,109 @@
+"""How much each case influences a run's estimates, according to a case deletion."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.evaluation.parameters import back_transformed
+from pkvpc.evaluation.refit_summaries import converged, estimated_rows, other_optimum
+from pkvpc.formatting import counted, first_few
+from pkvpc.run.case_deletions import MEASURES, CaseDeletions, find_case_deletions
+from pkvpc.run.profiles import LIMIT_OFV
+from pkvpc.run.run import Run
+
+N_LISTED = 5
+LIMIT_COOK = 1.0
+RULE = f"ΔOFV > {LIMIT_OFV:.2f} or Cook score > {LIMIT_COOK:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class CaseInfluence:
+    """The changes that the deletion of each case makes.
+
+    Attributes
+    ----------
+    deletions
+        All fits, on NONMEM's scale.
+    cases
+        A row per fit that converged: the `case`, its number of `subjects`, `delta_ofv`, `cook`,
+        `covariance_ratio`, whether it is `influential`, and the label of the `parameter` that it
+        moved most beside the other cases, with that `change` in percent.
+    table
+        A row per estimated parameter, on the parameter table's scale: its `label` and `estimate`,
+        its `lowest` and `highest` estimate without a case, the largest `change` in percent, and the
+        `case` that made it.
+    """
+
+    deletions: CaseDeletions
+    cases: pd.DataFrame
+    table: pd.DataFrame
+
+    @property
+    def noun(self) -> str:
+        """What one case is."""
+        return "subject" if self.deletions.by == "ID" else "group"
+
+    @property
+    def heading(self) -> str:
+        """The heading of a column of cases."""
+        return self.deletions.by or "Group"
+
+    @property
+    def highest(self) -> pd.DataFrame:
+        """The few most influential cases, by Cook score and then by ΔOFV."""
+        order = self.cases.sort_values(["influential", "cook", "delta_ofv"], ascending=False)
+        return order.head(N_LISTED)
+
+    def _repr_html_(self) -> str:
+        cells = self.table.to_html(float_format="{:.3g}".format, na_rep="")
+        return f"<p>Case deletion by {self.deletions.made_by}.</p>{cells}"
+
+
+def case_influence(run: Run, deletions: CaseDeletions) -> CaseInfluence:
+    """Summarise the fits that converged, by case and by parameter."""
+    cases = deletions.fits.loc[
+        converged(run, deletions.fits["status"]), ["case", "subjects", *MEASURES]
+    ]
+    table = estimated_rows(run, deletions.values.columns)
+    values = back_transformed(run, deletions.values.loc[cases.index, table.index]).astype(float)
+    centre = back_transformed(run, deletions.centre[table.index].to_frame().T).iloc[0]
+    moves = (values - centre).fillna(0.0)
+    change = 100 * moves / centre.abs().replace(0, np.nan)
+    cases["influential"] = (cases["delta_ofv"] > LIMIT_OFV) | (cases["cook"] > LIMIT_COOK)
+    table = table.assign(lowest=values.min(), highest=values.max(), change=np.nan, case="")
+    cases = cases.assign(parameter="", change=np.nan)
+    if len(cases):
+        # Percentages would always name a parameter near zero, so each move is standardised.
+        most = (moves.abs() / np.sqrt((moves**2).sum())).fillna(0.0).idxmax(axis="columns")
+        cases["parameter"] = most.map(table["label"])
+        cases["change"] = [change.at[row, name] for row, name in most.items()]
+        furthest = moves.abs().idxmax()
+        table["change"] = [change.at[row, name] for name, row in furthest.items()]
+        table["case"] = furthest.map(cases["case"])
+    return CaseInfluence(deletions, cases, table)
+
+
+def found_case_influence(run: Run) -> CaseInfluence | None:
+    """The summary of the case deletion that is found near the run, if there is one."""
+    found, _ = find_case_deletions(run)
+    return found and case_influence(run, found)
+
+
+def names_cases(run: Run, result: CaseInfluence) -> bool:
+    """Whether the settings allow the cases to be named."""
+    return run.settings.shows_subjects or bool((result.deletions.fits["subjects"] > 1).all())
+
+
+def influence_findings(run: Run, result: CaseInfluence) -> Iterator[str]:
+    """Yield a sentence on any influential cases, and on fits that say nothing of their case."""
+    own, cases = result.deletions, result.cases
+    for lead, found in {
+        f"Case deletion identified {{}} as influential ({RULE})": cases[cases["influential"]],
+        "The fit failed or did not converge on deletion of {}": own.fits.drop(cases.index),
+    }.items():
+        if len(found):
+            which = f": {result.heading} {first_few(found['case'])}" * names_cases(run, result)
+            yield f"{lead.format(counted(len(found), result.noun))}{which}."
+    yield from other_optimum("case deletion", own.method, own.centre_ofv, own.original_ofv)

@@ -1,0 +1,132 @@
+"""Fitting and evaluating a run's model around its estimates, in a worker."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from pkvpc.engine.compiled_model import CompiledModel, compile_model
+from pkvpc.engine.engine import build_engine
+from pkvpc.errors import DataError
+from pkvpc.estimation.fitting.minimisation import search
+from pkvpc.estimation.fitting.parameter_space import ParameterSpace
+from pkvpc.estimation.fitting.plan import MAX_EVALUATIONS, CovarianceStep, FitPlan, read_plan
+from pkvpc.estimation.fitting.steps import StepResult, run_steps
+from pkvpc.estimation.fitting.surface import ParameterPoint
+from pkvpc.model.parameter import Parameter
+from pkvpc.nonmem.control import parse_control
+from pkvpc.refits.held_space import HeldSpace
+from pkvpc.refits.single_fit import RefitData
+
+
+class Outcome(TypedDict):
+    """How a fit ended, in types that JSON can hold. A failed fit has no OFV and no estimates."""
+
+    status: str
+    ofv: float | None
+    values: dict[str, float]
+
+
+FAILED = Outcome(status="failed", ofv=None, values={})
+
+
+@dataclass(frozen=True, eq=False)
+class Refitting:
+    """A run's `data`, the `text` of its control stream, and its estimates (`start`).
+
+    Each worker fits the model once, and starts all its tasks from that `optimum`. So no result
+    depends on the worker that gave it.
+    """
+
+    data: RefitData
+    text: str
+    start: Mapping[str, float]
+    #: The estimated parameters as declared, in the order of `space`.
+    estimated: Sequence[Parameter]
+
+    @property
+    def content(self) -> bytes:
+        """The bytes that identify the model, data and estimates in the key of a saved task."""
+        return json.dumps([self.text, dict(self.start)]).encode() + self.data.content
+
+    @cached_property
+    def optimum(self) -> StepResult:
+        """The fit of all the data, from the run's estimates."""
+        try:
+            return self.fit(self.data.records, self.start)
+        except DataError as error:
+            raise DataError(
+                f"The original data cannot be fitted. {error.cause}",
+                remedy="Mend the model until `pkvpc fit` fits it.",
+            ) from error
+
+    @property
+    def space(self) -> ParameterSpace:
+        """The estimated parameters, with their bounds."""
+        return self.optimum.surface.space
+
+    @property
+    def covariance_step(self) -> CovarianceStep | None:
+        """The covariance step that the control stream asks for."""
+        return self._prepared[1].covariance
+
+    def fit(
+        self,
+        records: pd.DataFrame,
+        start: Mapping[str, float],
+        covariance: CovarianceStep | None = None,
+    ) -> StepResult:
+        """Fit the model to `records` from the estimates `start`."""
+        compiled, plan = self._prepared
+        engine = build_engine(compiled, records.reset_index(drop=True))
+        *_, last = run_steps(engine, replace(plan, covariance=covariance), start=start, jobs=1)
+        return last
+
+    def ofv(self, free: np.ndarray) -> float:
+        """The OFV at other values of the estimated parameters; infinite if there is none."""
+        objective, near = self.optimum.surface.objective, self.optimum.final.evaluation
+        return objective.evaluate(self.space.values(free), start=near, strict=False).ofv
+
+    def point(self, free: np.ndarray) -> ParameterPoint:
+        """The OFV with its gradient, which takes longer."""
+        return self.optimum.surface.at(free, self.optimum.final)
+
+    def fit_holding(self, name: str, value: float, near: ParameterPoint) -> StepResult | None:
+        """Fit the model with one parameter held at `value`, from the estimates and EBEs `near`.
+
+        Returns None if the OFV has no value there.
+        """
+        space = HeldSpace(self._prepared[0].model.parameters, name, value)
+        surface = replace(self.optimum.surface, space=space, evaluations=0)
+        found = search(surface, surface.at(space.held(near.free), near), MAX_EVALUATIONS)
+        return found and StepResult(surface, found.iterations[-1], found, surface.evaluations, 0.0)
+
+    @cached_property
+    def _prepared(self) -> tuple[CompiledModel, FitPlan]:
+        control = parse_control(self.text, file=Path(self.data.name))
+        return compile_model(control, 1), read_plan(control.problems[0])
+
+
+def outcome(fit: StepResult) -> Outcome:
+    """Reduce a fit to its status, OFV and estimates."""
+    status = "near a boundary" if fit.boundary else "successful"
+    return Outcome(
+        status=status if fit.successful else "terminated", ofv=fit.final.ofv, values=fit.values
+    )
+
+
+class Optimum(Outcome):
+    """pkvpc's fit of all the data, with the name of its `method`."""
+
+    method: str
+
+
+def describe_optimum(refitting: Refitting, _: object = None) -> Optimum:
+    """Fit all the data. This runs in a worker."""
+    fit = refitting.optimum
+    return Optimum(**outcome(fit), method=fit.surface.objective.method.label)
