@@ -47,6 +47,7 @@ def _text(result: Summary) -> str:
         "State": result.status,
         "Subjects": result.n_subjects,
         "Observations": result.n_observations,
+        "Chains": ", ".join(result.chains) or None,
         "Minimisation": result.minimization,
         "Covariance step": result.covariance_step,
         "OFV": None if result.ofv is None else f"{result.ofv:.3f} {result.ofv_note}".strip(),
@@ -55,6 +56,8 @@ def _text(result: Summary) -> str:
     parts = ["\n".join([f"Run {result.run}", *lines]), result.message]
     if len(result.parameters):
         table = parameters(result.parameters, result.resampled)
+        if result.chains:
+            parts.append("Posterior medians, with 95% credible intervals (CI):")
         parts.append(aligned(table.drop(columns="Description", errors="ignore")))
     parts += map(search_text, result.searches)
     flags = [f"  - {flag}" for flag in result.flags]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pkvpc.errors import REFUSALS, DataError
 from pkvpc.evaluation.case_influence import RULE, found_case_influence, influence_findings
+from pkvpc.evaluation.chains import chain_findings
 from pkvpc.evaluation.convergence import correlations, missing_precision
 from pkvpc.evaluation.goodness_of_fit import observations, outliers
 from pkvpc.evaluation.labels import with_labels
@@ -101,6 +102,9 @@ def checks(run: Run, *, engine: Verification | None = None) -> list[Check]:
         ("BLQ samples left out", f"> {limits.blq_percent:g}% of post-dose samples", _blq),
         ("Bootstrap", f"{used}, or a different optimum", bootstrap_findings),
     ]
+    if run.fit.step and run.fit.step.method.samples:
+        rule = f"R-hat > {limits.rhat:g}, effective sample size < {limits.ess:g}, or a single chain"
+        rules.insert(4, ("Chains", rule, chain_findings))
     with suppress(*REFUSALS):
         rules += _refit_rules(run)
     if engine:
@@ -119,6 +123,8 @@ def status_sentence(run: Run) -> str:
     search = next(step for step in reversed(fit.steps) if step.method.estimates)
     if not search.method.follows_gradient and fit.minimization != "none":
         ending = "completed" if fit.minimization == "successful" else "not completed"
+        if len(run.chains) > 1:
+            ending += f" in all {len(run.chains)} chains"
         return f"The {search.method.code} estimation step was {ending}."
     return {
         "successful": _SUCCESSFUL,

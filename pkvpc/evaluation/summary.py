@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pkvpc.evaluation.chain_diagnostics import DIAGNOSTICS
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.parameters import parameters_if_known
 from pkvpc.evaluation.resampled_precision import ResampledPrecision, main_precision
@@ -13,6 +14,7 @@ from pkvpc.run.run import RunLike, as_run
 from pkvpc.run.searches import CovariateSearch, find_searches
 
 _RAW = ["name", "label", "estimate", "se", "fixed"]
+_POSTERIOR = ["median", *DIAGNOSTICS]
 _FIRST, _LAST = ["label", "value", "unit"], ["rse", "lower", "upper"]
 
 
@@ -48,6 +50,9 @@ class Summary:
         The results of a bootstrap or SIR of this run that was found near it, or None.
     searches
         The covariate searches found near the run that have it as their base or final model.
+    chains
+        The names of a Bayesian run's chains. Its `parameters` then also have the posterior
+        `median`, `rhat`, `ess_bulk` and `ess_tail`.
     """
 
     run: str
@@ -64,15 +69,18 @@ class Summary:
     flags: tuple[str, ...]
     resampled: ResampledPrecision | None
     searches: tuple[CovariateSearch, ...]
+    chains: tuple[str, ...] = ()
 
     def as_dict(self) -> dict[str, object]:
         """Return the summary as plain values for JSON, with the estimates on NONMEM's scale."""
+        columns = _RAW + _POSTERIOR if self.chains else _RAW
         parts = {
-            "parameters": self.parameters.reset_index().reindex(columns=_RAW),
+            "parameters": self.parameters.reset_index().reindex(columns=columns),
             "resampled": self.resampled and self.resampled.as_dict(),
             "searches": [search.as_dict() for search in self.searches],
         }
-        return for_json(vars(self) | parts)
+        found = for_json(vars(self) | parts)
+        return {key: value for key, value in found.items() if key != "chains" or value}
 
 
 def summary(run: RunLike) -> Summary:
@@ -97,6 +105,7 @@ def summary(run: RunLike) -> Summary:
         flags=raised,
         resampled=main_precision(run),
         searches=find_searches(run)[0],
+        chains=tuple(fit.posterior.chains) if fit.posterior else (),
     )
 
 

@@ -2,13 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from pkvpc.errors import InputError
 from pkvpc.formatting import counted, first_few
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.estimation import is_chain
+from pkvpc.run.chain_files import find_chains
 from pkvpc.run.folders import entries, entry, is_listing, locate
 from pkvpc.run.pairing import Pair, Pairing
 
@@ -21,13 +22,15 @@ _MAX_NAMED = 30
 class RunFiles:
     """The location of a run: its name, the folder of its output, its control stream and listing.
 
-    Either the control stream or the listing may be missing, but not both.
+    Either the control stream or the listing may be missing, but not both. A folder of Bayesian
+    chains has the files of its first chain, and those of all in `chains`.
     """
 
     name: str
     folder: Path
     control: Path | None
     listing: Path | None
+    chains: tuple["RunFiles", ...] = ()
 
     @property
     def folders(self) -> list[Path]:
@@ -60,6 +63,8 @@ def find_run(path: Path | str) -> RunFiles:
         return _run(beside.control_of(path), path)
     if is_file and path.suffix.lower() not in _OTHER_SUFFIXES:
         return _run(path, beside.listing_of(path))
+    if chains := chains_in(path):
+        return chains
     stem = path.stem if is_file else path.name
     runs = Pairing(path).runs() or beside.runs(stem) or _runs_below(path)
     if len(runs) == 1:
@@ -79,6 +84,12 @@ def find_run(path: Path | str) -> RunFiles:
         "(.lst, .res or .out).",
         file=path,
     )
+
+
+def chains_in(folder: Path) -> RunFiles | None:
+    """The files of the Bayesian run whose chains are in `folder`, or None if it holds no chains."""
+    chains = tuple(_run(*pair) for pair in find_chains(folder))
+    return replace(chains[0], name=folder.name, chains=chains) if chains else None
 
 
 def find_data(name: str, files: RunFiles) -> Path | None:

@@ -13,6 +13,7 @@ from pkvpc.run.covariance_step import CovarianceStatus, covariance_status
 from pkvpc.run.estimates import estimates_table, trace_table
 from pkvpc.run.files import RunFiles
 from pkvpc.run.missing_listing import written_outcome, written_steps
+from pkvpc.run.posterior import Posterior, read_posterior
 from pkvpc.run.raw_output import RawOutput
 from pkvpc.run.shrinkage import epsilon_table, eta_table, read_individuals
 from pkvpc.run.termination import (
@@ -71,6 +72,9 @@ class Fit:
         The ``.phi`` file: each subject's ID, ETAs or PHIs, and OFV (`OBJ`).
     warnings, mismatches
         Sentences on problems with the fit, and on raw files that do not match the listing.
+    posterior
+        The samples of a Bayesian run, whose `estimates` are their means and SDs. It is None for any
+        other run, and if the ``.ext`` file lacks them.
     used
         The files from which all this was read.
     """
@@ -105,6 +109,7 @@ class Fit:
     warnings: tuple[str, ...]
     mismatches: tuple[str, ...]
     used: tuple[Path, ...]
+    posterior: Posterior | None = None
 
     @property
     def covariance(self) -> Covariance:
@@ -170,6 +175,7 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
         warnings=_warnings(outcome, steps, listing, uncertainty, made_by),
         mismatches=tuple(raw.mismatches),
         used=(*([listing.file] if listing else []), *raw.used),
+        posterior=read_posterior(files.name, step, steps, trace),
     )
 
 

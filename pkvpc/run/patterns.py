@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pkvpc.errors import REFUSALS, InputError
-from pkvpc.run.files import RunFiles, find_run
+from pkvpc.run.files import RunFiles, chains_in, find_run
 from pkvpc.run.pairing import Pairing
 
 
@@ -40,11 +40,14 @@ def expand_pattern(given: Path | str) -> list[Path]:
     if not is_pattern(given):
         return [Path(given)]
     matches = {Path(name) for name in glob.glob(str(given), recursive=True)}  # noqa: PTH207
-    runs = [
+    chains = {path for path in matches if chains_in(path)}
+    runs: list[Path | None] = [*chains]
+    runs += [
         listing or control
-        for folder in {path if path.is_dir() else path.parent for path in matches}
+        for folder in {path if path.is_dir() else path.parent for path in matches} - chains
         for control, listing in Pairing(folder).runs()
         if not matches.isdisjoint((folder, control, listing))
+        if listing or not control or control.with_suffix("") not in chains  # their template
     ]
     if not runs:
         raise InputError("No run matches this pattern.", remedy="Check it.", file=Path(given))

@@ -22,9 +22,10 @@ from pkvpc.nonmem.listing import Listing, ListingProblem, read_listing
 from pkvpc.nonmem.listing.values import Maker
 from pkvpc.nonmem.structure import has_prior, uses_predpp
 from pkvpc.nonmem.table_spec import read_table_specs
+from pkvpc.run.chains import joined
 from pkvpc.run.control_stream import ControlStreamVersions, read_streams
 from pkvpc.run.endpoints import Endpoint, find_endpoints
-from pkvpc.run.files import RunFiles, find_data, find_moved_data, find_run
+from pkvpc.run.files import RunFiles, chains_in, find_data, find_moved_data, find_run
 from pkvpc.run.fit import Fit, read_fit
 from pkvpc.run.frem import holds_covariate
 from pkvpc.run.memo import Memo
@@ -58,6 +59,9 @@ class Run:
         The parsed listing, or None if there is none.
     fit
         The run's status and results, such as `fit.ofv` and the table `fit.estimates`.
+    chains
+        For a folder of Bayesian chains, the run of each chain that is used. The listing and the
+        tables are those of the first.
     """
 
     files: RunFiles
@@ -71,6 +75,7 @@ class Run:
     overrides: Mapping[str, object] = field(repr=False)
     # The run as it was written, if this one restates its code; see `pkvpc.run.predicting`.
     original: "Run | None" = field(default=None, repr=False)
+    chains: tuple["Run", ...] = field(default=(), repr=False)
 
     @cached_property
     def memo(self) -> Memo:
@@ -228,6 +233,8 @@ class Run:
         """The ``$TABLE`` files of the reported fit. An unfinished run or a simulation has none."""
         if self.streams.ran is None or self.fit.step is None or self.simulates or self.original:
             return OutputTables()
+        if self.chains:
+            return self.chains[0].tables
         items = read_inputs(self.data_problem)
         model = self._model_if_known
         variables = frozenset(() if model is None else model.graph.variables)
@@ -384,6 +391,8 @@ def load(
 ) -> Run:
     """Read the run at `run`: a folder, a control stream or a listing.
 
+    A folder of Bayesian chains is one run.
+
     Parameters
     ----------
     data
@@ -397,18 +406,30 @@ def load(
     moved = Path(data).absolute() if data else None
     if moved and not moved.is_file():
         raise InputError("There is no such file.", remedy="Check the path of --data.", file=moved)
-    listing = read_listing(files.listing) if files.listing else None
-    streams = read_streams(files, listing)
-    return Run(
-        files=files,
-        settings=load_settings(files.folder, run=files.name, config=config, overrides=settings),
-        listing=listing,
-        streams=streams,
-        fit=read_fit(files, listing, streams.ran),
-        moved_data=moved,
-        config=config,
-        overrides=dict(settings or {}),
-    )
+
+    def read(own: RunFiles, name: str) -> Run:
+        listing = read_listing(own.listing) if own.listing else None
+        streams = read_streams(own, listing)
+        return Run(
+            files=own,
+            settings=load_settings(own.folder, run=name, config=config, overrides=settings),
+            listing=listing,
+            streams=streams,
+            fit=read_fit(own, listing, streams.ran),
+            moved_data=moved,
+            config=config,
+            overrides=dict(settings or {}),
+        )
+
+    if not files.chains:
+        single = read(files, files.name)
+        if single.fit.steps[-1:] and single.fit.steps[-1].method.code != "CHAIN":
+            return single
+        # The template of some chains, or the run that drew their initial values, stands for them.
+        named = files.folder if files.folder.name == files.name else files.folder / files.name
+        if not (files := chains_in(named) or files).chains:
+            return single
+    return joined(files.name, [read(each, files.name) for each in files.chains])
 
 
 def run_before_fitting(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pkvpc.blocks import Block, Cite, Hint, Inline, Paragraph, Ref, Strong
 from pkvpc.errors import REFUSALS
+from pkvpc.evaluation.chains import basis
 from pkvpc.evaluation.convergence import missing_precision
 from pkvpc.formatting import capitalised, counted, listed, plain, sentences, were
 from pkvpc.nonmem.listing import Step
@@ -180,6 +181,17 @@ def _step_phrase(step: Step) -> str:
 
 
 def _standard_error_source(run: Run, step: Step) -> str:
+    if posterior := run.fit.posterior:
+        return sentences(
+            "Parameters were summarised by the medians and 95% credible intervals of "
+            f"{basis(posterior)} after burn-in.",
+            "Predictive checks and parameter uncertainty were simulated from the posterior "
+            "samples, and other predictions were made at the posterior means.",
+            "Shrinkage was averaged over the chains. Tabled output and messages were those of the "
+            f"chain {run.chains[0].name}."
+            if len(run.chains) > 1
+            else "",
+        )
     if step.method.samples:
         return "Estimates and standard errors were the means and SDs of the posterior samples."
     if not run.fit.covariance_step.has_errors:

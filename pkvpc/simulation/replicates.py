@@ -1,4 +1,4 @@
-"""Simulate replicates of a study with the engine, from a run's final estimates."""
+"""Simulate replicates of a study with the engine, from a run's estimates or its posterior."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ class Simulation:
     def pred(self) -> np.ndarray:
         """The population predictions, of shape (replicates, rows).
 
-        They differ between replicates only in a mixture model.
+        They differ between replicates only in a mixture model, or if drawn from a posterior.
         """
         return self._collect("PRED")["PRED"]
 
@@ -203,6 +203,8 @@ def simulate(
 ) -> Simulation:
     """Simulate the run's observations, or those of a new `design`, from its final estimates.
 
+    For a Bayesian run, each replicate has its own draw of the parameters from the posterior.
+
     Parameters
     ----------
     run
@@ -221,6 +223,7 @@ def simulate(
         default, and the second is chosen to suit the size of the amounts.
     """
     from pkvpc.run.engine import engine_for, final_values
+    from pkvpc.simulation.posterior_replicates import from_posterior
 
     run = as_predicting(as_run(run))
     settings = run.settings.simulation
@@ -238,10 +241,10 @@ def simulate(
         kept = outcomes.rows.keys() - timed - outcomes.refused.keys()
         rows = np.sort(np.concatenate([np.zeros(0, dtype=int), *(outcomes.rows[x] for x in kept)]))
     else:
-        records, make = engine.records, partial(engine.simulate, final_values(run))
+        records, make = engine.records, partial(engine.simulate, values=final_values(run))
         rows = _simulated_rows(run, records, every_sample=path is not None)
     options: dict = {"jobs": jobs, "tolerance": tolerance, "absolute_tolerance": absolute_tolerance}
-    made = partial(make, n=n, seed=seed, rows=rows, **options)
+    made = partial(from_posterior(run, make), n=n, seed=seed, rows=rows, **options)
     names = tuple(name for name in names_in(variables) if name not in _LEVELS)
     made(outputs=("DV", *names))  # raises any error now, not when an array is first used
     return Simulation(

@@ -16,6 +16,7 @@ from pkvpc.run.engine import final_values
 from pkvpc.run.run import Run
 
 Source = Literal["auto", "samples", "covariance"]
+_REMEDY = "`pkvpc bootstrap` or `pkvpc sir` gives the uncertainty."
 _MOST_ROUNDS = 200
 # An invalid block is shrunk toward its estimate by each of these factors until it is valid.
 _KEPT = (*0.9 ** np.arange(1, 40), 0.0)
@@ -23,7 +24,7 @@ _KEPT = (*0.9 ** np.arange(1, 40), 0.0)
 
 @dataclass(frozen=True, eq=False)
 class ParameterDraws:
-    """Sets of parameter values drawn from a bootstrap, SIR or the covariance matrix.
+    """Sets of parameter values drawn from a posterior, bootstrap, SIR or covariance matrix.
 
     Attributes
     ----------
@@ -65,7 +66,7 @@ class ParameterDraws:
 def parameter_draws(
     run: Run, *, n: int = 1000, seed: int = 1, source: Source = "auto"
 ) -> ParameterDraws:
-    """Draw parameter sets from a run's bootstrap or SIR samples, or from its covariance matrix.
+    """Draw parameter sets from a run's posterior, bootstrap or SIR samples, or its covariances.
 
     THETAs respect their bounds, fixed values are kept, and every OMEGA and SIGMA is a valid
     covariance matrix. A `DataError` explains why if the run has no such source.
@@ -73,19 +74,16 @@ def parameter_draws(
     Parameters
     ----------
     n
-        The number of draws. There are fewer if the bootstrap or SIR has fewer samples.
+        The number of draws. There are fewer if the run has fewer samples.
     source
         ``samples`` or ``covariance`` insists on one source; ``auto`` prefers samples.
     """
     run.require_estimates()
     final, random = final_values(run), np.random.default_rng(seed)
-    found = None if source == "covariance" else main_precision(run)
-    if found and found.has_interval:
-        resamples, chosen = found.resamples, random.permutation(found.draws.index)[:n]
-        drawn, redrawn = resamples.values.loc[chosen], ""
-        some = f"{n:,} of " if n < len(found.draws) else ""
-        kind = "SIR resample" if resamples.kind == "SIR" else "bootstrap replicate"
-        origin = f"{some}{'the ' if some else ''}{counted(len(found.draws), kind)}"
+    if source != "covariance" and (found := _samples(run)):
+        samples, kind = found
+        drawn, redrawn = samples.iloc[random.permutation(len(samples))[:n]], ""
+        origin = f"{n:,} of the " * (n < len(samples)) + counted(len(samples), kind)
     elif source == "samples" or run.fit.covariance_matrix is None:
         raise _no_source(run, source)
     else:
@@ -104,13 +102,24 @@ def parameter_draws(
     return ParameterDraws(frame, origin, redrawn, mended if moved.any() else "")
 
 
+def _samples(run: Run) -> tuple[pd.DataFrame, str] | None:
+    """The run's samples of parameter values, and the word for one; None if there are too few."""
+    if run.fit.posterior:
+        return run.fit.posterior.samples, "posterior sample"
+    found = main_precision(run)
+    if not (found and found.has_interval):
+        return None
+    kind = "SIR resample" if found.resamples.kind == "SIR" else "bootstrap replicate"
+    return found.resamples.values.loc[found.draws.index], kind
+
+
 def _no_source(run: Run, source: Source) -> DataError:
     causes = []
     if source != "samples":
         causes.append(missing_precision(run))
     if source != "covariance":
         causes.append("No bootstrap or SIR with enough samples lies beside the run.")
-    return DataError(" ".join(causes), remedy="`pkvpc bootstrap` gives the uncertainty.")
+    return DataError(" ".join(causes), remedy=_REMEDY)
 
 
 def _normal(
@@ -138,7 +147,7 @@ def _normal(
     raise DataError(
         f"Nearly all draws from the covariance matrix are out of bounds, most often by "
         f"{names[outside.sum(axis=0).argmax()]}, so it does not describe the uncertainty.",
-        remedy="`pkvpc bootstrap` gives the uncertainty.",
+        remedy=_REMEDY,
     )
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-_DEGREES = 10  # of freedom; these tails are heavier than those of a likelihood on a log scale
+_DEGREES = 5  # of freedom; on a log scale, a likelihood has a long tail toward the bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Proposal:
     @property
     def _degrees(self) -> int:
         # In many dimensions, heavy tails would put most samples far inside or outside the target.
-        return max(_DEGREES, len(self.centre))
+        return max(_DEGREES, len(self.centre) // 2)
 
     def _standardised(self, x: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.root, (x - self.centre).T).T

@@ -15,6 +15,7 @@ from pkvpc.predictive.study import EngineError, Redraws
 from pkvpc.run.engine import engine_for, final_values, previous_columns
 from pkvpc.run.restored_blq import restored_records, unflagged, with_tabled_columns
 from pkvpc.run.run import Run
+from pkvpc.simulation.posterior_replicates import from_posterior
 from pkvpc.stats.bins import Floats, Indices
 
 _UNCHANGED = 1e-3  # relative change in PRED: above a solver's noise, below any assay's
@@ -23,7 +24,10 @@ _MIXTURE_DRAWS = 20
 
 @dataclass(frozen=True, eq=False)
 class EngineReplicates:
-    """`n` replicates that the engine simulates at the parameter values `at`, batch by batch."""
+    """`n` replicates that the engine simulates at the parameter values `at`, batch by batch.
+
+    Those of a Bayesian run are simulated at draws from its posterior.
+    """
 
     run: Run
     engine: Engine
@@ -37,8 +41,8 @@ class EngineReplicates:
         check_unchanging(same, previous_columns(self.run).names)
         self.redraws.restart(self.n * self.engine.n_subjects)
         try:
-            for batch in self.engine.simulate(
-                self.at, n=self.n, seed=self.seed, rows=records, replaces_unsolved=True
+            for batch in from_posterior(self.run, self.engine.simulate)(
+                values=self.at, n=self.n, seed=self.seed, rows=records, replaces_unsolved=True
             ):
                 self.redraws.add(batch.redraws, batch.unsolved)
                 yield batch.values["DV"]
