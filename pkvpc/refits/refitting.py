@@ -1,8 +1,9 @@
 """Fitting and evaluating a run's model around its estimates, in a worker."""
 
 import json
+import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
@@ -48,22 +49,26 @@ class Refitting:
     start: Mapping[str, float]
     #: The estimated parameters as declared, in the order of `space`.
     estimated: Sequence[Parameter]
+    # By thread, as the threads of a Dask worker share this object but cannot share an objective.
+    _optima: dict[int, StepResult] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def content(self) -> bytes:
         """The bytes that identify the model, data and estimates in the key of a saved task."""
         return json.dumps([self.text, dict(self.start)]).encode() + self.data.content
 
-    @cached_property
+    @property
     def optimum(self) -> StepResult:
         """The fit of all the data, from the run's estimates."""
         try:
-            return self.fit(self.data.records, self.start)
+            if (thread := threading.get_ident()) not in self._optima:
+                self._optima[thread] = self.fit(self.data.records, self.start)
         except DataError as error:
             raise DataError(
                 f"The original data cannot be fitted. {error.cause}",
                 remedy="Mend the model until `pkvpc fit` fits it.",
             ) from error
+        return self._optima[thread]
 
     @property
     def space(self) -> ParameterSpace:

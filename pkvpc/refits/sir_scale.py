@@ -58,7 +58,9 @@ class UnboundedScale:
             lengths = np.linalg.norm(root, axis=2)
             root *= (np.exp(log_sd) / lengths)[:, :, None]
             free[:, at] = (root @ root.mT)[:, rows, columns]
-            volume += log_sd.sum(axis=1) + np.log(np.cosh(x[:, at[apart]])).sum(axis=1)
+            volume += (log_sd - np.log(2)).sum(axis=1) + np.log(np.cosh(x[:, at[apart]])).sum(
+                axis=1
+            )
             volume -= np.log(lengths[:, rows] * lengths[:, columns]).sum(axis=1)
         return free, volume
 

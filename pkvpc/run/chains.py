@@ -120,7 +120,8 @@ def _prior(problem: Problem) -> Hashable:
 def _pooled(fits: Sequence[Fit], posterior: Posterior) -> Fit:
     """The first of `fits`, with the results that all chains give together."""
     first, samples = fits[0], posterior.samples
-    assert first.step and first.estimates is not None
+    assert first.step
+    assert first.estimates is not None
     estimates = first.estimates.copy()
     drawn = samples.filter(estimates.index).loc[:, lambda frame: frame.nunique() > 1]
     scaled = pd.DataFrame({name: _sd_or_correlation(samples, name) for name in drawn})

@@ -26,6 +26,7 @@ from pkvpc.run.termination import (
 from pkvpc.run.uncertainty import Uncertainty, read_uncertainty
 
 _MAX_ERRORS = 3
+_UNTESTED = "Convergence was not tested."  # by NONMEM; R-hat tests that of posterior samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,7 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
     overall = statistics[0] if len(statistics) == 1 else {}
     ofv, ofv_note = last_ofv(steps, outcome)
     trace = trace_table(steps, raw)
+    posterior = read_posterior(files.name, step, steps, trace)
     output = listing or next(iter(raw.sections(".ext")), None)
     made_by = output.made_by if output else "NONMEM"
     return Fit(
@@ -172,10 +174,14 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
         subpopulations=tuple(eta_table(s, estimates) for s in statistics if len(statistics) > 1),
         trace=trace,
         individuals=individuals,
-        warnings=_warnings(outcome, steps, listing, uncertainty, made_by),
+        warnings=tuple(
+            text
+            for text in _warnings(outcome, steps, listing, uncertainty, made_by)
+            if not (posterior and text == _UNTESTED)
+        ),
         mismatches=tuple(raw.mismatches),
         used=(*([listing.file] if listing else []), *raw.used),
-        posterior=read_posterior(files.name, step, steps, trace),
+        posterior=posterior,
     )
 
 

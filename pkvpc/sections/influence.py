@@ -142,7 +142,7 @@ def _deleted_cases(run: Run, result: CaseInfluence) -> Iterator[Block]:
     noun, table = result.noun, deleted_cases(result)
     meanings = {
         "ΔOFV": "ΔOFV: decrease in the OFV of the remaining subjects on refitting.",
-        "Cook score": "Cook score: joint change in the estimates, in units of their standard errors.",
+        "Cook score": "Cook score: joint change in the estimates, in standard errors.",
         "Covariance ratio": "Covariance ratio: square root of the ratio of the determinants of "
         "the covariance matrices, without and with the case; a value below 1 indicates greater "
         "precision without it.",

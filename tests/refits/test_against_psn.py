@@ -1,0 +1,83 @@
+"""SIR, profiles and case deletion of the phenobarbital model, beside PsN's own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pkvpc
+from pkvpc.evaluation.case_influence import found_case_influence
+from pkvpc.evaluation.profile_intervals import found_profiles
+from pkvpc.evaluation.provenance import refit_inputs
+from pkvpc.evaluation.resampled_precision import main_precision
+from tests.shared import SHARED, needs_shared
+
+pytestmark = needs_shared
+PSN = SHARED / "field-runs/PsN"
+#: The limits in llp_results.csv. PsN stopped at the last, near a bound, where the OFV rose by 4.06.
+LLP = [[0.00557566, 0.00681981], [1.22711, 1.49645], [0.897334, 1.39955]]
+
+
+@pytest.fixture(scope="module")
+def run():
+    folders = {"sir.folder": "sir", "influence.folder": "cdd"}
+    settings = {key: str(PSN / tool / "run3/rundir") for key, tool in folders.items()}
+    return pkvpc.load(PSN / "llp/run3/run3.mod", settings=settings)
+
+
+def raw_results(tool):
+    return pd.read_csv(PSN / tool / "run3/rundir/raw_results_run3.csv").iloc[1:]
+
+
+def assert_psns_limits(table):
+    limits = table[["lower", "upper"]].to_numpy()[:3].ravel()
+    assert limits[:-1] == pytest.approx(np.ravel(LLP)[:-1], rel=2e-4)
+    assert limits[-1] == pytest.approx(LLP[-1][-1], rel=0.006)
+
+
+def test_psns_results_are_read(run):
+    assert_psns_limits(found_profiles(run).table)
+    cases = found_case_influence(run).cases
+    assert cases["cook"].tolist() == raw_results("cdd")["cook.scores"].tolist()
+    assert cases.loc[cases["influential"], "case"].tolist() == ["18", "48"]
+    assert main_precision(run).iterations[["samples", "resamples"]].loc[5].tolist() == [1999, 1000]
+    assert len(refit_inputs(run)) == 3
+
+
+@pytest.mark.sweep
+def test_profiles_are_psns(run):
+    assert_psns_limits(pkvpc.profile(run, jobs=1).table)
+
+
+@pytest.mark.sweep
+def test_case_deletion_is_psns(run):
+    own, psn = pkvpc.influence(run, jobs=1).deletions, found_case_influence(run).deletions
+    for name, tolerance in {"ofv": 1e-3, "delta_ofv": 1e-3, "cook": 0.02}.items():
+        assert own.fits[name].to_numpy() == pytest.approx(psn.fits[name].to_numpy(), abs=tolerance)
+    assert own.values[psn.values.columns].to_numpy() == pytest.approx(
+        psn.values.to_numpy(), rel=5e-3
+    )
+
+
+@pytest.mark.sweep
+def test_sir_is_psns_within_sampling_error(run):
+    """PsN's samples are weighted by its own importance ratios.
+
+    It resamples half of them without replacement, which leaves its published limits between those
+    of the likelihood and those of its proposal. The error of a weighted share follows from the
+    weights.
+    """
+    result, raw = pkvpc.sir(run, jobs=1), raw_results("sir").dropna(subset="ofv")
+    weights = raw["importance_ratio"] / raw["importance_ratio"].sum()
+    columns = ["CL", "V", "CLWGT", "IVCL", "IVV", "SIGMA(1,1)"]
+    for column, (_, row) in zip(columns, result.table.iterrows(), strict=True):
+        for level, value in zip(
+            [0.025, 0.5, 0.975], row[["lower", "median", "upper"]], strict=True
+        ):
+            below = raw[column] < value
+            share = weights @ below
+            theirs = max(
+                ((weights * (below - share)) ** 2).sum(), level * (1 - level) * weights @ weights
+            )
+            assert abs(share - level) < 3 * np.sqrt(
+                theirs + level * (1 - level) / min(result.effective, 2000)
+            )
