@@ -31,6 +31,6 @@ def other_optimum(what: str, method: str, ofv: float | None, reported: float) ->
     if ofv is not None and abs(ofv - reported) > _OTHER_OPTIMUM:
         yield (
             f"The {method} fit of the original data in the {what} had an OFV of {ofv:.2f}, "
-            f"compared with the reported {reported:.2f}, so the {what} estimates relate to another "
+            f"compared with the reported {reported:.2f}, so its results relate to another "
             "optimum or another method."
         )

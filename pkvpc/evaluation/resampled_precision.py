@@ -71,12 +71,8 @@ class ResampledPrecision:
     @property
     def shortfall(self) -> str:
         """A sentence that says why there is no 95% interval, or else nothing."""
-        if self.effective < FEWEST_EFFECTIVE:
-            return (
-                f"SIR did not converge: its effective sample size was {self.effective:.0f}, and "
-                f"{FEWEST_EFFECTIVE} were required. No estimates of uncertainty were derived from "
-                "it. Either the samples were too few, or the data did not bound all parameters."
-            )
+        if failure := _sir_failure(self.resamples, len(self.table)):
+            return failure
         needed = f"A 95% interval was not computed from fewer than {FEWEST_FOR_INTERVAL} samples."
         return needed if len(self.draws) < FEWEST_FOR_INTERVAL else ""
 
@@ -178,7 +174,7 @@ def precision(run: Run, resamples: Resamples) -> ResampledPrecision:
         kept += ("terminated",)
     table = estimated_rows(run, resamples.values.columns.difference(resamples.held))
     weights = samples["weight"] * samples["status"].isin(kept)
-    if resamples.iterations and resamples.iterations[-1].effective < FEWEST_EFFECTIVE:
+    if _sir_failure(resamples, len(table)):
         weights *= 0
     used = samples.index.repeat(weights)
     draws = back_transformed(run, resamples.values.loc[used, table.index]).astype(float)
@@ -261,10 +257,37 @@ def findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
     yield from other_optimum("bootstrap", own.method, own.refit_ofv, own.original_ofv)
 
 
+def has_drifted(iteration: SirIteration, n_parameters: int) -> bool:
+    """Whether a SIR's resamples lie far from the estimates, as where the OFV has a plateau.
+
+    Their mean ΔOFV is then far above that of χ², which is the number of parameters.
+    """
+    return bool(iteration.resampled.mean() > 2 * n_parameters + 3)
+
+
+def _sir_failure(sir: Resamples, n_parameters: int) -> str:
+    """Sentences on why a SIR by pkvpc did not converge; empty if it did, and for all else."""
+    if not sir.iterations:
+        return ""
+    if has_drifted(last := sir.iterations[-1], n_parameters):
+        why = (
+            f"the mean ΔOFV of its resamples was {last.resampled.mean():.1f}, where about "
+            f"{n_parameters} was expected"
+        )
+    elif last.effective < FEWEST_EFFECTIVE:
+        why = f"its effective sample size was {last.effective:.0f}, below {FEWEST_EFFECTIVE}"
+    else:
+        return ""
+    return (
+        f"SIR did not converge: {why}. No estimates of uncertainty were derived from it. Either "
+        "the samples were too few, or the data did not bound all parameters."
+    )
+
+
 def _sir_findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
     own = result.resamples
-    if result.effective < FEWEST_EFFECTIVE:
-        yield result.shortfall
+    if failure := _sir_failure(own, len(result.table)):
+        yield failure
     elif result.effective < AMPLE_EFFECTIVE:
         yield (
             f"The effective sample size of SIR was {result.effective:.0f}, so its confidence "

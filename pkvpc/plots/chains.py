@@ -28,7 +28,7 @@ def chain_traces(points: pd.DataFrame) -> ggplot:
     """
     return (
         ggplot(points, aes("iteration", "value", color="chain"))
-        + geom_line(size=0.2, alpha=0.7)
+        + geom_line(size=0.2, alpha=0.55)
         + labs(x="Iteration", y="")
         + _by_chain(points)
     )
@@ -45,6 +45,7 @@ def chain_densities(curves: pd.DataFrame) -> ggplot:
         + labs(x="Parameter value", y="Density")
         + _by_chain(curves)
         + theme(axis_text_y=element_blank(), axis_ticks_major_y=element_blank())
+        + theme(panel_spacing_x=0.04)
     )
 
 

@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError, SettingsError
-from pkvpc.evaluation.resampled_precision import AMPLE_EFFECTIVE, ResampledPrecision, precision
+from pkvpc.evaluation.resampled_precision import (
+    AMPLE_EFFECTIVE,
+    ResampledPrecision,
+    has_drifted,
+    precision,
+)
 from pkvpc.jobs.resumable import ResumableJob
 from pkvpc.refits.bootstrap import MAX_SAMPLES
 from pkvpc.refits.job import Output, RefitJob
@@ -74,7 +79,8 @@ def sir(
         sampler = _Sampler(job, tasks, job.optimum(tasks), seed)
         for number in range(1, min(most, MAX_SAMPLES // n) + 1):
             last = sampler.iterate(n, resamples)
-            if not iterations and number >= _USUAL_ITERATIONS and last.effective >= AMPLE_EFFECTIVE:
+            is_settled = last.effective >= AMPLE_EFFECTIVE or has_drifted(last, sampler.n_sampled)
+            if not iterations and number >= _USUAL_ITERATIONS and is_settled:
                 break
     found = sampler.results()
     result = precision(job.run, found)
@@ -105,13 +111,10 @@ class _Sampler:
         )
         self._scale, self._centre = UnboundedScale(shared.estimated), np.array(first["centre"])
         self._sampled = ~np.isin(np.arange(len(self._centre)), first["held"])
-        if not self._sampled.any():
-            raise DataError(
-                "No estimated parameter has an effect on the OFV.", remedy="Check the model's code."
-            )
+        self.n_sampled = int(self._sampled.sum())
         self._next = Proposal(self._centre[self._sampled], np.array(first["root"]))
         self._proposals, self._iterations = list[Proposal](), list[SirIteration]()
-        self._x, self._ofv = np.empty((0, self._sampled.sum())), np.empty(0)
+        self._x, self._ofv = np.empty((0, self.n_sampled)), np.empty(0)
         self._counts = np.empty(0, dtype=int)
 
     def iterate(self, n: int, n_resamples: int) -> SirIteration:

@@ -10,6 +10,8 @@ from typing import TypedDict
 import numpy as np
 from scipy import optimize
 
+from pkvpc.errors import DataError
+from pkvpc.formatting import listed
 from pkvpc.refits.refitting import Refitting
 from pkvpc.refits.sir_scale import UnboundedScale
 
@@ -18,12 +20,14 @@ _STEP = 0.1  # of the Hessian's differences, in standard errors
 _WIDEST = 2.0  # the largest SD of the first proposal: on a log scale, or relative to the estimate
 _LOOSE = 10.0  # the search for the mode is tied to its start by this many times that SD
 _OFF_BOUND = 0.05  # how far toward the initial estimates the search may start
+_RUN_OFF = 1e3  # a parameter that grows to this multiple of its estimate has no bound
+_NO_EFFECT = 0.05  # in OFV
 
 
 class FirstProposal(TypedDict):
     """The `centre` and `root` of a `Proposal`, and the parameters `held` out of it.
 
-    Those have no effect on the OFV, and keep their place in `centre`.
+    Those have no effect on the OFV, or have grown until they have none. They keep their place in `centre`.
     """
 
     centre: list[float]
@@ -62,10 +66,12 @@ def first_proposal(refitting: Refitting, _: object = None) -> FirstProposal:
     inside = space.inside(fit.final.free + _OFF_BOUND * at_bound * (space.initial - fit.final.free))
     start = min([estimate, scale.unbounded(inside)], key=lambda x: target.at(x)[0])
     _, _, scores = target.at(start)
-    is_held = ~scores.any(axis=0) & np.array(
-        [each.kind == "THETA" or each.index[0] == each.index[1] for each in refitting.estimated]
-    )
+    is_held = _without_effect(refitting, scores)
     start[is_held] = estimate[is_held]
+    if is_held.all():
+        raise DataError(
+            "No estimated parameter has an effect on the OFV.", remedy="Check the model's code."
+        )
     axes = np.diag(_WIDEST * scale.sizes(inside))[:, ~is_held]
     steps = axes @ _inverse_root((scores @ axes).T @ (scores @ axes) + np.eye(axes.shape[1]))
     tie = np.linalg.pinv(axes) @ steps / _LOOSE
@@ -74,8 +80,25 @@ def first_proposal(refitting: Refitting, _: object = None) -> FirstProposal:
         value, gradient, _ = target.at(start + steps @ z)
         return value + (tie @ z) @ (tie @ z) / 2, gradient @ steps + tie.T @ tie @ z
 
-    options = {"gtol": 0.03, "maxiter": 30 + 2 * len(start)}
-    found = optimize.minimize(tied, np.zeros(len(tie)), jac=True, method="BFGS", options=options)
+    def stop_if_unbounded(z: np.ndarray) -> None:
+        free = scale.natural((start + steps @ z)[None])[0][0]
+        usual = np.maximum.reduce([abs(fit.final.free), abs(space.initial), np.ones(len(free))])
+        if (grown := abs(free) > _RUN_OFF * usual).any():
+            raise DataError(
+                f"The data do not bound {listed(np.array(space.names)[grown])}: the OFV hardly "
+                "rises at a thousand times the estimate, so SIR has no distribution to sample.",
+                remedy="Simplify the model, or give such a THETA a plausible upper bound, and fit "
+                "it again. `pkvpc profile` shows which limits the data do give.",
+            )
+
+    found = optimize.minimize(
+        tied,
+        np.zeros(len(tie)),
+        jac=True,
+        method="BFGS",
+        callback=stop_if_unbounded,
+        options={"gtol": 0.03, "maxiter": 30 + 2 * len(start)},
+    )
     centre, steps = start + steps @ found.x, steps @ np.linalg.cholesky(_positive(found.hess_inv))
     changes = [
         (target.at(centre + _STEP * step)[1] - target.at(centre - _STEP * step)[1]) / (2 * _STEP)
@@ -85,6 +108,19 @@ def first_proposal(refitting: Refitting, _: object = None) -> FirstProposal:
     root = axes @ _inverse_root(back.T @ (np.array(changes) @ steps) @ back)
     held = np.flatnonzero(is_held).tolist()
     return FirstProposal(centre=centre.tolist(), root=root[~is_held].tolist(), held=held)
+
+
+def _without_effect(refitting: Refitting, scores: np.ndarray) -> np.ndarray:
+    """Mark the THETAs and variances that do not change the OFV, or no longer do as they grow."""
+    best, marks = refitting.optimum.final, []
+    for position, each in enumerate(refitting.estimated):
+        grown = best.free.copy()
+        grown[position] *= _RUN_OFF
+        is_large = abs(best.free[position]) >= max(abs(each.initial or 0) / 2, 1)
+        can_grow = each.kind == "THETA" and is_large and each.lower < grown[position] < each.upper
+        is_idle = len(set(each.index)) == 1 and not scores[:, position].any()
+        marks.append(is_idle or (can_grow and abs(refitting.ofv(grown) - best.ofv) < _NO_EFFECT))
+    return np.array(marks)
 
 
 def _positive(matrix: np.ndarray) -> np.ndarray:

@@ -80,11 +80,12 @@ def case_deletion(run: Run) -> Iterator[Block]:
     """The influence of each case according to the refits without it, if any lie beside the run."""
     found, notes = find_case_deletions(run)
     yield from map(Hint, notes)
-    if found is None:
+    if found is None and not run.fit.posterior:
         yield Hint(
             "No case deletion of this fit lies beside the run. “pkvpc influence” makes one, and "
             "the results of PsN's cdd are read too."
         )
+    if found is None:
         return
     result = case_influence(run, found)
     yield Paragraph(_deletion_text(run, result))

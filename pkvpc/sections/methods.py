@@ -172,6 +172,8 @@ def _dv_handling(run: Run, endpoint: Endpoint) -> tuple[Inline, ...]:
 
 def _step_phrase(step: Step) -> str:
     method = step.method
+    if method.code == "CHAIN":
+        return "initial values were set by the CHAIN method"
     if method.code not in _METHODS:
         return f"the step “{method.name}” was run"
     done = (

@@ -26,11 +26,12 @@ def likelihood_profiles(run: Run) -> Iterator[Block]:
     """Profile-likelihood confidence intervals and their curves, if any lie beside the run."""
     found, notes = find_profiles(run)
     yield from map(Hint, notes)
-    if found is None:
+    if found is None and not run.fit.posterior:
         yield Hint(
             "No likelihood profiles of this fit lie beside the run. “pkvpc profile” makes them, "
             "and the results of PsN's llp are read too."
         )
+    if found is None:
         return
     result, refit = profile_intervals(run, found), ""
     if found.made_by == "pkvpc":

@@ -12,6 +12,6 @@ def read_from(file: Path | None) -> str:
 def refit_check(ofv: float | None, reported: float) -> str:
     """A sentence that compares the OFV of pkvpc's fit of the original data with the run's."""
     return (
-        "As a check, the original data were refitted in the same way, which gave an OFV of "
+        "As a check, the original data were refitted by the same method, which gave an OFV of "
         f"{ofv:.2f} (reported: {reported:.2f})."
     )

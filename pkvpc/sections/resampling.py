@@ -30,7 +30,7 @@ def bootstrap(run: Run) -> Iterator[Block]:
     """
     run.require_estimates()
     results = precisions(run)
-    if not results:
+    if not (results or run.fit.posterior):
         yield Hint(
             "No bootstrap or sampling importance resampling (SIR) of this fit lies beside the run. "
             "“pkvpc bootstrap” and “pkvpc sir” make them, and PsN's results are read too."
@@ -180,9 +180,8 @@ def _bootstrap_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
 def _sir_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
     """Describe how a SIR was made, and show the ΔOFV of its iterations."""
     own, counts, n = result.resamples, result.counts, len(result.table)
-    vectors = (
-        f"{counts['successful']:,} of {counted(counts['requested'], 'proposed parameter vector')}"
-    )
+    some = "all" if counts["successful"] == counts["requested"] else f"{counts['successful']:,} of"
+    vectors = f"{some} {counted(counts['requested'], 'proposed parameter vector')}"
     if own.made_by == "PsN":
         how = (
             f". In the last iteration, the OFV was obtained for {vectors}, from which "

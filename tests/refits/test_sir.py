@@ -7,7 +7,7 @@ from scipy import stats
 
 from pkvpc import sections
 from pkvpc.blocks import Figure
-from pkvpc.errors import SettingsError
+from pkvpc.errors import DataError, SettingsError
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.resampled_precision import main_precision
 from pkvpc.model.model import build_model
@@ -105,6 +105,15 @@ def test_parameters_that_the_data_do_not_bound_get_no_interval(tmp_path):
     text = " ".join(flags(load(run)))
     assert "SIR did not converge" in text
     assert "were not sampled by SIR: idle" in text
+
+
+@pytest.mark.sweep
+def test_a_parameter_on_whose_growth_the_ofv_levels_off_is_refused(tmp_path):
+    y = linear.observations() - linear.observations().mean() + 9.8
+    model = linear.KNOWN_VARIANCES.replace("THETA(1)", "10*THETA(1)/(1 + THETA(1))")
+    run = linear.fitted(tmp_path, model.replace("$THETA 9", "$THETA (0, 40)"), y)
+    with pytest.raises(DataError, match="do not bound THETA1"):
+        sir(run, **QUICK)
 
 
 def test_a_damaged_file_is_passed_over(known, tmp_path):
