@@ -27,7 +27,8 @@ _NO_EFFECT = 0.05  # in OFV
 class FirstProposal(TypedDict):
     """The `centre` and `root` of a `Proposal`, and the parameters `held` out of it.
 
-    Those have no effect on the OFV, or have grown until they have none. They keep their place in `centre`.
+    Those have no effect on the OFV, or have grown until they have none. They keep
+    their place in `centre`.
     """
 
     centre: list[float]

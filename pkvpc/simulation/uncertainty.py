@@ -36,12 +36,15 @@ class ParameterDraws:
         A sentence on the draws replaced because a THETA was out of bounds, or empty.
     mended
         A sentence on the OMEGA or SIGMA blocks that had to be made positive definite, or empty.
+    interval
+        What an interval of the draws is called: "credible" from a posterior, else "confidence".
     """
 
     frame: pd.DataFrame
     origin: str
     redrawn: str
     mended: str
+    interval: str = "confidence"
 
     @property
     def changes(self) -> str:
@@ -99,7 +102,8 @@ def parameter_draws(
         f"In {counted(int(moved.sum()), 'draw')}, the covariance matrix of the random effects was "
         "not positive definite, and was shrunk towards its estimate."
     )
-    return ParameterDraws(frame, origin, redrawn, mended if moved.any() else "")
+    interval = "credible" if run.fit.posterior else "confidence"
+    return ParameterDraws(frame, origin, redrawn, mended if moved.any() else "", interval)
 
 
 def _samples(run: Run) -> tuple[pd.DataFrame, str] | None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, special
 
 import pkvpc
 from pkvpc.evaluation.case_influence import found_case_influence
@@ -58,26 +59,35 @@ def test_case_deletion_is_psns(run):
     )
 
 
+def box_cox_powers(values, log_density):
+    """The powers on whose scales PsN's proposal was normal, recovered from its density."""
+
+    def misfit(powers):
+        z = np.column_stack([np.ones(len(values)), special.boxcox(values, powers)])
+        terms = np.multiply(*(z[:, at] for at in np.triu_indices(z.shape[1])))
+        return log_density - terms @ np.linalg.lstsq(terms, log_density)[0]
+
+    found = optimize.least_squares(misfit, np.full(values.shape[1], 0.7))
+    assert found.fun.std() < 1e-3
+    return found.x
+
+
 @pytest.mark.sweep
 def test_sir_is_psns_within_sampling_error(run):
-    """PsN's samples are weighted by its own importance ratios.
+    """pkvpc's limits and medians are at their levels among PsN's own weighted samples.
 
-    It resamples half of them without replacement, which leaves its published limits between those
-    of the likelihood and those of its proposal. The error of a weighted share follows from the
-    weights.
+    PsN's importance ratios count all values alike on Box-Cox scales that it fits to its samples, so
+    they are moved to the scale of THETAs and SDs. Its resamples are not used: it draws half of the
+    samples without replacement, which leaves them between the likelihood and its proposal.
     """
     result, raw = pkvpc.sir(run, jobs=1), raw_results("sir").dropna(subset="ofv")
-    weights = raw["importance_ratio"] / raw["importance_ratio"].sum()
-    columns = ["CL", "V", "CLWGT", "IVCL", "IVV", "SIGMA(1,1)"]
-    for column, (_, row) in zip(columns, result.table.iterrows(), strict=True):
-        for level, value in zip(
-            [0.025, 0.5, 0.975], row[["lower", "median", "upper"]], strict=True
-        ):
-            below = raw[column] < value
-            share = weights @ below
-            theirs = max(
-                ((weights * (below - share)) ** 2).sum(), level * (1 - level) * weights @ weights
-            )
-            assert abs(share - level) < 3 * np.sqrt(
-                theirs + level * (1 - level) / min(result.effective, 2000)
-            )
+    values = raw[["CL", "V", "CLWGT", "IVCL", "IVV", "SIGMA(1,1)"]].to_numpy()
+    relative = values / np.median(values, axis=0)
+    powers = [1, 1, 1, 0.5, 0.5, 0.5] - box_cox_powers(relative, np.log(raw["relPDF"].to_numpy()))
+    weights = raw["importance_ratio"].to_numpy() * (relative**powers).prod(axis=1)
+    weights /= weights.sum()
+    for level, name in {0.025: "lower", 0.5: "median", 0.975: "upper"}.items():
+        below = values < result.table[name].to_numpy()
+        shares, spread = weights @ below, level * (1 - level)
+        theirs = np.maximum(weights**2 @ (below - shares) ** 2, spread * weights @ weights)
+        assert (abs(shares - level) < 3 * np.sqrt(theirs + spread / len(result.draws))).all()
