@@ -8,7 +8,9 @@ from pkvpc.evaluation.chains import basis
 from pkvpc.evaluation.convergence import missing_precision
 from pkvpc.formatting import capitalised, counted, listed, plain, sentences, were
 from pkvpc.nonmem.listing import Step
+from pkvpc.run.case_deletions import find_case_deletions
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.profiles import LIMIT_OFV, find_profiles
 from pkvpc.run.run import Run
 from pkvpc.run.samples import samples
 from pkvpc.sections.common import section
@@ -87,6 +89,21 @@ def evaluation_methods(run: Run) -> list[Block]:
         ").",
     ]
     return [*diagnostic_methods(run), Paragraph(checks)]
+
+
+def uncertainty_methods(run: Run) -> list[Block]:
+    """Methods text on the run's posterior samples, likelihood profiles and case deletion."""
+    text = sentences(
+        _posterior_methods(run),
+        "Confidence intervals were also derived by log-likelihood profiling, as the values at "
+        f"which the OFV increased by {LIMIT_OFV:.2f}."
+        if find_profiles(run)[0]
+        else "",
+        "The influence of subjects on the estimates was assessed by case deletion."
+        if find_case_deletions(run)[0]
+        else "",
+    )
+    return [Paragraph(text)] if text else []
 
 
 def diagnostic_methods(run: Run) -> list[Block]:
@@ -182,18 +199,24 @@ def _step_phrase(step: Step) -> str:
     return f"{done} by {_METHODS[method.code]} ({method.code})"
 
 
+def _posterior_methods(run: Run) -> str:
+    if run.fit.posterior is None:
+        return ""
+    return sentences(
+        "Parameters were summarised by the medians and 95% credible intervals of "
+        f"{basis(run.fit.posterior)} after burn-in. Predictive checks and parameter uncertainty "
+        "were simulated from the posterior samples, and other predictions were made at the "
+        "posterior means.",
+        "Shrinkage was averaged over the chains. Tabled output and messages were those of the "
+        f"chain {run.chains[0].name}."
+        if len(run.chains) > 1
+        else "",
+    )
+
+
 def _standard_error_source(run: Run, step: Step) -> str:
-    if posterior := run.fit.posterior:
-        return sentences(
-            "Parameters were summarised by the medians and 95% credible intervals of "
-            f"{basis(posterior)} after burn-in.",
-            "Predictive checks and parameter uncertainty were simulated from the posterior "
-            "samples, and other predictions were made at the posterior means.",
-            "Shrinkage was averaged over the chains. Tabled output and messages were those of the "
-            f"chain {run.chains[0].name}."
-            if len(run.chains) > 1
-            else "",
-        )
+    if run.fit.posterior:
+        return _posterior_methods(run)
     if step.method.samples:
         return "Estimates and standard errors were the means and SDs of the posterior samples."
     if not run.fit.covariance_step.has_errors:

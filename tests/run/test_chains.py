@@ -1,5 +1,7 @@
 """Bayesian chains as one run, on made-up output whose samples are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,11 @@ from pkvpc import sections
 from pkvpc.blocks import Figure, Table
 from pkvpc.errors import InputError
 from pkvpc.evaluation.parameters import parameters
+from pkvpc.run.engine import final_values
 from pkvpc.run.patterns import find_runs
+from pkvpc.run.posterior import Posterior
 from pkvpc.simulation.uncertainty import parameter_draws
+from tests import outcome_models
 from tests.nonmem.made_output import MadeStep, write_run
 from tests.shared import SHARED, needs_shared
 
@@ -117,6 +122,25 @@ def test_the_bands_of_a_vpc_hold_the_posterior_uncertainty(run):
     median = table[table["stat"] == "p50"].iloc[0]
     limits = np.log([median["sim_lo"], median["sim_hi"]])
     assert limits == pytest.approx([2 - 1.96 * 0.2, 2 + 1.96 * 0.2], abs=0.1)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", ["markov", "rtte", "dropout"])
+def test_categories_and_events_are_simulated_from_the_posterior_too(tmp_path, name):
+    """With every sample at one set of values, the replicates are like those of that set."""
+    outcome_models.make(tmp_path, name, subjects=40)
+    fixed = pkvpc.load(tmp_path / f"{name}.mod")
+    values = pd.Series(final_values(fixed).by_name())
+    index = pd.MultiIndex.from_product([["a"], range(50)], names=["chain", "iteration"])
+    posterior = Posterior(pd.DataFrame([values] * 50, index))
+    fit = replace(fixed.fit, posterior=posterior, estimates=values.to_frame("estimate"))
+    means = []
+    for run in (fixed, replace(fixed, fit=fit)):
+        frame = pd.concat(pkvpc.simulate(run, n=100).frames())
+        means.append(frame[frame["MDV"] == 0].groupby("REP")["DV"].sum())
+    assert means[1].index.tolist() == list(range(1, 101))
+    assert means[1].mean() == pytest.approx(means[0].mean(), abs=0.6 * means[0].std())
+    assert means[1].std() == pytest.approx(means[0].std(), rel=0.35)
 
 
 def test_unfinished_and_copied_chains_are_left_out_and_a_template_stands_for_the_rest(tmp_path):
