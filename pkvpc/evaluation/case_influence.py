@@ -88,7 +88,7 @@ def case_influence(run: Run, deletions: CaseDeletions) -> CaseInfluence:
 def found_case_influence(run: Run) -> CaseInfluence | None:
     """The summary of the case deletion that is found near the run, if there is one."""
     found, _ = find_case_deletions(run)
-    return found and case_influence(run, found)
+    return case_influence(run, found) if found else None
 
 
 def names_cases(run: Run, result: CaseInfluence) -> bool:

@@ -44,7 +44,8 @@ def densities(run: Run, posterior: Posterior, names: list[str]) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     def curves(values: pd.Series) -> pd.DataFrame:
-        grid, found = np.linspace(*values.quantile([_HIDDEN, 1 - _HIDDEN]), _GRID), []
+        low, high = values.quantile([_HIDDEN, 1 - _HIDDEN])
+        grid, found = np.linspace(low, high, _GRID), []
         for chain, own in values.dropna().groupby("chain", sort=False):
             if own.nunique() > 1:  # a chain that is stuck has no density
                 x, density, _ = array_stats.kde(own.to_numpy())

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.typing import NAType
 
 from pkvpc.errors import REFUSALS, SettingsError, suggest
+from pkvpc.evaluation.chain_diagnostics import chain_diagnostics
 from pkvpc.evaluation.implied_measures import (
     WITH_INTERVAL,
     around_typical,
@@ -30,7 +31,7 @@ Z = 1.96
 MAX_CV = 1000  # percent: a log-normal parameter then spans over three orders of magnitude
 OVERFLOW_NOTE = "Its transformed value is too large to compute."
 _MAX_LOGIT_SD = 10
-_FEWEST_SAMPLES = 200
+_PERCENTILES = (0.025, 0.5, 0.975)
 _MAX_ESTIMATE = 1e50  # beyond any quantity in any unit, and beyond its square
 _DERIVED = ["value", "rse", "lower", "upper", "cv", "sd", "p5", "p95", "r", "r_se", "ratio"]
 _LIMITS = [f"{measure}_{end}" for measure in WITH_INTERVAL for end in ("lower", "upper")]
@@ -51,6 +52,10 @@ def parameters(run: Run) -> pd.DataFrame:
     a variability, `r` is the correlation that a covariance implies, and `ratio` is exp(θ) for a
     categorical covariate. Any of these that is too large to compute is missing, and `overflows`
     marks its row. Their 95% intervals are in `cv_lower`, `cv_upper`, `sd_lower` and so on.
+
+    For a Bayesian run, `estimate` and `se` are the posterior mean and SD. `value` is the posterior
+    median, and all intervals are credible intervals. Further columns give the `median` on NONMEM's
+    scale, `rhat`, `ess_bulk` and `ess_tail`.
     """
     estimates, declared = run.require_estimates(), declared_with_settings(run)
     shrinkage = {
@@ -71,7 +76,7 @@ def parameters(run: Run) -> pd.DataFrame:
         se = math.nan if fixed is True else raw["se"]
         repeated = any(other.same_as == name for other in declared.values())
         shown = _value_and_interval(each, raw["estimate"], se)
-        shown |= _posterior_interval(run, each, raw["estimate"], se)
+        shown |= _from_posterior(run, each, raw["estimate"], se) if fixed is not True else {}
         rows[name] = (
             _described(each)
             | {"estimate": raw["estimate"], "se": se, "fixed": fixed}
@@ -94,6 +99,8 @@ def parameters(run: Run) -> pd.DataFrame:
     last = table.reindex(columns=[*_LIMITS, "remark"])
     last[_LIMITS] = last[_LIMITS].mask(np.isinf(last[_LIMITS]))
     table = table.drop(columns=last.columns, errors="ignore").join(last)
+    if run.fit.posterior:
+        table = table.assign(median=run.fit.posterior.samples.median()).join(chain_diagnostics(run))
     return table.iloc[order].astype({"fixed": "boolean"})
 
 
@@ -241,32 +248,24 @@ def _value_and_interval(each: Parameter, estimate: float, se: float) -> dict[str
     return {"value": value, "rse": rse, "lower": lower, "upper": upper}
 
 
-def posterior_samples(run: Run) -> pd.DataFrame | None:
-    """The MCMC samples of a Bayesian run after burn-in, if there are enough for an interval."""
-    step, trace = run.fit.step, run.fit.trace
-    if step is None or not step.method.samples or trace.empty:
-        return None
-    kept = trace[(trace["step"] == run.fit.steps.index(step) + 1) & (trace["iteration"] > 0)]
-    return kept if len(kept) >= _FEWEST_SAMPLES and "THETA1" in kept else None
+def _from_posterior(run: Run, each: Parameter, mean: float, sd: float) -> dict[str, float]:
+    """Compute a Bayesian run's median and 95% credible interval, where mean ± 1.96 SD would not do.
 
-
-def _posterior_interval(run: Run, each: Parameter, mean: float, sd: float) -> dict[str, float]:
-    """Compute the 95% credible interval of a Bayesian run, where mean ± 1.96 SD would not do.
-
-    It is from the percentiles of the samples. Without them, a variance gets those of the
+    They are percentiles of the samples. Without those, a variance gets the interval of the
     log-normal distribution that has its posterior mean and SD.
     """
-    if run.fit.step is None or not run.fit.step.method.samples or math.isnan(sd):
+    if run.fit.posterior and each.name in run.fit.posterior.samples:
+        values = np.asarray(_shown(each, run.fit.posterior.samples[each.name]))
+        if not np.isfinite(values).all():
+            return {}
+        lower, value, upper = np.quantile(values, _PERCENTILES)
+        rse = 100 * values.std(ddof=1) / abs(value) if value else math.nan
+        return {"value": value, "rse": rse, "lower": lower, "upper": upper}
+    is_variance = each.kind != "THETA" and each.scale != "covariance" and mean > 0
+    if not (is_variance and run.fit.step and run.fit.step.method.samples):
         return {}
-    samples = posterior_samples(run)
-    if samples is not None and each.name in samples:
-        values = _shown(each, samples[each.name].dropna())
-        lower, upper = np.quantile(values, [0.025, 0.975])
-    elif each.kind != "THETA" and each.scale != "covariance" and mean > 0:
-        spread = math.sqrt(math.log1p((sd / mean) * (sd / mean)))
-        lower, upper = mean * np.exp(np.array([-Z, Z]) * spread - spread**2 / 2)
-    else:
-        return {}
+    spread = math.sqrt(math.log1p((sd / mean) * (sd / mean)))
+    lower, upper = mean * np.exp(np.array([-Z, Z]) * spread - spread**2 / 2)
     return {"lower": lower, "upper": upper}
 
 
@@ -275,6 +274,10 @@ def _implied(
 ) -> dict[str, float]:
     """Compute the measures that a parameter's `shown` value implies, with their intervals."""
     estimates = run.require_estimates()
+    if each.scale == "covariance" and run.fit.posterior:
+        drawn = pd.Series(correlation(each, {**estimates["estimate"], **run.fit.posterior.samples}))
+        lower, r, upper = drawn.quantile(_PERCENTILES)
+        return {"r": r, "r_se": drawn.std(), "r_lower": lower, "r_upper": upper}
     if each.scale == "covariance":
         r = float(correlation(each, estimates["estimate"]))
         se = estimates.at[each.name, "sd_corr_se"]

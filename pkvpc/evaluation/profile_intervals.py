@@ -87,7 +87,7 @@ def profile_intervals(run: Run, profiles: Profiles) -> ProfileIntervals:
 def found_profiles(run: Run) -> ProfileIntervals | None:
     """The intervals from the profiles that are found near the run, if there are any."""
     found, _ = find_profiles(run)
-    return found and profile_intervals(run, found)
+    return profile_intervals(run, found) if found else None
 
 
 def profile_findings(run: Run, result: ProfileIntervals) -> Iterator[str]:

@@ -92,11 +92,9 @@ class _Walk:
         near = self._fits[max(each for each in self._fits if each <= distance)]
         with np.errstate(all="ignore"):
             fit = self.refitting.fit_holding(self.name, value, near)
-        place = {"name": self.name, "side": self.side, "value": value}
+        ended, at_bound = outcome(fit) if fit else FAILED, bool(distance >= self._reach)
         self.points.append(
-            Point(
-                **(outcome(fit) if fit else FAILED), **place, at_bound=bool(distance >= self._reach)
-            )  # type: ignore[typeddict-item]
+            Point(**ended, name=self.name, side=self.side, value=value, at_bound=at_bound)
         )
         self._roots[distance] = math.inf
         if fit:

@@ -109,7 +109,9 @@ class Refitting:
         space = HeldSpace(self._prepared[0].model.parameters, name, value)
         surface = replace(self.optimum.surface, space=space, evaluations=0)
         found = search(surface, surface.at(space.held(near.free), near), MAX_EVALUATIONS)
-        return found and StepResult(surface, found.iterations[-1], found, surface.evaluations, 0.0)
+        if found is None:
+            return None
+        return StepResult(surface, found.iterations[-1], found, surface.evaluations, 0.0)
 
     @cached_property
     def _prepared(self) -> tuple[CompiledModel, FitPlan]:

@@ -128,7 +128,7 @@ class _Sampler:
         self._ofv = np.append(
             self._ofv, self._evaluated(free[-n:], f"SIR iteration {number}, batches")
         )
-        rise = self._ofv - self._optimum["ofv"]
+        rise = self._ofv - np.float64(self._optimum["ofv"])
         if np.isnan(rise).all():
             raise DataError(
                 f"The OFV has no value at any of the {len(rise):,} proposed parameter vectors.",

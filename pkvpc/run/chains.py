@@ -85,7 +85,7 @@ def _differences(first: Run, second: Run) -> list[str]:
     """The aspects in which two runs differ that change the posterior distribution."""
     if first.streams.ran is None or second.streams.ran is None:
         return []
-    found = [
+    found: list[str] = [
         aspect
         for pair in zip(first.control.problems, second.control.problems, strict=False)
         for aspect in differences(*pair)

@@ -80,11 +80,11 @@ def largest(
     found: Iterable[Found], kind: str, size: Callable[[Found], int]
 ) -> tuple[Found | None, list[str]]:
     """Choose the largest of several results of one `kind`, and word a note on each of the rest."""
-    best, *others = sorted(found, key=size, reverse=True) or [None]
-    return best, [
+    ordered = sorted(found, key=size, reverse=True)
+    return next(iter(ordered), None), [
         f"{each.file.parent.name} holds another {kind} of this run, which is no larger."
-        for each in others
-        if each and each.file
+        for each in ordered[1:]
+        if each.file
     ]
 
 

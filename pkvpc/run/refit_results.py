@@ -1,5 +1,6 @@
 """What likelihood profiles and case deletions share: many fits around one, stored as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -48,7 +49,7 @@ class RefitResults:
         }
 
 
-def stored_fields(content: Any, columns: dict[str, type]) -> dict[str, Any]:
+def stored_fields(content: Any, columns: Mapping[str, type]) -> dict[str, Any]:
     """The fields of `RefitResults` from their stored `content`. The fits have these `columns`."""
     names, rows = content["parameters"], pd.DataFrame(content["fits"])
     checked_statuses(rows["status"])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pkvpc.blocks import Block, Cite, Hint, Paragraph, Ref, Table, Text
 from pkvpc.evaluation import parameters as results
+from pkvpc.evaluation.chains import basis, unmixed
 from pkvpc.evaluation.convergence import missing_precision
 from pkvpc.evaluation.explain.parameter_words import equation_note, parameter_words
 from pkvpc.evaluation.flags import outcome_sentences, status_sentence
@@ -34,6 +35,7 @@ _HEADS = {
     **{title: title.partition(" (")[0] for title in cells.PANELS.values()},
     **{name: words.partition(" (")[0] for name, words in cells.PANEL_WORDING.items()},
 }
+_POSTERIOR_HEADS = {"Estimate": "Median", "RSE (%)": None}
 _FEWEST_OTHERS = 6  # rows that the summary has beside the covariate effects and the residual error
 
 
@@ -44,7 +46,7 @@ def estimation_outcome(run: Run) -> str:
     why = missing_precision(run) if lacks_precision else ""
     is_done = run.fit.covariance_step is CovarianceStatus.DONE
     status = outcome_sentences(run) if is_done else status_sentence(run)
-    return sentences(status, *run.fit.warnings, why)
+    return sentences(status, *run.fit.warnings, why, *(unmixed(run) if run.fit.posterior else ()))
 
 
 @section("parameter estimates")
@@ -103,7 +105,8 @@ def _table(run: Run, name: str, caption: str | None, with_resampled: bool) -> Ta
         align=alignment(formatted, left=_TEXT_COLUMNS),
         groups=[cells.PANELS[panel] for panel in rows["panel"]],
         data=_for_csv(table.join(resampled.columns) if resampled else table),
-        heads=_heads(formatted[kept]) | ({cells.SHRINKAGE: None} if resampled else {}),
+        heads=_heads(run, formatted[kept])
+        | ({cells.SHRINKAGE: None} if resampled or run.fit.posterior else {}),
         row_labels=[
             relabelled(run, label) if is_kept else None
             for label, is_kept in zip(rows["label"], kept, strict=True)
@@ -139,6 +142,7 @@ def main_parameters(run: Run, *, most: int, with_equations: bool = False) -> Ite
     printed = formatted[in_main]
     part = "Main parameter" if len(main) < len(table) else "Parameter"
     rse = "RSE: relative standard error; " if main["rse"].notna().any() else ""
+    rse = "Posterior medians. R-hat: convergence statistic; " if run.fit.posterior else rse
     cv = "; CV: coefficient of variation" if main["cv"].notna().any() else ""
     r = "; r: correlation" if main["r"].notna().any() else ""
     raw = sentences(
@@ -168,7 +172,8 @@ def main_parameters(run: Run, *, most: int, with_equations: bool = False) -> Ite
             for label, is_kept in zip(formatted["Parameter"], in_main, strict=True)
         ],
         values=cells.single_values(whole, resampled),
-        heads={"Derived": with_unit(derived, "95% CI" if has_interval else None)} | _heads(printed),
+        heads={"Derived": with_unit(derived, "95% CI" if has_interval else None)}
+        | _heads(run, printed),
     )
 
 
@@ -176,10 +181,10 @@ def _values(run: Run) -> str:
     return "estimates" if run.fit.estimated else "values (not estimated)"
 
 
-def _heads(formatted: pd.DataFrame) -> dict[str, str | None]:
+def _heads(run: Run, formatted: pd.DataFrame) -> dict[str, str | None]:
     """The printed headings, without the columns that have nothing to say."""
     empty = (name for name in formatted if set(formatted[name]) <= {"", "not available"})
-    return _HEADS | dict.fromkeys(empty)
+    return _HEADS | (_POSTERIOR_HEADS if run.fit.posterior else {}) | dict.fromkeys(empty)
 
 
 @section("the untransformed estimates")
@@ -188,6 +193,9 @@ def raw_estimates(run: Run) -> Iterator[Block]:
     table, fit = results.parameters(run), run.fit
     formatted = cells.raw_estimates(table, digits=fit.digits)
     formatted["Label"] = [relabelled(run, label) for label in formatted["Label"]]
+    sources = [each.fit.source for each in run.chains or [run]]
+    source = first_few(path.name if path else "listing" for path in sources)
+    se = "Estimate and SE: posterior mean and SD" if fit.posterior else "SE: standard error"
     yield Paragraph([Ref("tbl-raw-estimates"), " gives the values on the scale of the estimation."])
     yield Table(
         "raw-estimates",
@@ -196,7 +204,7 @@ def raw_estimates(run: Run) -> Iterator[Block]:
         notes=[
             "OMEGA and SIGMA are variances and covariances. Form: the scale of a THETA (natural: "
             "untransformed), or the distribution or role of a random effect; "
-            f"SE: standard error. Source: {fit.source.name if fit.source else 'listing'}."
+            f"{se}. Source: {source}."
         ],
         align=alignment(formatted, left=_TEXT_COLUMNS),
         data=run.require_estimates().reset_index(),
@@ -228,7 +236,7 @@ def _notes(
         sentences(
             _precision_note(run, table),
             _without_errors(table),
-            _scales_note(table),
+            _scales_note(run, table),
             _variability_note(run, table),
         ),
         _resampling_note(resampled) if resampled else "",
@@ -247,18 +255,20 @@ def _resampling_note(resampled: ResampledPrecision) -> Text:
 
 
 def _precision_note(run: Run, table: pd.DataFrame) -> str:
+    if run.fit.posterior:
+        return (
+            f"Median and CI (credible interval): 50th, and 2.5th to 97.5th percentile of "
+            f"{basis(run.fit.posterior)}. R-hat: rank-normalised split R-hat; ESS: effective "
+            "sample size."
+        )
     if table["se"].isna().all():
         return missing_precision(run)
     if run.fit.step is None or not run.fit.step.method.samples:
         return "RSE: relative standard error (SE); CI: confidence interval, estimate ± 1.96 SE."
-    interval = (
-        "mean ± 1.96 SD, and for a variance from a log-normal distribution of that mean and SD"
-        if results.posterior_samples(run) is None
-        else "the 2.5th to 97.5th percentile of the samples"
-    )
     return (
         "Estimates and standard errors (SE) are the means and SDs of the posterior samples. "
-        f"RSE: relative SE; CI: credible interval, {interval}."
+        "RSE: relative SE; CI: credible interval, mean ± 1.96 SD, and for a variance from a "
+        "log-normal distribution of that mean and SD."
     )
 
 
@@ -270,8 +280,8 @@ def _without_errors(table: pd.DataFrame) -> str:
     return f"The covariance step gave no SE for {first_few(lacking, 8)}."
 
 
-def _scales_note(table: pd.DataFrame) -> str:
-    has_se = table["se"].notna().any()
+def _scales_note(run: Run, table: pd.DataFrame) -> str:
+    has_se = table["se"].notna().any() and not run.fit.posterior
     links = set(table["symbol"].str.extract(r"(exp|expit)\(")[0])
     return sentences(
         "Parameters estimated on the log scale were back-transformed"
@@ -310,7 +320,7 @@ def _variability_note(run: Run, table: pd.DataFrame) -> str:
         if has_interval
         else "",
         "The CI of a correlation was computed on Fisher's z scale."
-        if table["r_lower"].notna().any()
+        if table["r_lower"].notna().any() and not run.fit.posterior
         else "",
         "The SD of a logit or Box-Cox effect is on that scale."
         if etas & {"logit", "boxcox"}

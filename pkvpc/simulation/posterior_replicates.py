@@ -43,7 +43,7 @@ def from_posterior(run: Run, simulate: Simulate) -> Simulate:
             with ThreadPoolExecutor(threads) as pool:
                 for first in range(0, n, size):
                     started = [start(number) for number in range(first, min(first + size, n))]
-                    batch = _joined([each for (each,) in pool.map(list, started)], first)
+                    batch = _joined(list(pool.map(_only, started)), first)
                     unsolved += batch.unsolved
                     if unsolved > max(_MOST_UNSOLVED * n * batch.subpopulations.shape[1], 1):
                         raise _too_many(unsolved)
@@ -53,6 +53,11 @@ def from_posterior(run: Run, simulate: Simulate) -> Simulate:
         return batches()
 
     return posterior
+
+
+def _only(batches: Iterator[Batch]) -> Batch:
+    (batch,) = batches
+    return batch
 
 
 def _joined(batches: Sequence[Batch], first: int) -> Batch:

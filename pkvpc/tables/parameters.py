@@ -45,6 +45,7 @@ def parameters(table: pd.DataFrame, resampled: ResampledPrecision | None = None)
         "RSE (%)": cells(table["rse"]),
         "95% CI": ["" if row.fixed else span(row.lower, row.upper) or unknown for row in rows],
         **(_resampled(table, resampled) if resampled else {}),
+        **(_chain_columns(table) if "rhat" in table else {}),
         "Meaning": [_meaning(row) for _, row in table.iterrows()],
         SHRINKAGE: cells(table["shrinkage"], "{:.1f}"),
     }
@@ -58,8 +59,8 @@ def for_report(
 
     `table` also has the columns of `parameter_words`, and `measures` is the result of
     `resampled_measures`. The cells are indexed by each row's printed `label`, its `panel`, and the
-    parameter's `name`, which is empty on the further rows. With `resampled`, whose column takes the
-    room of its own, the shrinkage gets a row too.
+    parameter's `name`, which is empty on the further rows. With `resampled` or with the
+    diagnostics of chains, which take the room of its column, the shrinkage gets a row too.
     """
     table = table.assign(panel=table["panel"].mask(table["of_covariate"], "frem"))
     table = table.sort_values("of_covariate", kind="stable")
@@ -73,7 +74,7 @@ def for_report(
                 more[_resampled_head(resampled)] = _median(measures.loc[(name, measure)])
             rows.append(more | {"Parameter": f"{row['title']} {measure}"})
             index.append(("", row["panel"], ""))
-        if resampled and own.get(SHRINKAGE):
+        if (resampled or "rhat" in table) and own.get(SHRINKAGE):
             more = {"Explanation": SHRINKAGE, "Estimate": own[SHRINKAGE]}
             rows.append(more | {"Parameter": f"{row['title']} shrinkage"})
             index.append(("", row["panel"], ""))
@@ -85,6 +86,7 @@ def for_summary(table: pd.DataFrame, resampled: ResampledPrecision | None) -> pd
     """Format the estimates in one row each, with a last column for the CV, SD or correlation."""
     main = _with_words(parameters(table, resampled), table)
     main = main.drop(columns=["Description", "Index", "Symbol", SHRINKAGE], errors="ignore")
+    main = main.drop(columns=["Bulk ESS", "Tail ESS"], errors="ignore")
     derived = []
     for _, row in table.iterrows():
         measure, more = next(_measure_rows(row), ("", {}))
@@ -97,6 +99,7 @@ def single_values(table: pd.DataFrame, resampled: ResampledPrecision | None) -> 
     """The numbers of each parameter that a text can quote, such as `lower` or `cv_upper`."""
     measures = [f"{name}{end}" for name in WITH_INTERVAL for end in ("", "_lower", "_upper")]
     values = table[["value", "lower", "upper", "unit", "rse", *measures, "shrinkage"]]
+    values = values.join(table.filter(["rhat", "ess_bulk", "ess_tail"]))
     if resampled:
         kind = resampled.title.lower()
         renamed = {"median": kind, "lower": f"{kind}_lower", "upper": f"{kind}_upper"}
@@ -163,6 +166,14 @@ def raw_estimates(table: pd.DataFrame, *, digits: int) -> pd.DataFrame:
         ],
     }
     return without_blank_columns(pd.DataFrame(columns))
+
+
+def _chain_columns(table: pd.DataFrame) -> dict[str, list[str]]:
+    return {
+        "R-hat": cells(table["rhat"], "{:.3f}"),
+        "Bulk ESS": cells(table["ess_bulk"], "{:,.0f}"),
+        "Tail ESS": cells(table["ess_tail"], "{:,.0f}"),
+    }
 
 
 def _resampled(table: pd.DataFrame, resampled: ResampledPrecision) -> dict[str, list[str]]:

@@ -70,6 +70,7 @@ def test_the_elements_of_a_block_are_profiled_one_by_one(tmp_path):
             assert rise(ofv, best, position, limit) == pytest.approx(RISE, abs=0.01)
 
 
+@pytest.mark.sweep
 def test_an_interval_ends_at_a_bound_and_a_flat_profile_has_no_limit(tmp_path):
     y = linear.observations(0)
     model = linear.MODEL.replace("THETA(1)", "THETA(1) + 0*THETA(2)")

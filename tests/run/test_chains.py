@@ -93,11 +93,12 @@ def test_the_table_has_the_percentiles_of_all_samples_after_burn_in(run):
 
 
 def test_chains_that_disagree_or_move_slowly_are_flagged(tmp_path):
-    run = pkvpc.load(write_chains(tmp_path, [samples(0, memory=0.5), samples(1, 0.5, memory=0.5)]))
+    chains = [samples(number, shift=number % 2, memory=0.5) for number in range(8)]
+    run = pkvpc.load(write_chains(tmp_path, chains))
     table, text = parameters(run), " ".join(pkvpc.summary(run).flags)
     assert table.at["THETA1", "rhat"] > 1.4
     assert table.loc[NAMES[1:], "ess_bulk"].mean() == pytest.approx(
-        2 * LENGTH * 0.5 / 1.5, rel=0.25
+        8 * LENGTH * 0.5 / 1.5, rel=0.25
     )
     assert "R-hat exceeded 1.01: level" in text
     assert "effective sample size was below 400" in text
