@@ -76,11 +76,13 @@ def earlier_sir_iterations(folder: Path) -> tuple[dict[int, Path], int]:
     return {number: files[number] for number in sorted(files) if number < last}, last
 
 
-def skipped_individuals(folder: Path) -> list[list[str]]:
-    """The IDs that each fit of a ``cdd`` left out; none if the folder does not say."""
+def skipped_individuals(folder: Path, n_fits: int) -> list[list[float]]:
+    """The IDs that each fit of a ``cdd`` left out; none unless the folder has them for all fits."""
     lines = _text(folder / "skipped_individuals1.csv").split("\n")
-    ids = (re.findall(r"[^\s,;\"]+", line) for line in lines)
-    return [[re.sub(r"\.0*$", "", each) for each in case] for case in ids if case]
+    cells = (pd.Series(re.findall(r"[^\s,;\"]+", line), dtype=object) for line in lines)
+    numbers = (pd.to_numeric(each, errors="coerce") for each in cells if len(each))
+    cases = [each.tolist() for each in numbers if each.abs().lt(float("inf")).all()]
+    return cases if len(cases) == n_fits else []
 
 
 def read_raw_results(path: Path, *, most: int | None = None) -> RawResults:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pkvpc.formatting import plain
 from pkvpc.nonmem.psn_samples import skipped_individuals
 from pkvpc.run.discovery import read_versioned_json, versioned_json
 from pkvpc.run.original_fit import find_refits, largest, psn_fits
@@ -58,11 +59,14 @@ def _version_1(content: Any) -> CaseDeletions:
 
 def _from_psn(run: Run, file: Path) -> CaseDeletions:
     facts, values = psn_fits(run, file)
-    cases, skipped = facts.drop(0).rename(columns=_PSN), skipped_individuals(file.parent)
+    cases = facts.drop(0).rename(columns=_PSN)
+    skipped = skipped_individuals(file.parent, facts.index.max())
     ids = pd.Series(skipped, range(1, len(skipped) + 1), dtype=object).reindex(cases.index)
     subjects = ids.map(len, na_action="ignore").astype(float)
-    by = "ID" if (subjects == 1).all() else ""
-    cases = cases.assign(case=ids.str[0] if by else cases.index.astype(str), subjects=subjects)
+    by = "ID" if skipped and (subjects == 1).all() else ""
+    cases = cases.assign(
+        case=ids.str[0].map(plain) if by else cases.index.astype(str), subjects=subjects
+    )
     # PsN writes a ratio of 0 where a covariance step failed.
     cases["covariance_ratio"] = cases["covariance_ratio"].where(cases["covariance_ratio"] > 0)
     fields = psn_fields(file, facts, values)

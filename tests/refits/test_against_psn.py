@@ -44,6 +44,15 @@ def test_psns_results_are_read(run):
     assert len(refit_inputs(run)) == 3
 
 
+def test_cases_are_numbered_if_a_line_of_their_ids_is_lost(tmp_path):
+    folder = PSN / "cdd/run3/rundir"
+    (tmp_path / "raw_results_run3.csv").write_bytes((folder / "raw_results_run3.csv").read_bytes())
+    (tmp_path / "skipped_individuals1.csv").write_text("".join(f"{n}\n" for n in range(2, 60)))
+    run = pkvpc.load(PSN / "llp/run3/run3.mod", settings={"influence.folder": str(tmp_path)})
+    result = found_case_influence(run)
+    assert (result.heading, result.highest["case"].iloc[0]) == ("Group", "48")
+
+
 @pytest.mark.sweep
 def test_profiles_are_psns(run):
     assert_psns_limits(pkvpc.profile(run, jobs=1).table)
