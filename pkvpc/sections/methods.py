@@ -208,7 +208,7 @@ def _posterior_methods(run: Run) -> str:
         "were simulated from the posterior samples, and other predictions were made at the "
         "posterior means.",
         "Shrinkage was averaged over the chains. Tabled output and messages were those of the "
-        f"chain {run.chains[0].name}."
+        f"chain {run.chains[0].name}, at its own means."
         if len(run.chains) > 1
         else "",
     )

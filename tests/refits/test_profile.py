@@ -46,6 +46,7 @@ def test_the_limits_are_those_of_the_exact_likelihood(profiled):
             assert found == pytest.approx(RISE, abs=0.01)
 
 
+@pytest.mark.sweep
 def test_the_elements_of_a_block_are_profiled_one_by_one(tmp_path):
     random, slope = np.random.default_rng(5), np.arange(K) - 1.5
     effects = random.multivariate_normal([0, 0], [[2, 0.8], [0.8, 1]], N)

@@ -117,6 +117,7 @@ def test_each_replicate_has_its_own_draw_from_the_posterior(run):
     assert np.corrcoef(spreads, parameter_draws(run, n=100).frame["OMEGA(1,1)"])[0, 1] > 0.8
 
 
+@pytest.mark.sweep
 def test_the_bands_of_a_vpc_hold_the_posterior_uncertainty(run):
     quick = pkvpc.load(run.files.folder.parent, settings={"simulation.replicates": 200})
     table = pkvpc.vpc(quick, correction="none").table
