@@ -177,9 +177,10 @@ def precision(run: Run, resamples: Resamples) -> ResampledPrecision:
     if _sir_failure(resamples, len(table)):
         weights *= 0
     used = samples.index.repeat(weights)
-    draws = back_transformed(run, resamples.values.loc[used, table.index]).astype(float)
-    lower, upper = _interval(draws, resamples).T
-    table = table.assign(median=draws.median(), lower=lower, upper=upper, se=draws.std())
+    bounded = table.index.drop(list(resamples.unbounded), errors="ignore")
+    draws = back_transformed(run, resamples.values.loc[used, bounded]).astype(float)
+    limits = pd.DataFrame(_interval(draws, resamples), bounded, ["lower", "upper"])
+    table = table.assign(median=draws.median(), **limits, se=draws.std())
     table["rse"] = 100 * table["se"] / table["estimate"].abs().replace(0, np.nan)
     return ResampledPrecision(resamples, kept, draws, table)
 
@@ -205,7 +206,7 @@ def resampled_measures(run: Run, result: ResampledPrecision) -> pd.DataFrame:
 
 def _interval(draws: pd.DataFrame, resamples: Resamples) -> np.ndarray:
     """The 2.5th and 97.5th percentile of each column, in a row each; NaN with too few draws."""
-    if len(draws) < FEWEST_FOR_INTERVAL:
+    if len(draws) < FEWEST_FOR_INTERVAL or draws.empty:
         return np.full((draws.shape[1], 2), np.nan)
     method: Literal["averaged_inverted_cdf", "weibull"]
     method = "averaged_inverted_cdf" if resamples.kind == "SIR" else "weibull"
@@ -219,7 +220,7 @@ def precisions(run: Run) -> tuple[ResampledPrecision, ...]:
 
 def main_precision(run: Run) -> ResampledPrecision | None:
     """Choose the bootstrap or SIR for the parameter table, preferring one with enough draws."""
-    usable = [each for each in precisions(run) if len(each.draws)]
+    usable = [each for each in precisions(run) if each.draws.size]
     return max(usable, key=lambda each: each.has_interval, default=None)
 
 
@@ -295,6 +296,12 @@ def _sir_findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
         )
     if held := [relabelled(run, label) for label in estimated_rows(run, own.held)["label"]]:
         yield f"Parameters without effect on the OFV were not sampled by SIR: {first_few(held)}."
+    loose = [relabelled(run, label) for label in estimated_rows(run, own.unbounded)["label"]]
+    if loose and not failure:
+        yield (
+            "SIR gave no interval for parameters that the data did not bound, or that varied with "
+            f"such parameters: {first_few(loose)}."
+        )
     minimum = own.original_ofv if own.refit_ofv is None else own.refit_ofv
     if (fall := minimum - own.samples["ofv"].min()) > _LOWER_OFV:
         yield (

@@ -55,13 +55,14 @@ class RefitJob:
         with Workers(jobs=jobs, scheduler=scheduler) as workers:
             yield ResumableJob(self._folder, workers)
 
-    def optimum(self, tasks: ResumableJob) -> Optimum:
-        """Fit all the data. Refuses a fit that does not converge, since all else rests on it."""
+    def optimum(self, tasks: ResumableJob, *, must_converge: bool = True) -> Optimum:
+        """Fit all the data. If it `must_converge`, a fit that does not is refused."""
         shared = self.refitting
         (found,) = tasks.run(
             "The original data", describe_optimum, shared, [0], content=shared.content
         )
-        if found["status"] == "terminated" and not self.run.settings.bootstrap.keep_terminated:
+        is_accepted = not must_converge or self.run.settings.bootstrap.keep_terminated
+        if found["status"] == "terminated" and not is_accepted:
             raise DataError(
                 "pkvpc's fit of the original data did not converge, so the minimum of the OFV is "
                 "not known.",

@@ -18,7 +18,7 @@ from pkvpc.refits.bootstrap import MAX_SAMPLES
 from pkvpc.refits.job import Output, RefitJob
 from pkvpc.refits.refitting import Optimum, Refitting
 from pkvpc.refits.sir_proposal import first_proposal
-from pkvpc.refits.sir_scale import UnboundedScale
+from pkvpc.refits.sir_scale import Taper, UnboundedScale
 from pkvpc.run.resamples import SIR_FILE, Resamples, SirIteration, sir_samples
 from pkvpc.run.run import Run, as_run
 from pkvpc.stats.importance import Proposal, effective_size, importance_weights, resample
@@ -76,7 +76,7 @@ def sir(
         )
     job = RefitJob(as_run(run), _OUTPUT, output, method)
     with job.running(jobs, scheduler) as tasks:
-        sampler = _Sampler(job, tasks, job.optimum(tasks), seed)
+        sampler = _Sampler(job, tasks, job.optimum(tasks, must_converge=False), seed)
         for number in range(1, min(most, MAX_SAMPLES // n) + 1):
             last = sampler.iterate(n, resamples)
             is_settled = last.effective >= AMPLE_EFFECTIVE or has_drifted(last, sampler.n_sampled)
@@ -94,9 +94,7 @@ def sir(
 def evaluate_samples(refitting: Refitting, samples: list[list[float]]) -> list[float | None]:
     """The OFV of each vector of parameters, or None if it has none. This runs in a worker."""
     with np.errstate(all="ignore"):
-        ofvs = [
-            refitting.ofv(free) if np.isfinite(free).all() else np.inf for free in np.array(samples)
-        ]
+        ofvs = [refitting.ofv(free) for free in np.array(samples)]
     return [ofv if np.isfinite(ofv) else None for ofv in ofvs]
 
 
@@ -111,6 +109,7 @@ class _Sampler:
         )
         self._scale, self._centre = UnboundedScale(shared.estimated), np.array(first["centre"])
         self._sampled = ~np.isin(np.arange(len(self._centre)), first["held"])
+        self._taper = Taper(*np.array(first["taper"]))
         self.n_sampled = int(self._sampled.sum())
         self._next = Proposal(self._centre[self._sampled], np.array(first["root"]))
         self._proposals, self._iterations = list[Proposal](), list[SirIteration]()
@@ -150,6 +149,7 @@ class _Sampler:
         job, index = self._job, pd.RangeIndex(1, len(self._x) + 1, name="sample")
         names = np.array([each.name for each in job.refitting.estimated])
         drawn = pd.DataFrame(self._natural()[0], index, names)
+        is_unbounded = self._taper.unbounded(drawn.to_numpy().repeat(self._counts, axis=0))
         sources = {name: job.run.declared[name].same_as or name for name in job.original.index}
         columns = {name: drawn.get(source, job.original[name]) for name, source in sources.items()}
         return Resamples(
@@ -165,17 +165,23 @@ class _Sampler:
             seed=self._seed,
             refit_ofv=self._optimum["ofv"],
             iterations=tuple(self._iterations),
+            unbounded=tuple(names[is_unbounded & self._sampled].tolist()),
             held=tuple(names[~self._sampled].tolist()),
         )
 
     def _natural(self) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters of all samples, and their log weights apart from the likelihood."""
         x = np.tile(self._centre, (len(self._x), 1))
         x[:, self._sampled] = self._x
         with np.errstate(all="ignore"):
-            return self._scale.natural(x)
+            free, volume = self._scale.natural(x)
+            return free, volume + self._taper.log_weight(free)
 
     def _evaluated(self, free: np.ndarray, what: str) -> np.ndarray:
-        batches = [free[start : start + _BATCH].tolist() for start in range(0, len(free), _BATCH)]
+        ofvs, admitted = np.full(len(free), np.nan), self._taper.admits(free)
+        rows = free[admitted].tolist()
+        batches = [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
         shared = self._job.refitting
         done = self._tasks.run(what, evaluate_samples, shared, batches, content=shared.content)
-        return np.array([ofv for batch in done for ofv in batch], dtype=float)
+        ofvs[admitted] = np.array([ofv for batch in done for ofv in batch], dtype=float)
+        return ofvs

@@ -11,29 +11,27 @@ import numpy as np
 from scipy import optimize
 
 from pkvpc.errors import DataError
-from pkvpc.formatting import listed
 from pkvpc.refits.refitting import Refitting
-from pkvpc.refits.sir_scale import UnboundedScale
+from pkvpc.refits.sir_scale import Taper, UnboundedScale
 
 _DIFFERENCE = 1e-6  # of the scale's own derivatives, relative
 _STEP = 0.1  # of the Hessian's differences, in standard errors
-_WIDEST = 2.0  # the largest SD of the first proposal: on a log scale, or relative to the estimate
-_LOOSE = 10.0  # the search for the mode is tied to its start by this many times that SD
 _OFF_BOUND = 0.05  # how far toward the initial estimates the search may start
-_RUN_OFF = 1e3  # a parameter that grows to this multiple of its estimate has no bound
-_NO_EFFECT = 0.05  # in OFV
+_GROWN = 1e3  # a THETA has lost its effect if this multiple of it changes the OFV by less than...
+_NO_EFFECT = 0.05
 
 
 class FirstProposal(TypedDict):
-    """The `centre` and `root` of a `Proposal`, and the parameters `held` out of it.
+    """The `centre` and `root` of a `Proposal`, the parameters `held` out of it, and a `Taper`.
 
-    Those have no effect on the OFV, or have grown until they have none. They keep
-    their place in `centre`.
+    The held ones have no effect on the OFV, or have grown until they have none. They keep their
+    place in `centre`.
     """
 
     centre: list[float]
     root: list[list[float]]
     held: list[int]
+    taper: list[list[float]]
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,15 @@ class _Target:
 
     refitting: Refitting
     scale: UnboundedScale
+    taper: Taper
 
     def at(self, x: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The value at `x`, its gradient, and each subject's part of the likelihood's gradient."""
         steps = np.diag(_DIFFERENCE * np.maximum(abs(x), 1e-3))
         with np.errstate(all="ignore"):
             free, volume = self.scale.natural(np.vstack([x, x + steps, x - steps]))
-        point = self.refitting.point(free[0]) if np.isfinite(free).all() else None
+            volume += self.taper.log_weight(free)
+        point = self.refitting.point(free[0]) if self.taper.admits(free).all() else None
         if point is None or point.ofv == np.inf:
             return np.inf, np.zeros(len(x)), np.zeros((1, len(x)))
         up, down = np.split(np.column_stack([free, volume])[1:], 2)
@@ -62,44 +62,27 @@ def first_proposal(refitting: Refitting, _: object = None) -> FirstProposal:
     """Find the mode and the curvature of the distribution to sample. This runs in a worker."""
     space, fit = refitting.space, refitting.optimum
     scale = UnboundedScale(refitting.estimated)
-    target, estimate = _Target(refitting, scale), scale.unbounded(fit.final.free)
+    taper = Taper.around(refitting.estimated, fit.final.free, fit.final.scores)
+    target, estimate = _Target(refitting, scale, taper), scale.unbounded(fit.final.free)
     at_bound = np.isin(space.names, list(fit.boundary))
     inside = space.inside(fit.final.free + _OFF_BOUND * at_bound * (space.initial - fit.final.free))
     start = min([estimate, scale.unbounded(inside)], key=lambda x: target.at(x)[0])
     _, _, scores = target.at(start)
     is_held = _without_effect(refitting, scores)
-    start[is_held] = estimate[is_held]
     if is_held.all():
         raise DataError(
             "No estimated parameter has an effect on the OFV.", remedy="Check the model's code."
         )
-    axes = np.diag(_WIDEST * scale.sizes(inside))[:, ~is_held]
+    start[is_held] = estimate[is_held]
+    axes = np.diag(scale.widest(taper))[:, ~is_held]
     steps = axes @ _inverse_root((scores @ axes).T @ (scores @ axes) + np.eye(axes.shape[1]))
-    tie = np.linalg.pinv(axes) @ steps / _LOOSE
 
-    def tied(z: np.ndarray) -> tuple[float, np.ndarray]:
+    def scaled(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient, _ = target.at(start + steps @ z)
-        return value + (tie @ z) @ (tie @ z) / 2, gradient @ steps + tie.T @ tie @ z
+        return value, gradient @ steps
 
-    def stop_if_unbounded(z: np.ndarray) -> None:
-        free = scale.natural((start + steps @ z)[None])[0][0]
-        usual = np.maximum.reduce([abs(fit.final.free), abs(space.initial), np.ones(len(free))])
-        if (grown := abs(free) > _RUN_OFF * usual).any():
-            raise DataError(
-                f"The data do not bound {listed(np.array(space.names)[grown])}: the OFV hardly "
-                "rises at a thousand times the estimate, so SIR has no distribution to sample.",
-                remedy="Simplify the model, or give such a THETA a plausible upper bound, and fit "
-                "it again. `pkvpc profile` shows which limits the data do give.",
-            )
-
-    found = optimize.minimize(
-        tied,
-        np.zeros(len(tie)),
-        jac=True,
-        method="BFGS",
-        callback=stop_if_unbounded,
-        options={"gtol": 0.03, "maxiter": 30 + 2 * len(start)},
-    )
+    options, zero = {"gtol": 0.03, "maxiter": 50 + 5 * len(start)}, np.zeros(steps.shape[1])
+    found = optimize.minimize(scaled, zero, jac=True, method="BFGS", options=options)
     centre, steps = start + steps @ found.x, steps @ np.linalg.cholesky(_positive(found.hess_inv))
     changes = [
         (target.at(centre + _STEP * step)[1] - target.at(centre - _STEP * step)[1]) / (2 * _STEP)
@@ -107,8 +90,12 @@ def first_proposal(refitting: Refitting, _: object = None) -> FirstProposal:
     ]
     back = np.linalg.pinv(steps) @ axes
     root = axes @ _inverse_root(back.T @ (np.array(changes) @ steps) @ back)
-    held = np.flatnonzero(is_held).tolist()
-    return FirstProposal(centre=centre.tolist(), root=root[~is_held].tolist(), held=held)
+    return FirstProposal(
+        centre=centre.tolist(),
+        root=root[~is_held].tolist(),
+        held=np.flatnonzero(is_held).tolist(),
+        taper=[taper.centre.tolist(), taper.widths.tolist()],
+    )
 
 
 def _without_effect(refitting: Refitting, scores: np.ndarray) -> np.ndarray:
@@ -116,7 +103,7 @@ def _without_effect(refitting: Refitting, scores: np.ndarray) -> np.ndarray:
     best, marks = refitting.optimum.final, []
     for position, each in enumerate(refitting.estimated):
         grown = best.free.copy()
-        grown[position] *= _RUN_OFF
+        grown[position] *= _GROWN
         is_large = abs(best.free[position]) >= max(abs(each.initial or 0) / 2, 1)
         can_grow = each.kind == "THETA" and is_large and each.lower < grown[position] < each.upper
         is_idle = len(set(each.index)) == 1 and not scores[:, position].any()

@@ -7,13 +7,70 @@ logarithms alike would give no distribution at all where a variance may be 0.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, log_expit, logit
 
 from pkvpc.model.parameter import Parameter
 
 _INSIDE = 1e-10  # a value on a bound is moved inside by this, relative to its range
+_WIDEST = 2.0  # the largest SD of a first proposal, on a log or logit scale
+_WIDTHS = {"THETA": 30.0, "OMEGA": 300.0, "SIGMA": 300.0}  # of a taper, in sizes of the parameter
+_NO_TAPER = 1e100  # a covariance is held in by its variances
+_FURTHEST = 8.0  # in widths of the taper; the OFV is not worth computing beyond
+_FAR, _MOST_FAR = 1 / 3, 0.02  # in widths of the taper, and as a share of the resamples
+_LINKED = 0.5  # a rank correlation
+
+
+@dataclass(frozen=True, eq=False)
+class Taper:
+    """A normal weight about the estimates (`centre`), with SDs (`widths`) far beyond any interval.
+
+    It leaves the parameters that the data bound as they are. It holds the others in, so that there
+    is a distribution to sample even if the OFV has a ridge or a plateau.
+    """
+
+    centre: np.ndarray
+    widths: np.ndarray
+
+    @classmethod
+    def around(
+        cls, parameters: Sequence[Parameter], estimates: np.ndarray, scores: np.ndarray
+    ) -> "Taper":
+        """The taper at `estimates`, where the subjects' OFVs have the gradients `scores`."""
+        initial = np.array([each.initial or 0.0 for each in parameters])
+        sizes = np.maximum(abs(estimates), abs(initial))
+        # An effect whose sign is open may be near 0, and then only its precision gives it a size.
+        information = np.linalg.norm(scores, axis=0) / 2
+        is_signed = np.array(
+            [each.kind == "THETA" and each.lower < 0 < each.upper for each in parameters]
+        )
+        errors = np.divide(3, information, np.ones(len(sizes)), where=information > 0)
+        sizes = np.where(is_signed & (len(scores) > 1), np.maximum(sizes, errors), sizes)
+        widths = [
+            _WIDTHS[each.kind] * (size or 1.0) if len(set(each.index)) == 1 else _NO_TAPER
+            for each, size in zip(parameters, sizes, strict=True)
+        ]
+        return cls(estimates, np.array(widths))
+
+    def log_weight(self, free: np.ndarray) -> np.ndarray:
+        """The log weight of each row of parameters."""
+        return -(self._distances(free) ** 2).sum(axis=1) / 2
+
+    def admits(self, free: np.ndarray) -> np.ndarray:
+        """Mark the rows of parameters that have any weight to speak of."""
+        return (self._distances(free) < _FURTHEST).all(axis=1)
+
+    def unbounded(self, resamples: np.ndarray) -> np.ndarray:
+        """Mark the parameters whose `resamples` it holds in, and those that move with them."""
+        is_far = (self._distances(resamples) > _FAR).mean(axis=0) > _MOST_FAR
+        linked = pd.DataFrame(resamples).corr("spearman").abs().to_numpy() > _LINKED
+        return is_far | linked[is_far].any(axis=0)
+
+    def _distances(self, free: np.ndarray) -> np.ndarray:
+        return abs(free - self.centre) / self.widths
 
 
 class UnboundedScale:
@@ -64,13 +121,12 @@ class UnboundedScale:
             volume -= np.log(lengths[:, rows] * lengths[:, columns]).sum(axis=1)
         return free, volume
 
-    def sizes(self, free: np.ndarray) -> np.ndarray:
-        """For each element of `x`, a step that changes its parameter by about its own size."""
-        sizes = np.maximum(abs(free), 1.0)
-        sizes[self._one] = sizes[self._two] = 1.0
-        for at, _, _ in self._matrices:
-            sizes[at] = 1.0
-        return sizes
+    def widest(self, taper: Taper) -> np.ndarray:
+        """The largest SD that a first proposal should give each element of `x`."""
+        widest = taper.widths.copy()
+        for at in (self._one, self._two, *(at for at, _, _ in self._matrices)):
+            widest[at] = _WIDEST
+        return widest
 
     def unbounded(self, free: np.ndarray) -> np.ndarray:
         """The vector `x` of one set of parameters."""

@@ -53,9 +53,9 @@ class Resamples:
         The estimates and the OFV of the fit to the original data.
     run, method, seed, stratify, refit_ofv
         Known only for results by pkvpc. `refit_ofv` is the OFV of pkvpc's fit to the original data.
-    iterations, held
-        Known only for a SIR by pkvpc: its course, and the parameters that were not sampled because
-        they have no effect on the OFV.
+    iterations, held, unbounded
+        Known only for a SIR by pkvpc: its course, the parameters that were not sampled because they
+        have no effect on the OFV, and those whose resamples the data did not bound.
     """
 
     kind: Literal["bootstrap", "SIR"]
@@ -73,6 +73,7 @@ class Resamples:
     refit_ofv: float | None = None
     iterations: tuple[SirIteration, ...] = ()
     held: tuple[str, ...] = ()
+    unbounded: tuple[str, ...] = ()
 
     def as_bytes(self) -> bytes:
         """The content of ``bootstrap.json`` or ``sir.json``."""
@@ -84,6 +85,7 @@ class Resamples:
         if self.kind == "SIR":
             content |= {
                 "held": self.held,
+                "unbounded": self.unbounded,
                 "iterations": [vars(each) for each in self.iterations],
                 "ofv": self.samples["ofv"],
                 "weight": self.samples["weight"],
@@ -197,6 +199,7 @@ def _sir_1(content: Any) -> Resamples:
         values=values.reindex(index),
         iterations=iterations,
         held=tuple(map(str, content["held"])),
+        unbounded=tuple(map(str, content["unbounded"])),
         **_common_fields(content),
     )
 

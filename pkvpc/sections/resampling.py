@@ -44,7 +44,7 @@ def bootstrap(run: Run) -> Iterator[Block]:
             if result.resamples.kind == "SIR"
             else _bootstrap_method(run, result)
         )
-        if len(result.draws):
+        if result.draws.size:
             table = _intervals(run, result)
             yield from with_table_introduction("the resampled estimates", [table])
             yield from with_introduction(
@@ -194,7 +194,7 @@ def _sir_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
             "proposal was derived from the curvature of the OFV, and each later one from the "
             "samples before it. Resamples were drawn with replacement from the samples of all "
             "iterations, according to their importance ratios, with uniform weight on the scale of "
-            "the THETAs, standard deviations and correlations. "
+            "the THETAs, standard deviations and correlations, tapered far from the estimates. "
             f"{refit_check(own.refit_ofv, own.original_ofv)}"
         )
     yield Paragraph(
@@ -263,7 +263,7 @@ def _intervals(run: Run, result: ResampledPrecision) -> Table:
 def _histograms(run: Run, result: ResampledPrecision) -> Iterator[Figure]:
     labels = [relabelled(run, label) for label in result.table["label"]]
     result = replace(result, table=result.table.assign(label=labels))
-    for number, part, names in parameter_pages(result.table.index):
+    for number, part, names in parameter_pages(result.draws.columns):
         bars, marks = result.histograms(names)
         yield Figure(
             f"{result.title.lower()}-histograms-{number}",

@@ -111,7 +111,7 @@ def _samples(run: Run) -> tuple[pd.DataFrame, str] | None:
     if run.fit.posterior:
         return run.fit.posterior.samples, "posterior sample"
     found = main_precision(run)
-    if not (found and found.has_interval):
+    if not (found and found.has_interval) or found.resamples.unbounded:
         return None
     kind = "SIR resample" if found.resamples.kind == "SIR" else "bootstrap replicate"
     return found.resamples.values.loc[found.draws.index], kind

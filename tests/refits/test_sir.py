@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from pkvpc import sections
-from pkvpc.blocks import Figure
+from pkvpc.blocks import Figure, Table
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.resampled_precision import main_precision
@@ -95,25 +95,33 @@ def test_more_iterations_reuse_the_ofvs_of_the_earlier_ones(known, tmp_path, mon
     pd.testing.assert_frame_equal(resumed.table, whole.table)
 
 
-def test_parameters_that_the_data_do_not_bound_get_no_interval(tmp_path):
-    model = linear.KNOWN_VARIANCES.replace("THETA(1)", "THETA(1) + THETA(2)*SITE*0 + THETA(3)")
-    run = linear.fitted(tmp_path, model.replace("$OMEGA", "$THETA 1 ; idle\n$THETA 1\n$OMEGA"))
+def test_on_a_ridge_only_the_parameters_that_the_data_bound_get_an_interval(tmp_path):
+    model = linear.MODEL.replace("THETA(1)", "THETA(1) + THETA(2)*SITE*0 + THETA(3)")
+    model = model.replace("$OMEGA 1", "$THETA 1 ; idle\n$THETA 1 ; twin\n$OMEGA 1 FIX")
+    run = load(linear.fitted(tmp_path, model))
+    assert run.fit.covariance == "failed"
     result = sir(run, output=tmp_path / "sir", **QUICK)
-    assert result.resamples.held == ("THETA2",)
-    assert result.table[["median", "lower", "upper", "se"]].isna().all(axis=None)
-    assert main_precision(load(run)) is None
-    text = " ".join(flags(load(run)))
-    assert "SIR did not converge" in text
+    assert result.table["se"].dropna().index.tolist() == ["SIGMA(1,1)"]
+    edges, y = np.linspace(0.5, 2, 301), linear.observations()
+    sigma = ((edges[1:] + edges[:-1]) / 2) ** 2
+    density = np.exp(-linear.ofv(y, y.mean(), 1, sigma) / 2) * np.sqrt(sigma + K)  # over the mean
+    mass = np.cumsum([0, *density]) / density.sum()
+    assert_at_levels(result, "SIGMA(1,1)", lambda x: np.interp(x, edges**2, mass))
+    text = " ".join(flags(run))
+    assert "with such parameters: mean and twin." in text
     assert "were not sampled by SIR: idle" in text
+    assert len(next(x for x in sections.parameters(run) if isinstance(x, Table)).cells) > 3
+    assert isinstance(sections.bootstrap(run)[-1], Figure)
+    with pytest.raises(DataError):
+        parameter_draws(run)
 
 
-@pytest.mark.sweep
-def test_a_parameter_on_whose_growth_the_ofv_levels_off_is_refused(tmp_path):
-    y = linear.observations() - linear.observations().mean() + 9.8
-    model = linear.KNOWN_VARIANCES.replace("THETA(1)", "10*THETA(1)/(1 + THETA(1))")
-    run = linear.fitted(tmp_path, model.replace("$THETA 9", "$THETA (0, 40)"), y)
-    with pytest.raises(DataError, match="do not bound THETA1"):
-        sir(run, **QUICK)
+def test_too_few_samples_give_no_estimates(known, tmp_path):
+    result = sir(known[0], output=tmp_path, n=30, iterations=1, jobs=1)
+    assert result.table[["median", "lower", "upper", "se"]].isna().all(axis=None)
+    run = load(known[0], settings={"sir.folder": str(tmp_path)})
+    assert main_precision(run) is None
+    assert "SIR did not converge" in " ".join(flags(run))
 
 
 def test_a_damaged_file_is_passed_over(known, tmp_path):
