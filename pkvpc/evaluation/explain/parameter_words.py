@@ -9,7 +9,12 @@ import pandas as pd
 from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.explain.covariate_equations import covariate_equations, covariate_factors
 from pkvpc.evaluation.explain.quantities import theta_quantities
-from pkvpc.evaluation.explain.theta_uses import how_used, statement_comments, subpopulation
+from pkvpc.evaluation.explain.theta_uses import (
+    constant_sd,
+    how_used,
+    statement_comments,
+    subpopulation,
+)
 from pkvpc.evaluation.labels import frem_covariates, index_symbol, variable_labels, without_code
 from pkvpc.evaluation.parameters import declared_with_settings, parameters
 from pkvpc.formatting import (
@@ -37,6 +42,7 @@ from pkvpc.model.thetas import NOT_USED
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 
+CONSTANT_SD = "the code gives it an additive SD of"
 _LINKS = {"lognormal": "ln({})", "logit": "logit({})", "additive": "{}"}
 _MOST_LEVELS, _MOST_CASES = 12, 7
 _LONGEST_NOTE = 900  # characters; longer equations are left to the section on the model
@@ -297,7 +303,9 @@ def _from_role(run: Run, each: Parameter) -> str:
     if each.panel == "residual":
         form, _, measure = (each.residual or f"{each.scale} variance").partition(" ")
         if each.scale == "scaled":
-            return "unit variance, scaled by the error model"
+            sd = constant_sd(run, each)
+            fixed = f"unit variance; {CONSTANT_SD} {plain(sd)}" if sd else ""
+            return fixed or "unit variance, scaled by the error model"
         if each.note or form not in ERROR_LABELS:
             is_term = each.kind == "SIGMA" and each.note != NOT_USED
             return f"variance of the residual term ε{subscript(each.index[0])}" if is_term else ""
