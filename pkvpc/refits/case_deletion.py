@@ -16,7 +16,7 @@ from pkvpc.refits.subject_groups import require_subjects, subject_values
 from pkvpc.run.case_deletions import COLUMNS, FILE, CaseDeletions
 from pkvpc.run.run import Run, as_run
 
-_OUTPUT = Output("case deletion", "influence.folder", (FILE, "cases.csv", "parameters.csv"))
+_OUTPUT = Output(CaseDeletions.kind, "influence.folder", (FILE, "cases.csv", "parameters.csv"))
 
 
 class Deletion(Outcome):

@@ -16,7 +16,7 @@ from pkvpc.refits.profile_search import walk_to_limit
 from pkvpc.run.profiles import COLUMNS, FILE, SIDES, Profiles
 from pkvpc.run.run import Run, as_run
 
-_OUTPUT = Output("likelihood profile", "profile.folder", (FILE, "points.csv", "summary.csv"))
+_OUTPUT = Output(Profiles.kind, "profile.folder", (FILE, "points.csv", "summary.csv"))
 
 
 def profile(

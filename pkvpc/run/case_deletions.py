@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -34,6 +34,7 @@ class CaseDeletions(RefitResults):
         that PsN formed, which are numbered.
     """
 
+    kind: ClassVar[str] = "case deletion"
     by: str
 
     def as_bytes(self) -> bytes:
@@ -45,7 +46,7 @@ def find_case_deletions(run: Run) -> tuple[CaseDeletions | None, list[str]]:
     """Find the case deletion of this run that has the most fits, and notes on any others."""
     named, own = run.settings.influence.folder, {FILE: _read}
     found, notes = find_refits(run, "influence.folder", named, own, {"cdd": _from_psn})
-    best, others = largest(found, "case deletion", lambda each: each.fits["ofv"].count())
+    best, others = largest(found, CaseDeletions.kind, lambda each: each.fits["ofv"].count())
     return best, notes + others
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Profiles(RefitResults):
     "upper") and its `value`. `at_bound` marks a value that stands for the parameter's bound.
     """
 
+    kind: ClassVar[str] = "likelihood profile"
+
     def as_bytes(self) -> bytes:
         """The content of ``profile.json``."""
         return versioned_json("profile", FORMAT_VERSION, self.content())
@@ -37,7 +39,7 @@ def find_profiles(run: Run) -> tuple[Profiles | None, list[str]]:
     """Find the profiles of this run that cover the most parameters, and notes on any others."""
     named, own = run.settings.profile.folder, {FILE: _read}
     found, notes = find_refits(run, "profile.folder", named, own, {"llp": _from_psn})
-    best, others = largest(found, "likelihood profile", lambda each: each.fits["name"].nunique())
+    best, others = largest(found, Profiles.kind, lambda each: each.fits["name"].nunique())
     return best, notes + others
 
 
