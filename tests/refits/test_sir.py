@@ -12,6 +12,7 @@ from pkvpc.evaluation.flags import flags
 from pkvpc.evaluation.resampled_precision import main_precision
 from pkvpc.model.model import build_model
 from pkvpc.nonmem.control import parse_control
+from pkvpc.refits.profile import profile
 from pkvpc.refits.refitting import Refitting
 from pkvpc.refits.sir import sir
 from pkvpc.refits.sir_scale import UnboundedScale
@@ -175,3 +176,14 @@ def test_a_poor_proposal_adapts_to_a_correlated_normal():
     assert counts.sum() == 5000
     assert abs(counts - 5000 * weights).max() < 1
     assert np.cov(x.repeat(counts, axis=0).T) == pytest.approx(target.cov, abs=0.12)
+
+
+@pytest.mark.sweep
+def test_with_a_prior_sir_and_the_profile_give_the_normal_posterior(tmp_path):
+    prior = "$PRIOR NWPRI\n$THETAP 9 FIX\n$THETAPV 0.1 FIX\n"
+    run, weight = linear.fitted(tmp_path, linear.KNOWN_VARIANCES + prior), N * K / (1 + K)
+    mean = (weight * linear.observations().mean() + 10 * 9) / (weight + 10)
+    exact = stats.norm(mean, (weight + 10) ** -0.5)
+    assert_at_levels(sir(run, **QUICK), "THETA1", exact.cdf)
+    limits = profile(run, jobs=1).table.loc["THETA1", ["lower", "upper"]]
+    assert limits.tolist() == pytest.approx(exact.interval(0.95), abs=1e-3)
