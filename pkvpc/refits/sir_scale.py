@@ -67,7 +67,7 @@ class Taper:
         """Mark the parameters whose `resamples` it holds in, and those that move with them."""
         is_far = (self._distances(resamples) > _FAR).mean(axis=0) > _MOST_FAR
         linked = pd.DataFrame(resamples).corr("spearman").abs().to_numpy() > _LINKED
-        return np.logical_or(is_far, linked[is_far].any(axis=0))
+        return np.asarray(is_far | linked[is_far].any(axis=0))
 
     def _distances(self, free: np.ndarray) -> np.ndarray:
         return abs(free - self.centre) / self.widths
