@@ -61,13 +61,13 @@ class Taper:
 
     def admits(self, free: np.ndarray) -> np.ndarray:
         """Mark the rows of parameters that have any weight to speak of."""
-        return (self._distances(free) < _FURTHEST).all(axis=1)
+        return self._distances(free).max(axis=1) < _FURTHEST
 
     def unbounded(self, resamples: np.ndarray) -> np.ndarray:
         """Mark the parameters whose `resamples` it holds in, and those that move with them."""
         is_far = (self._distances(resamples) > _FAR).mean(axis=0) > _MOST_FAR
         linked = pd.DataFrame(resamples).corr("spearman").abs().to_numpy() > _LINKED
-        return np.asarray(is_far | linked[is_far].any(axis=0))
+        return is_far | linked[is_far].any(axis=0)
 
     def _distances(self, free: np.ndarray) -> np.ndarray:
         return abs(free - self.centre) / self.widths
