@@ -28,6 +28,10 @@ website:
           - docs/gallery.qmd
           - docs/fit.md
           - docs/bootstrap.md
+          - docs/sir.md
+          - docs/profiles.md
+          - docs/influence.md
+          - docs/bayesian.md
           - docs/covariates.md
           - docs/documents.md
           - docs/dosing.md

@@ -11,12 +11,13 @@ from benchmarks import (
     populations,
     report,
     simulation,
+    sir,
     trials,
     w1,
     wide,
 )
 
-WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7", "W8", "wide"]
+WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7", "W8", "SIR", "wide"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
@@ -75,7 +76,17 @@ def alone(name: str) -> Iterator[bool]:
     yield wide.run(given.work / name, corpus=given.corpus.absolute())
 
 
-RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc, "W6": beside_nlmixr2, "wide": alone}
+def beside_bootstrap(name: str) -> Iterator[bool]:
+    yield sir.run(given.work / name.lower(), corpus=given.corpus.absolute())
+
+
+RUNNERS = {
+    "SIR": beside_bootstrap,
+    "W1": beside_vpc,
+    "kinds": beside_vpc,
+    "W6": beside_nlmixr2,
+    "wide": alone,
+}
 passed = [
     outcome
     for name in given.workload or WORKLOADS

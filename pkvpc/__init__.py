@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     from pkvpc.predictive.continuous.result import Vpc
     from pkvpc.predictive.discrete.result import OutcomeCheck
     from pkvpc.refits.bootstrap import bootstrap
+    from pkvpc.refits.case_deletion import influence
     from pkvpc.refits.covariate_search.api import covariates
+    from pkvpc.refits.profile import profile
+    from pkvpc.refits.sir import sir
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting.batch import report_all
     from pkvpc.reporting.report import report
@@ -70,12 +73,14 @@ __all__ = [
     "figure",
     "fit",
     "forest",
+    "influence",
     "init",
     "load",
     "nca",
     "package",
     "plots",
     "predict",
+    "profile",
     "report",
     "report_all",
     "report_trial",
@@ -83,6 +88,7 @@ __all__ = [
     "screen",
     "sections",
     "simulate",
+    "sir",
     "summary",
     "tables",
     "trial",
@@ -94,6 +100,9 @@ _MODULES = {
     "run.run": ("Run", "load"),
     "estimation.fitting.api": ("fit",),
     "refits.bootstrap": ("bootstrap",),
+    "refits.sir": ("sir",),
+    "refits.profile": ("profile",),
+    "refits.case_deletion": ("influence",),
     "refits.covariate_search.api": ("covariates",),
     "simulation.exposure.exposures": ("exposures",),
     "simulation.exposure.forest": ("forest",),

@@ -41,7 +41,9 @@ TYPESET = {
 }
 SMALLER = {
     r"(bootstrap \S+ -n) 1000": r"\1 2",
-    r"(?m)^(pkvpc (?:bootstrap|covariates|trial) [^#\n]*)": r"\1 -j 1",
+    r"(?m)^(pkvpc (?:bootstrap|sir|profile|influence|covariates|trial) [^#\n]*)": r"\1 -j 1",
+    r"(pkvpc sir \S+)": r"\1 -n 10 --iterations 1",
+    r"THETA6,OMEGA\(1,1\)": "THETA6",
     r"-j 4": "-j 1",
     r"(pkvpc trial (?!scenarios|populations)\S+)": r"\1 -P trials=4",
     r"(pkvpc trial (?:scenarios|populations)\S+)": r"\1 -P subjects=20 -P draws=5",

@@ -12,7 +12,7 @@ from pkvpc.cli.fit import fit
 from pkvpc.cli.nca import nca
 from pkvpc.cli.options import print_error, subject_level
 from pkvpc.cli.package import package
-from pkvpc.cli.refits import bootstrap, covariates
+from pkvpc.cli.refits import bootstrap, covariates, influence, profile, sir
 from pkvpc.cli.report import demo, init, quarto, quarto_engine, report
 from pkvpc.cli.response import exposure_response
 from pkvpc.cli.startup import app_for_command
@@ -30,7 +30,8 @@ app = typer.Typer(
 )
 for _command in (
     *(report, summary, vpc, predict, simulate, verify),
-    *(fit, bootstrap, covariates, nca, exposure_response, trial, package, demo, init, doctor),
+    *(fit, bootstrap, sir, profile, influence, covariates),
+    *(nca, exposure_response, trial, package, demo, init, doctor),
 ):
     app.command()(_command)
 app.command(

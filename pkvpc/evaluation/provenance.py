@@ -11,6 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from pkvpc.errors import REFUSALS
+from pkvpc.run.case_deletions import find_case_deletions
+from pkvpc.run.profiles import find_profiles
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import find_searches
@@ -35,12 +37,15 @@ def run_inputs(run: Run) -> list[Path]:
 
 
 def refit_inputs(run: Run) -> list[Path]:
-    """List the result files of the run's bootstrap, SIR and covariate searches."""
+    """List the result files of the run's bootstrap, SIR, profiles and other refits."""
     files: list[Path] = []
     with suppress(*REFUSALS):
         files += [each.file for each in find_resamples(run).results if each.file]
     with suppress(*REFUSALS):
         files += [each.file for each in find_searches(run)[0] if each.file]
+    with suppress(*REFUSALS):
+        found = (find_profiles(run)[0], find_case_deletions(run)[0])
+        files += [each.file for each in found if each and each.file]
     return files
 
 

@@ -14,10 +14,11 @@ from pkvpc.sections.estimation import convergence, correlations, flags, status
 from pkvpc.sections.fit import predictions, residual_distributions, residuals
 from pkvpc.sections.front import mismatches, summary, title_page
 from pkvpc.sections.individuals import individual_examples, individual_fits
-from pkvpc.sections.influence import influential_subjects
+from pkvpc.sections.influence import case_deletion, influential_subjects
 from pkvpc.sections.methods import data_methods, estimation_methods, evaluation_methods
 from pkvpc.sections.mixture import subpopulations
 from pkvpc.sections.model import equations, model
+from pkvpc.sections.profile_likelihood import likelihood_profiles
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
 from pkvpc.sections.resampling import bootstrap, covariate_search, search_candidates
 from pkvpc.sections.screen import covariate_screen
@@ -26,6 +27,7 @@ from pkvpc.sections.sources import control_stream, messages, origins, provenance
 __all__ = [
     "bootstrap",
     "calibration",
+    "case_deletion",
     "column_roles",
     "comparison",
     "control_stream",
@@ -49,6 +51,7 @@ __all__ = [
     "individual_exposures",
     "individual_fits",
     "influential_subjects",
+    "likelihood_profiles",
     "main_parameters",
     "messages",
     "mismatches",

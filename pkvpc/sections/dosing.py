@@ -234,7 +234,7 @@ def _forest_note(result: Forest, rows: pd.DataFrame, kind: _Kind) -> str:
     spread = "Ratios are at the estimates, with no measure of their uncertainty."
     if draws is not None:
         spread = sentences(
-            f"Medians and {result.options.ci:g}% confidence intervals (CI) are from "
+            f"Medians and {result.options.ci:g}% {draws.interval} intervals (CI) are from "
             f"{draws.origin}; they reflect parameter uncertainty, not interindividual variability.",
             draws.redrawn,
             FIXED_NOTE if rows["fixed"].any() else "",

@@ -10,6 +10,7 @@ from pkvpc.evaluation.flags import checks, outcome_sentences
 from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
+from pkvpc.sections.chains import chains
 from pkvpc.sections.common import caption, section, with_introduction
 from pkvpc.tables import estimation as cells
 
@@ -69,12 +70,19 @@ def status(run: Run) -> Iterator[Block]:
 
 @section("convergence")
 def convergence(run: Run) -> Iterator[Block]:
-    """Trace plots of the OFV and the parameters against iteration, for each estimation step."""
-    yield from with_introduction("the course of the estimation", _traces(run))
+    """Trace plots of the OFV and the parameters against iteration, for each estimation step.
+
+    A Bayesian run has the traces and the densities of its chains, and their R-hat.
+    """
+    fit = run.fit
+    sampling = fit.steps.index(fit.step) + 1 if fit.step and fit.posterior else None
+    yield from with_introduction("the course of the estimation", _traces(run, sampling))
+    if fit.posterior and sampling:
+        yield from chains(run, fit.posterior, sampling)
 
 
-def _traces(run: Run) -> Iterator[Figure]:
-    for trace in results.traces(run):
+def _traces(run: Run, without: int | None) -> Iterator[Figure]:
+    for trace in (each for each in results.traces(run) if each.step != without):
         yield Figure(
             f"trace-{trace.step}",
             plots.trace(trace.points),
@@ -103,7 +111,9 @@ def correlations(run: Run) -> Iterator[Block]:
         "correlations",
         plots.correlations(pairs),
         caption("Correlation matrix of the parameter estimates", run),
-        "Correlations were obtained from the covariance step.",
+        "Correlations were those of the posterior samples."
+        if run.fit.step and run.fit.step.method.samples
+        else "Correlations were obtained from the covariance step.",
         data=pairs,
     )
 

@@ -27,7 +27,8 @@ def uncertainty(result: SimulatedScenarios | SimulatedPopulations) -> tuple[str,
     if (draws := result.draws) is None:
         return "Parameter uncertainty was not included.", []
     return (
-        f"Confidence intervals (CI) were derived from {draws.origin}. {draws.changes}".strip(),
+        f"{draws.interval.capitalize()} intervals (CI) were derived from {draws.origin}. "
+        f"{draws.changes}".strip(),
         [],
     )
 

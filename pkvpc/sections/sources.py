@@ -11,6 +11,8 @@ from pkvpc.blocks import Block, Inline, Paragraph, Ref, Table, Verbatim
 from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.provenance import checksums, refit_inputs, software
 from pkvpc.formatting import capitalised, listed, sentences
+from pkvpc.run.case_deletions import find_case_deletions
+from pkvpc.run.profiles import find_profiles
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import find_searches
@@ -83,14 +85,19 @@ def origins(run: Run) -> Table:
     refits = [path.name for path in refit_inputs(run)]
     resamples = find_resamples(run).results if refits else ()
     searches = find_searches(run)[0] if refits else ()
-    makers = sorted({each.made_by for each in resamples} | {each.made_by for each in searches})
+    finders = {"likelihood profiles": find_profiles, "case deletion": find_case_deletions}
+    others = {kind: found for kind, find in finders.items() if refits and (found := find(run)[0])}
+    makers = sorted(
+        {each.made_by for kind in (resamples, searches, others.values()) for each in kind}
+    )
+    sources = listed(each.fit.source.name for each in run.chains or [run] if each.fit.source)
     rows = {
         "The fit": fit.step and f"Performed with {run.made_by}",
         "Status, counts, objective function value": listing,
         "Individual ETAs, shrinkage, ETABAR, each subject's OFV": fit.step
         and f"{run.made_by} output, unless otherwise stated",
         "Estimates and standard errors": fit.source
-        and f"Read from {fit.source.name}, to {fit.digits} significant digits",
+        and f"Read from {sources}, to {fit.digits} significant digits",
         "Predictions and residuals": f"Read from {listed(names)}, unless otherwise stated"
         if names
         else "Computed by pkvpc from the model code",
@@ -103,7 +110,7 @@ def origins(run: Run) -> Table:
     }
     table = facts({name: text or None for name, text in rows.items()}, ("Numbers", "Origin"))
     title = caption("Sources of the reported results", run)
-    done = [*(each.kind for each in resamples), *("covariate search" for _ in searches)]
+    done = [*(each.kind for each in resamples), *others, *("covariate search" for _ in searches)]
     printed = {
         "The fit": "Parameter estimation",
         _REFITS: capitalised(", ".join(dict.fromkeys(done))),

@@ -35,6 +35,12 @@ class BootstrapSettings(SettingsGroup):
     keep_boundary: bool = False
 
 
+class ResultsSettings(SettingsGroup):
+    """Where a run's SIR, likelihood profiles or case deletion is, if it is not beside the run."""
+
+    folder: str | None = None
+
+
 class Column(SettingsGroup):
     """The data dictionary's entry for one column: label, unit, categories, missing codes, role."""
 
@@ -87,6 +93,8 @@ class Thresholds(SettingsGroup):
     eta_correlation: Limit = 0.9
     blq_percent: Limit = 10
     bootstrap_used: Limit = 80
+    rhat: Limit = 1.01
+    ess: Limit = 400
 
 
 class Settings(DocumentSettings):
@@ -115,6 +123,9 @@ class Settings(DocumentSettings):
     vpc: VpcSettings = Field(default_factory=VpcSettings)
     simulation: SimulationSettings = Field(default_factory=SimulationSettings)
     bootstrap: BootstrapSettings = Field(default_factory=BootstrapSettings)
+    sir: ResultsSettings = Field(default_factory=ResultsSettings)
+    profile: ResultsSettings = Field(default_factory=ResultsSettings)
+    influence: ResultsSettings = Field(default_factory=ResultsSettings)
     dosing: DosingOptions = Field(default_factory=DosingOptions)
     covariate_search: str | None = None
     analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)

@@ -17,6 +17,8 @@ from pkvpc.rendering.revisions import CHANGES
 from pkvpc.rendering.template import Template
 from pkvpc.reporting.subject import FILE_PARAMETERS, ReportSubject
 from pkvpc.resources import TEMPLATES
+from pkvpc.run.case_deletions import CaseDeletions, find_case_deletions
+from pkvpc.run.profiles import Profiles, find_profiles
 from pkvpc.run.resamples import Resamples, find_resamples
 from pkvpc.run.run import Run, load
 from pkvpc.run.searches import CovariateSearch, find_searches
@@ -177,7 +179,7 @@ class Collection:
         self, sources: ReportSources, packed: Mapping[Run, PackedRun], steps: dict[str, list[Step]]
     ) -> dict[Run, dict[str, str]]:
         """Add the searches and bootstraps. Returns each run's folders of them, by their part."""
-        found: list[tuple[Run, Resamples | CovariateSearch]] = []
+        found: list[tuple[Run, Resamples | Profiles | CaseDeletions | CovariateSearch]] = []
         for search in sources.project.searches if sources.project else ():
             starts = (run for run in sources.runs if search.role(run) == "base")
             found.append((next(starts, sources.final), search))
@@ -186,18 +188,22 @@ class Collection:
                 found += [(run, each) for each in find_searches(run)[0]]
             with suppress(*REFUSALS):
                 found += [(run, each) for each in find_resamples(run).results]
+                others = (find_profiles(run)[0], find_case_deletions(run)[0])
+                found += [(run, each) for each in others if each]
         folders: dict[Run, dict[str, str]] = {}
         for run, each in found:
             assert each.file
-            part = "bootstrap" if isinstance(each, Resamples) else "search"
+            part = "search" if isinstance(each, CovariateSearch) else each.kind
             if (file := each.file.resolve()) not in self._places:
-                is_start = isinstance(each, Resamples) or each.role(run) == "base"
+                is_start = not isinstance(each, CovariateSearch) or each.role(run) == "base"
                 inputs = packed[run].step.inputs if is_start else packed[run].step.inputs[1:]
                 folder, step = self.collector.add_results(each, inputs)
                 step.title += f", from {run.title}" if is_start else ""
                 self._places[file] = self._places[file.parent] = folder
                 is_shown = part == "search" or run is sources.final
-                steps.setdefault(part, []).extend([step] * is_shown)
+                steps.setdefault("bootstrap" if part == "SIR" else part, []).extend(
+                    [step] * is_shown
+                )
                 # A search comes before the runs that were built on its result.
                 after = self.steps.index(packed[run].step) + 1 if is_start else len(self.steps)
                 self.steps.insert(after, step)
@@ -290,9 +296,12 @@ class Collection:
 
     def _add_settings(self, run: Run, folders: Mapping[str, str]) -> None:
         values = settings_values(run.settings, self._places)
-        # These two are paths from the run's folder.
+        # These are paths from the run's folder.
         for group, key, part in (
             (values.get("bootstrap", {}), "folder", "bootstrap"),
+            (values.get("sir", {}), "folder", "SIR"),
+            (values.get("profile", {}), "folder", Profiles.kind),
+            (values.get("influence", {}), "folder", CaseDeletions.kind),
             (values, "covariate_search", "search"),
         ):
             if group.pop(key, None) and part in folders:

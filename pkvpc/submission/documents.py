@@ -33,6 +33,8 @@ _DATA_SECTIONS = {"data", "further-data", "excluded-records"}
 _BY_NAME = {
     ("search-",): ("search",),
     ("bootstrap-", "sir-"): ("bootstrap",),
+    ("profile-intervals", "likelihood-profiles-"): ("likelihood profile",),
+    ("case-deletion", "deletion-ranges"): ("case deletion",),
     ("parameters", "main-parameters"): ("final", "bootstrap"),
     ("base-",): ("base",),
     ("comparison-",): ("base", "final"),

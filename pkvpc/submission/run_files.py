@@ -14,8 +14,10 @@ from pkvpc.nonmem.dataset.spec import data_name
 from pkvpc.nonmem.psn import VpcFolder, read_vpc_folder
 from pkvpc.nonmem.tables import TableSource
 from pkvpc.nonmem.written.raw import SUFFIXES
+from pkvpc.run.case_deletions import CaseDeletions
 from pkvpc.run.files import find_data, find_output
 from pkvpc.run.folders import Folder, entry
+from pkvpc.run.profiles import Profiles
 from pkvpc.run.resamples import Resamples
 from pkvpc.run.run import Run, load
 from pkvpc.run.searches import CovariateSearch
@@ -40,6 +42,10 @@ _BESIDE_RESULTS = {
     "summary.csv": "Summary",
     "samples.csv": "Estimates of each sample",
     "subjects.csv": "Subjects of each sample",
+    "iterations.csv": "Iterations",
+    "points.csv": "Estimates of each fit",
+    "cases.csv": "Estimates without each case",
+    "parameters.csv": "Summary",
     "steps.csv": "Tests",
     "command.txt": "Command",
     "*.scm": "Configuration",
@@ -47,6 +53,9 @@ _BESIDE_RESULTS = {
     "bootstraplog.csv": "Log",
     "included_individuals1.csv": "Subjects of each sample",
     "summary_iterations.csv": "Iterations",
+    "raw_results_sir_iteration*.csv": "Samples of an earlier iteration",
+    "llplog.csv": "Log",
+    "skipped_individuals1.csv": "Subjects of each case",
 }
 
 
@@ -74,6 +83,12 @@ def require_consistent(run: Run) -> None:
     """Refuse a run whose files do not belong together, or that has no data set."""
     if run.conflict:
         raise run.conflict
+    if run.chains:
+        raise InputError(
+            f"The chains of {run.title} cannot be packaged as one run.",
+            remedy="Package each chain, by its own folder or control stream.",
+            file=run.files.control or run.files.listing,
+        )
     if run.mismatches:
         raise InputError(
             sentences(
@@ -188,11 +203,11 @@ class RunFilesCollector:
         return step
 
     def add_results(
-        self, found: Resamples | CovariateSearch, inputs: list[str]
+        self, found: Resamples | Profiles | CaseDeletions | CovariateSearch, inputs: list[str]
     ) -> tuple[str, Step]:
-        """Add a bootstrap, a SIR or a covariate search. Returns its folder, and its step."""
+        """Add a bootstrap, a search or other refits. Returns their folder, and their step."""
         assert found.file
-        kind = found.kind if isinstance(found, Resamples) else "covariate search"
+        kind = "covariate search" if isinstance(found, CovariateSearch) else found.kind
         folder = self.staging.folder(kind)
         step = Step(capitalised(kind), found.made_by, inputs)
         if isinstance(found, Resamples):

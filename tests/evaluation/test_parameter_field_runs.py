@@ -1,7 +1,8 @@
 """The printed parameter tables of the field runs.
 
 The expected numbers are NONMEM's final estimates, copied from the ``.ext`` file or the listing, and
-transformed here as each control stream's code requires.
+transformed here as each control stream's code requires. A Bayesian run's are the medians of the
+samples in its ``.ext`` file.
 """
 
 from math import exp, expm1, sqrt
@@ -96,9 +97,9 @@ EXPECTED = {
         2.17, 4.72, 0.0207, 1.79
     ),
     "NMBayesTutorial/model/pk/2000/2000_1/2000_1.ctl": [
-        ("TOTAL CL ATV", "Apparent clearance", exp(6.66673)),
-        lognormal("v2", "V2", 1.70578),
-        proportional("prop", 0.118208),
+        ("TOTAL CL ATV", "Apparent clearance", exp(6.663295)),
+        lognormal("v2", "V2", 1.5263),
+        proportional("prop", 0.11763),
     ],
     "mbbe/tests/test_files/get_parms/model2/1/bsSamp2_1.lst": [
         ("KA REFERENCE", "Absorption rate constant (TRT = 1)", exp(1.14676)),

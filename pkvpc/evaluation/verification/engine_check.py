@@ -94,6 +94,8 @@ def verify(run: RunLike) -> Verification:
 def _verification(run: Run) -> Verification:
     if run.original:
         return verify(run.original)
+    if run.chains:  # NONMEM computed the tables at one chain's own means
+        return verify(run.chains[0])
     result = replace(_verify(run), against=run.made_by)
     return result if run.settings.subject_level else _without_subjects(result)
 

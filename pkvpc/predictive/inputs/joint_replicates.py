@@ -13,6 +13,7 @@ from pkvpc.predictive.inputs.engine_replicates import check_unchanging, populati
 from pkvpc.predictive.study import EngineError, Redraws
 from pkvpc.run.likelihoods import simulator_for
 from pkvpc.run.run import Run
+from pkvpc.simulation.posterior_replicates import from_posterior
 from pkvpc.stats.bins import Floats, Indices
 
 NO_DROPOUT_NOTE = (
@@ -34,7 +35,8 @@ class JointReplicates:
         check_unchanging(same, self.simulator.follows)
         n, seed = self.run.settings.simulation.replicates, self.run.settings.simulation.seed
         self.redraws.restart(n * self.run.records["subject"].nunique())
-        for batch in self.simulator.simulate(n=n, seed=seed, rows=records, replaces_unsolved=True):
+        simulate = from_posterior(self.run, self.simulator.simulate)
+        for batch in simulate(n=n, seed=seed, rows=records, replaces_unsolved=True):
             self.redraws.add(batch.redraws, batch.unsolved)
             yield batch
 

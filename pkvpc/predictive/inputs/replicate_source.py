@@ -129,6 +129,8 @@ def _shortcoming(run: Run, found: nonmem.NonmemSimulations, dropped: pd.DataFram
     """Word what makes NONMEM's simulations less fit than the engine's; empty if nothing does."""
     if len(dropped) or any(len(endpoint.censored) for endpoint in run.endpoints):
         return "lack the BLQ samples"
+    if run.fit.posterior:
+        return "are not drawn from the posterior"
     if simulates_flags(run):
         return "depend on the observed BLQ flags"
     if _reads_earlier_dv(run):
@@ -204,6 +206,7 @@ def engine_origin(run: Run, why: str = "") -> Origin:
         )
     is_truncated = not {"YLO", "YUP"}.isdisjoint(run.model.graph.variables)
     values = "" if run.fit.estimates is not None else " from the control stream's values"
+    values = ", each at a draw from the posterior" if run.fit.posterior else values
     return Origin(
         f"simulated from the model{values} (seed {run.settings.simulation.seed})",
         by_engine=True,

@@ -9,12 +9,14 @@ from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.resampled_precision import ResampledPrecision, precisions
 from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import capitalised, counted, listed, plain, sentences
+from pkvpc.run.case_deletions import find_case_deletions
+from pkvpc.run.profiles import find_profiles
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import CovariateSearch
 from pkvpc.sections.common import section
 from pkvpc.sections.dosing import reported_exposures, reported_forest
-from pkvpc.sections.methods import diagnostic_methods
+from pkvpc.sections.methods import diagnostic_methods, uncertainty_methods
 from pkvpc.sections.resampling import stratified_by
 from pkvpc.simulation.trials.special_populations import SimulatedPopulations
 from pkvpc.simulation.trials.trial import Trials
@@ -39,6 +41,9 @@ def software(project: PopulationAnalysis) -> list[Block]:
     with suppress(*REFUSALS):
         for each in find_resamples(run).results:
             refits[each.made_by].append(f"the {each.kind}")
+        for name, find in (("profiling", find_profiles), ("case deletion", find_case_deletions)):
+            if found := find(run)[0]:
+                refits[found.made_by].append(f"the {name}")
     for maker in dict.fromkeys(search.made_by for search in project.searches):
         refits[maker].append("the covariate search")
     makers = {each.made_by for each in project.runs if each.listing}
@@ -114,6 +119,7 @@ def evaluation_methods(project: PopulationAnalysis) -> Iterator[Block]:
         )
     if run.fit.estimates is not None:
         yield from (Paragraph(_resampling(run, each)) for each in precisions(run))
+        yield from uncertainty_methods(run)
 
 
 @section("methods of simulation")
@@ -129,8 +135,8 @@ def simulation_methods(project: PopulationAnalysis) -> Iterator[Block]:
                 "without random effects, varying one covariate at a time, and shown in forest "
                 "plots ",
                 Cite("marier2022"),
-                f". Their {plain(result.options.ci)}% confidence intervals were obtained from "
-                f"{draws.origin}."
+                f". Their {plain(result.options.ci)}% {draws.interval} intervals were obtained "
+                f"from {draws.origin}."
                 if draws
                 else ".",
             ]

@@ -112,8 +112,8 @@ def _main_forest(run: Run) -> Iterator[Figure]:
             f"Ratios to a reference subject with {result.subject}.",
             exposure_note(result, auc_only=quantity == "AUC") if kind == "exposure" else "",
             FIXED_NOTE if result.has_draws and rows["fixed"].any() else "",
-            f"Points and lines: median and {result.options.ci:g}% confidence interval."
-            if result.has_draws
+            f"Points and lines: median and {result.options.ci:g}% {result.draws.interval} interval."
+            if result.draws is not None
             else "",
             f"Shaded: {limits[0]:.2f} to {limits[1]:.2f}." if limits else "",
             footnote([result.beyond_data(rows)]),
