@@ -14,6 +14,7 @@ from pkvpc.run.covariance_step import CovarianceStatus, covariance_status
 from pkvpc.run.estimates import estimates_table, trace_table
 from pkvpc.run.files import RunFiles
 from pkvpc.run.missing_listing import written_outcome, written_steps
+from pkvpc.run.posterior import Posterior, read_posterior
 from pkvpc.run.raw_output import RawOutput
 from pkvpc.run.shrinkage import epsilon_table, eta_table, read_individuals
 from pkvpc.run.termination import (
@@ -26,6 +27,7 @@ from pkvpc.run.termination import (
 from pkvpc.run.uncertainty import Uncertainty, read_uncertainty
 
 _MAX_ERRORS = 3
+_UNTESTED = "Convergence was not tested."  # by NONMEM; R-hat tests that of posterior samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,9 @@ class Fit(Result):
         The ``.phi`` file: each subject's ID, ETAs or PHIs, and OFV (`OBJ`).
     warnings, mismatches
         Sentences on problems with the fit, and on raw files that do not match the listing.
+    posterior
+        The samples of a Bayesian run, whose `estimates` are their means and SDs. It is None for any
+        other run, and if the ``.ext`` file lacks them.
     used
         The files from which all this was read.
     """
@@ -106,6 +111,7 @@ class Fit(Result):
     warnings: tuple[str, ...]
     mismatches: tuple[str, ...]
     used: tuple[Path, ...]
+    posterior: Posterior | None = None
 
     @property
     def covariance(self) -> Covariance:
@@ -138,6 +144,7 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
     overall = statistics[0] if len(statistics) == 1 else {}
     ofv, ofv_note = last_ofv(steps, outcome)
     trace = trace_table(steps, raw)
+    posterior = read_posterior(files.name, step, steps, trace)
     output = listing or next(iter(raw.sections(".ext")), None)
     made_by = output.made_by if output else "NONMEM"
     return Fit(
@@ -168,9 +175,14 @@ def read_fit(files: RunFiles, listing: Listing | None, control: ControlStream | 
         subpopulations=tuple(eta_table(s, estimates) for s in statistics if len(statistics) > 1),
         trace=trace,
         individuals=individuals,
-        warnings=_warnings(outcome, steps, listing, uncertainty, made_by),
+        warnings=tuple(
+            text
+            for text in _warnings(outcome, steps, listing, uncertainty, made_by)
+            if not (posterior and text == _UNTESTED)
+        ),
         mismatches=tuple(raw.mismatches),
         used=(*([listing.file] if listing else []), *raw.used),
+        posterior=posterior,
     )
 
 
