@@ -31,6 +31,7 @@ Z = 1.96
 MAX_CV = 1000  # percent: a log-normal parameter then spans over three orders of magnitude
 OVERFLOW_NOTE = "Its transformed value is too large to compute."
 _MAX_LOGIT_SD = 10
+_WHOLE_RANGE = 0.99
 _PERCENTILES = (0.025, 0.5, 0.975)
 _MAX_ESTIMATE = 1e50  # beyond any quantity in any unit, and beyond its square
 _DERIVED = ["value", "rse", "lower", "upper", "cv", "sd", "p5", "p95", "r", "r_se", "ratio"]
@@ -232,7 +233,8 @@ def _value_and_interval(each: Parameter, estimate: float, se: float) -> dict[str
     """Compute a parameter's back-transformed value, its RSE in percent and its 95% Wald interval.
 
     For a THETA on the log scale the RSE is 100 √(exp(SE²) − 1), and on the logit scale it follows
-    from the delta method: 100 (1 − value) SE for a fraction.
+    from the delta method: 100 (1 − value) SE for a fraction. That method fails, and there is no
+    RSE, if the interval takes in nearly all of the range.
     """
     value = float(_shown(each, estimate))
     if each.note or each.kind != "THETA" or each.scale == "natural":
@@ -244,7 +246,8 @@ def _value_and_interval(each: Parameter, estimate: float, se: float) -> dict[str
     else:
         low, high = each.limits
         slope = (value - low) * (high - value) / (high - low)
-        rse = 100 * slope * se / abs(value) if value else math.nan
+        is_unknown = upper - lower > _WHOLE_RANGE * (high - low)
+        rse = 100 * slope * se / abs(value) if value and not is_unknown else math.nan
     return {"value": value, "rse": rse, "lower": lower, "upper": upper}
 
 

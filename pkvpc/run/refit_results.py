@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.run.original_fit import checked_statuses
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RefitResults:
+class RefitResults(Result):
     """Fits that each differ in one respect from the fit of a run, on NONMEM's scale.
 
     Attributes

@@ -273,11 +273,17 @@ def _precision_note(run: Run, table: pd.DataFrame) -> str:
 
 
 def _without_errors(table: pd.DataFrame) -> str:
-    """Name the estimated parameters that lack a standard error, if others have one."""
+    """Name the estimated parameters that lack a standard error or an RSE, if others have one."""
     lacking = table["title"][table["se"].isna() & ~table["fixed"].fillna(False).astype(bool)]
-    if lacking.empty or table["se"].isna().all():
-        return ""
-    return f"The covariance step gave no SE for {first_few(lacking, 8)}."
+    vague = table["title"][table["se"].notna() & table["rse"].isna() & (table["scale"] == "logit")]
+    return sentences(
+        f"The covariance step gave no SE for {first_few(lacking, 8)}."
+        if len(lacking) and table["se"].notna().any()
+        else "",
+        f"No RSE is given where the CI spans the whole range: {first_few(vague, 8)}."
+        if len(vague)
+        else "",
+    )
 
 
 def _scales_note(run: Run, table: pd.DataFrame) -> str:

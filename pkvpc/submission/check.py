@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pkvpc.display import Result
 from pkvpc.errors import InputError, PkvpcError, SettingsError, ToolError
 from pkvpc.formatting import counted
 from pkvpc.jobs.output import publish_folder
@@ -17,7 +18,7 @@ from pkvpc.version import __version__
 
 
 @dataclass(frozen=True)
-class PackageCheck:
+class PackageCheck(Result):
     """The result of `check_package`.
 
     Attributes
@@ -30,6 +31,11 @@ class PackageCheck:
 
     verified: tuple[str, ...]
     faults: tuple[str, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All the sentences, with the faults marked."""
+        return (*self.verified, *(f"Fault: {each}" for each in self.faults))
 
     @property
     def passed(self) -> bool:

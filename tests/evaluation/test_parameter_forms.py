@@ -172,3 +172,14 @@ def test_a_bayesian_interval_is_from_the_samples():
     samples = [float(r[header.index("OMEGA(1,1)")]) for r in rows if r[0].isdigit() and int(r[0])]
     shown = parameters(pkvpc.load(path.with_suffix(".ctl"))).loc["OMEGA(1,1)", ["lower", "upper"]]
     assert shown.tolist() == pytest.approx(np.percentile(samples, [2.5, 97.5]))
+
+
+def test_a_fraction_at_its_bound_does_not_look_precise(tmp_path):
+    found = table(
+        tmp_path,
+        "E=1/(1+EXP(-THETA(1)))\nY=E+ETA(1)+EPS(1)",
+        "$THETA 1\n$OMEGA 1\n$SIGMA 1",
+        {"THETA1": 10, "OMEGA(1,1)": 1, "SIGMA(1,1)": 1},
+        se={"THETA1": 28, "OMEGA(1,1)": 0.1, "SIGMA(1,1)": 1},
+    )
+    assert np.isnan(found.at["THETA1", "rse"])
