@@ -118,6 +118,7 @@ def _symbol_in_comment(theta: Parameter, variable: str) -> str:
         return ""
     stem = theta.label.upper().partition("/")[0]
     is_variant = stem[:1] == variable[:1] and variable not in stem
+    is_variant &= not (stem[-1].isdigit() and variable[-1].isdigit())  # V4 would not read as V3
     return theta.label if stem == variable or is_variant else ""
 
 

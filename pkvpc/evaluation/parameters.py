@@ -226,7 +226,8 @@ def _shown(each: Parameter, raw: Values) -> Values:
         return raw
     with np.errstate(over="ignore"):
         value = natural_value(each.scale, raw, each.limits)
-    return np.abs(value) if each.eta_scale or (each.residual or "").endswith("SD") else value
+    is_size = each.eta_scale or ((each.residual or "").endswith("SD") and not each.is_signed)
+    return np.abs(value) if is_size else value
 
 
 def _value_and_interval(each: Parameter, estimate: float, se: float) -> dict[str, float]:

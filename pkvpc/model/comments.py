@@ -161,6 +161,7 @@ def _is_equation(text: str) -> bool:
 def _without_remarks(label: str) -> str:
     """Cut off a remark that follows a name and a comma; return "" for what is no label at all."""
     label = re.sub(r"^(\w+), (?:\w+ \w+ \w.*|[A-Z]\w*$)", r"\1", label.rstrip("_ "))
+    label = re.sub(r"(?i) ?\(set [^()]*\)$| set ?(?:on|as|to) .*|^\w+[-+*]\w+ or (?=\w)", "", label)
     is_none = _REMARK.fullmatch(label) or re.fullmatch(r"MU_\d+", label)
     return (
         "" if is_none or (_FORMULA.search(label) and re.search(r"[*/+]|^\w+\(", label)) else label

@@ -168,7 +168,8 @@ def _theta_component(
         for measure, size, power in trials:
             if form := _form(model, size, power, where):
                 residual = cast(ResidualForm, f"{form} {measure}")
-                return _ErrorComponent(replace(role, residual=residual), changed, where)
+                role = replace(role, residual=residual, is_signed=power == 1)
+                return _ErrorComponent(role, changed, where)
     return _ErrorComponent(replace(role, note=role.note or _UNKNOWN_FORM), changed, where)
 
 

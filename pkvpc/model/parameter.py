@@ -57,8 +57,10 @@ class Role:
     ratio: Literal["category", "unit"] | None = None
     #: The condition under which the parameter applies, as code: ``OCC == 2``.
     condition: str | None = None
-    #: The form of a residual error THETA, after back-transformation. An SD's sign is irrelevant.
+    #: The form of a residual error THETA, after back-transformation. An SD's sign is irrelevant,
+    #: unless it `is_signed`: added to another SD, as in ``W = THETA(4)*F + THETA(5)``.
     residual: ResidualForm | None = None
+    is_signed: bool = False
     #: Whether a residual variance on a natural-log Y is in units of log10: ``LOG(10)*EPS(1)``.
     in_log10: bool = False
     #: For an additive or logit ETA, the THETA that, back-transformed by its own scale, is the

@@ -152,7 +152,8 @@ def _scale(
         if user.operation == "EXP" and not _is_rate(found.paths[argument])
         if not is_threshold(found.paths[argument])
     ]
-    if not exponents:
+    is_in_exponents = all(user.operation == "EXP" for _, user in found.exits) and is_inner
+    if not exponents or (is_in_exponents and len(exponents) < len(found.exits)):
         return "natural", ""
     unknown = "Estimated as a term of an exponent."
     paths = [found.paths[argument] for argument, _ in exponents]

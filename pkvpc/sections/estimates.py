@@ -9,7 +9,7 @@ from pkvpc.blocks import Block, Cite, Hint, Paragraph, Ref, Table, Text
 from pkvpc.evaluation import parameters as results
 from pkvpc.evaluation.chains import basis, unmixed
 from pkvpc.evaluation.convergence import missing_precision
-from pkvpc.evaluation.explain.parameter_words import equation_note, parameter_words
+from pkvpc.evaluation.explain.parameter_words import constants_note, equation_note, parameter_words
 from pkvpc.evaluation.flags import outcome_sentences, status_sentence
 from pkvpc.evaluation.labels import relabelled, with_labels
 from pkvpc.evaluation.resampled_precision import (
@@ -233,6 +233,7 @@ def _notes(
     return [
         unit_warning(run),
         equation_note(run),
+        constants_note(run),
         sentences(
             _precision_note(run, table),
             _without_errors(table),

@@ -55,9 +55,12 @@ def _covariances_note(rows: pd.DataFrame, name: str) -> str:
     r = rows.loc[~rows["of_covariate"], "r"]
     strongest = rows.loc[r.abs().dropna().nlargest(_STRONGEST).index]
     which = "those that involve a parameter" if rows["of_covariate"].any() else "these correlations"
-    named = [
-        f"{title} ({r:.3f})" for title, r in zip(strongest["title"], strongest["r"], strict=True)
-    ]
+    # A variable that falls as its ETA rises has a minus sign, which only the explanation shows.
+    signed = (
+        strongest["explanation"].str.removeprefix("Covariance of ").str.replace(" and ", " with ")
+    )
+    titles = signed.where(signed.str.contains("−"), strongest["title"])
+    named = [f"{title} ({r:.3f})" for title, r in zip(titles, strongest["r"], strict=True)]
     return sentences(
         f"The {len(rows)} covariances among more than {_LARGEST_BLOCK} random effects are not "
         f"shown; the file {name}.csv has them, with their correlations.",

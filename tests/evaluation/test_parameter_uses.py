@@ -99,3 +99,23 @@ def test_the_covariates_of_a_frem_stand_apart():
 def test_a_saem_step_of_no_iterations_estimates_nothing():
     run = pkvpc.load(CORPUS / "ddmore/261/Executable_simulated_KPD_CTC.count_PSA.mod")
     assert not run.fit.estimated
+
+
+@pytest.mark.parametrize(
+    ("w", "expected"),
+    [("THETA(2)*F + THETA(3)", -0.5), ("SQRT((THETA(2)*F)**2 + THETA(3)**2)", 0.5)],
+)
+def test_a_negative_sd_keeps_its_sign_where_that_matters(tmp_path, w, expected):
+    control = (
+        f"$PROB\n$INPUT ID DV\n$DATA d.csv\n$PRED\nF=THETA(1)*EXP(ETA(1))\nW={w}\nY=F+W*EPS(1)\n"
+        "$THETA 1 1 1\n$OMEGA 1\n$SIGMA 1 FIX\n$EST METH=1"
+    )
+    estimates = {"THETA1": 1, "THETA2": -0.5, "THETA3": 4, "OMEGA(1,1)": 1, "SIGMA(1,1)": 1}
+    run = pkvpc.load(write_run(tmp_path, "run1", control, [MadeStep(estimates)]))
+    assert parameters(run).at["THETA2", "value"] == expected
+
+
+def test_typical_values_that_are_numbers_in_the_code_are_named(tmp_path):
+    code = "$PRED\nTVB=4\nB=TVB*EXP(ETA(1))\nY=B+THETA(1)*TIME+EPS(1)"
+    (table,) = sections.parameter_table(run_of(tmp_path, code, 1))
+    assert "Typical values fixed in the code: B = 4." in table.notes

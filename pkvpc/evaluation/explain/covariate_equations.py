@@ -61,6 +61,17 @@ def covariate_equations(model: Model) -> dict[str, str]:
     return equations
 
 
+def constant_parameters(model: Model) -> dict[str, str]:
+    """Write the typical values that are numbers in the code, other than 0 and 1, by variable."""
+    typical, found = _reader(), {}
+    for name in individual_parameters(model):
+        with suppress(_UnwritableError, RecursionError):
+            value = typical(model.graph.variables[name])
+            if isinstance(value, tree.Number) and value not in (ZERO, ONE):
+                found[name] = plain(value.value)
+    return found
+
+
 def covariate_factors(model: Model) -> dict[str, str]:
     """Write the factor that covariates contribute to each variable that changes with time.
 
@@ -89,6 +100,7 @@ def first_use(model: Model, number: int) -> str:
     theta = model.graph.leaves("THETA").get(number)
     if theta is None:
         return ""
+    conditions: list[str] = []
 
     @cache
     def typical(term: Term) -> tree.Expression:
@@ -96,14 +108,20 @@ def first_use(model: Model, number: int) -> str:
             return tree.Name(term.detail)
         own = [each for each in term.operands if theta in each.inputs]
         if term.operation == "choice" and len(own) == 1:
+            test = term.arguments[0]
+            is_else = own[0] is term.operands[1]
+            conditions.extend([] if is_else else [f" if {_written(typical(test)).text}"])
             return typical(own[0])
+        if term.operation == "state":
+            return tree.Name(term.detail)
         return simplified(_typical(term, typical))
 
     with suppress(_UnwritableError, RecursionError):
         for variable in variables_after(theta):
             if (value := typical(variable)) != typical(theta):
                 text = f"{variable.detail} = {_written(value).text}"
-                return text if len(text) <= _LONGEST_USE and "[" not in text else ""
+                is_short = len(text) <= _LONGEST_USE and "[" not in text
+                return text + "".join(conditions) if is_short and len(conditions) < 2 else ""
     return ""
 
 

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import REFUSALS
-from pkvpc.evaluation.explain.covariate_equations import covariate_equations, covariate_factors
+from pkvpc.evaluation.explain.covariate_equations import (
+    constant_parameters,
+    covariate_equations,
+    covariate_factors,
+)
 from pkvpc.evaluation.explain.quantities import theta_quantities
 from pkvpc.evaluation.explain.theta_uses import (
     constant_sd,
@@ -129,6 +133,14 @@ def equation_note(run: Run, *, with_estimates: bool = False) -> str:
     indicator += ["∝: is proportional to"] if factors else []
     key = "; ".join([*data_item_key(run, used), *indicator])
     return f"Typical values: {text}.{f' {key}.' if key else ''}"
+
+
+def constants_note(run: Run) -> str:
+    """Name the typical values that have no row in the table, since the code gives them."""
+    is_read = any(each.variable for each in run.declared.values())
+    constants = constant_parameters(run.model) if is_read else {}
+    named = listed(f"{name} = {value}" for name, value in constants.items())
+    return f"Typical values fixed in the code: {named}." if constants else ""
 
 
 def _is_readable(equation: str) -> bool:

@@ -39,13 +39,13 @@ def statement_comments(run: Run) -> dict[int, Comment]:
         }
         for number in numbers - found.keys():
             text = comments.get(statement.line, "") if len(numbers) == 1 else ""
-            found[number] = _as_description(text, number)
+            found[number] = _as_description(text)
     return found
 
 
-def _as_description(text: str, number: int) -> Comment:
+def _as_description(text: str) -> Comment:
     """Keep a comment only if it is a phrase, and not a name, a formula or a remark on the code."""
-    comment = read_comment(text, number=number)
+    comment = read_comment(text, number=-1)  # no index precedes such a comment
     words = ": ".join(filter(None, [comment.label, comment.description]))
     is_phrase = " " in words and any(map(str.islower, words)) and not _ON_CODE.search(text)
     if not is_phrase or len(words) > _LONGEST_COMMENT or not words[0].isalpha():

@@ -78,7 +78,9 @@ def windows(bands: pd.DataFrame, x: pd.Series) -> list[tuple[float, float]]:
     Each deserves a panel, as day 1 and the steady state do. The list is empty if there are none.
     """
     bins = bands[bands["stat"] == "p50"]
-    profiles = bins.groupby(sampling_periods(bins["x"].to_numpy()))["x"].agg(["min", "max", "size"])
+    after_gap = (bins["x"].diff() > np.ptp(bins["x"]) / 2).cumsum().to_numpy()
+    periods = sampling_periods(bins["x"].to_numpy()) + after_gap
+    profiles = bins.groupby(periods)["x"].agg(["min", "max", "size"])
     lengths = profiles["max"] - profiles["min"]
     are_profiles = 1 < len(profiles) <= _MOST_WINDOWS and profiles["size"].min() >= _PROFILE
     if not are_profiles or lengths.sum() > _MOSTLY_EMPTY * np.ptp(bins["x"]):
