@@ -5,13 +5,14 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
 
 from pkvpc.errors import SettingsError
 from pkvpc.settings import yaml_text
+from pkvpc.settings.schema import Column
 from pkvpc.settings.source import compose_yaml
 from pkvpc.text import read_text
 
@@ -26,9 +27,13 @@ _HEADINGS = {
     "label": ("short", "label", "variable label", "description"),
     "description": ("description", "long", "definition", "label"),
     "unit": ("unit", "units"),
-    "codes": ("codes", "code", "decode", "decodes", "categories", "codelist", "values", "coding"),
+    "codes": ("codes", "code", "categories", "codelist", "values", "value", "coding", "decode"),
+    "decode": ("decode", "decodes", "meaning", "value label", "value labels"),
 }
-_CODE = re.compile(r"(?:^|[;,|\n])\s*([-−]?[\w.]+)\s*=\s*|(?:^|[;,|\n])\s*([-−]?[\d.]+)\s*:\s*")
+_FIRST_WORDS = ("unit", "units", "codes", "values")  # as in "Unit of measure" and "Codes/decodes"
+_NUMBER = r"[-−]?\d*\.?\d+|\."
+_SIGNS = ("=", ":", r"\s[-–]\s(?=\s*[^\W\d])")  # between a code and its meaning
+_MISSING = re.compile(r"(?:missing|unknown|not (?:available|recorded|known|done)|N/?A)\b", re.I)
 _EMPTY = ("", ".", "-", "–", "—", "NA", "N/A")
 
 Fields = dict[str, yaml.Node]
@@ -44,9 +49,18 @@ class SpecifiedVariable:
     codes: Mapping[str, str] = field(default_factory=dict)
 
     def as_settings(self) -> dict[str, object]:
-        """The variable's entry under the setting ``columns``, which knows only numeric codes."""
-        categories = {float(code): text for code, text in self.codes.items() if _is_number(code)}
-        entry = {"label": self.label, "unit": self.unit, "categories": categories}
+        """The variable's entry under the setting ``columns``, which knows only numeric codes.
+
+        A code for a missing value is no category, and nor is a measurement's only code, such as
+        0 for placebo: categories would make a continuous covariate categorical.
+        """
+        numeric = {float(code): text for code, text in self.codes.items() if _is_number(code)}
+        missing = [code for code, text in numeric.items() if _MISSING.match(text)]
+        entry: dict[str, object] = {"label": self.label, "unit": self.unit}
+        if len(numeric) - len(missing) > bool(self.unit):
+            entry["categories"] = numeric
+        elif missing:
+            entry["missing"] = tuple(dict.fromkeys([*Column().missing, *missing]))
         return {key: value for key, value in entry.items() if value}
 
 
@@ -200,7 +214,9 @@ def _from_table(path: Path) -> dict[str, SpecifiedVariable]:
     lines = _text(path).split("\n")
     start, delimiter, places = _header(lines, path)
     reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, strict=True)
-    variables: dict[str, SpecifiedVariable] = {}
+    facts: dict[str, dict[str, str]] = {}
+    entries: dict[str, dict[str, None]] = {}
+    name = ""
 
     def error(cause: str, remedy: str) -> SettingsError:
         return SettingsError(cause, remedy=remedy, file=path, line=start + reader.line_num)
@@ -210,19 +226,44 @@ def _from_table(path: Path) -> dict[str, SpecifiedVariable]:
         for row in reader:
             cells = {fact: "".join(row[at : at + 1]).strip() for fact, at in places.items()}
             cells = {fact: text for fact, text in cells.items() if text not in _EMPTY}
-            name = cells.pop("name", "").upper()
-            if not re.search(r"\w", name) or row == header:
+            if row == header or not any(row):
+                continue
+            own, entry = cells.pop("name", "").upper(), _entry(cells)
+            if not re.search(r"\w", own):
+                # Below a merged cell, a row has only a further code of the variable above.
+                if name and entry and not cells:
+                    entries[name][entry] = None
                 continue
             if any(row[len(header) :]):
                 raise error("The row has more cells than the header.", "Put quotes around text.")
-            codes = _codes(cells.pop("codes", ""))
             words = {fact: " ".join(text.split()) for fact, text in cells.items()}
-            variable = SpecifiedVariable(**words, codes=codes)
-            if variables.setdefault(name, variable) != variable:
+            if facts.setdefault(name := own, words) != words and words:
                 raise error(f"{name} is specified twice.", "Keep one row for each variable.")
+            entries.setdefault(name, {})[entry] = None
     except csv.Error as fault:
         raise error(f"This is not valid CSV: {fault}.", "Check its quotes.") from fault
-    return variables
+    return {name: _tabled(facts[name], "\n".join(entries[name]).strip()) for name in facts}
+
+
+def _entry(cells: dict[str, str]) -> str:
+    """Take a row's codes from its `cells`, with their meanings if those have their own column."""
+    codes, meanings = cells.pop("codes", ""), cells.pop("decode", "")
+    if not (codes and meanings) or codes == meanings or "=" in codes:
+        return codes or meanings
+    for separator in "\n;|,":
+        values, texts = codes.split(separator), meanings.split(separator)
+        if len(values) == len(texts) > 1:
+            return "\n".join(map("{} = {}".format, values, texts))
+    return meanings if _codes(meanings) else f"{codes} = {meanings}"
+
+
+def _tabled(words: dict[str, str], text: str) -> SpecifiedVariable:
+    """A variable of a table. Words on its codes that cannot be read as codes describe it."""
+    variable = SpecifiedVariable(**words, codes=_codes(text))
+    if variable.codes or not re.search(r"[^\W\d]|=", text):
+        return variable
+    parts = [variable.description * (variable.description != variable.label), text]
+    return replace(variable, description=". ".join(filter(None, parts)).replace("\n", "; "))
 
 
 def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
@@ -230,7 +271,8 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
     for start, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
             row = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
-            cells = [" ".join(re.findall("[a-z]+", cell.lower())) for cell in row]
+            words = [re.findall("[a-z]+", cell.lower().replace("(s)", "")) or [""] for cell in row]
+            cells = [each[0] if each[0] in _FIRST_WORDS else " ".join(each) for each in words]
             places = {
                 fact: next(cells.index(name) for name in names if name in cells)
                 for fact, names in _HEADINGS.items()
@@ -246,16 +288,33 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
 
 
 def _codes(text: str) -> dict[str, str]:
-    """Read a cell of codes. One that is only a range or a list of values gives none.
+    """Read a cell of codes. A range, a list of values, or text with two readings gives none.
 
     >>> _codes("1 = Mild, treated; 2=Severe (>=3)"), _codes("0: No, 1: Yes"), _codes("40-120")
     ({'1': 'Mild, treated', '2': 'Severe (>=3)'}, {'0': 'No', '1': 'Yes'}, {})
     """
-    parts = _CODE.split(text)
-    codes = {
-        (named or numbered).replace("−", "-"): " ".join(meaning.split()).strip(";,|")
-        for named, numbered, meaning in zip(parts[1::3], parts[2::3], parts[3::3], strict=True)
-    }
-    if not any(map(_is_number, codes)) and all(map(_is_number, codes.values())):  # Male=1
-        return {code: meaning for meaning, code in codes.items()}
-    return codes
+    text = text.replace("−", "-")
+    if re.search(rf"(?:^|[;|\n])\s*(?:{_NUMBER})\s*[,/-]\s*(?:{_NUMBER})\s*[=:]", text):
+        return {}  # "0,5 = low" is one code or two
+    for sign in _SIGNS:
+        if re.match(rf"(?:{_NUMBER})\s*{sign}", text):
+            # Blanks alone separate codes only where nothing else does.
+            starts = (rf"(?:^|{at})\s*({_NUMBER}|NA)\s*{sign}" for at in (r"[;,|\n]", r"[\s/]"))
+            splits = [re.split(start, text) for start in starts]
+            parts = next((each for each in splits if len(each) > 3), splits[0])
+            return _distinct(list(zip(parts[1::2], parts[2::2], strict=True)))
+    parts = re.split(r"(?:^|[;,|\n])([^;,|\n=]+)=", text)
+    pairs = [(a.strip(), b.strip(" ;,|\n")) for a, b in zip(parts[1::2], parts[2::2], strict=True)]
+    if parts[0] or any(name[-1:] in "<>!" for name, _ in pairs):
+        return {}
+    if all(_is_number(value) for _, value in pairs):  # Male=1; but LLOQ=0.1 alone is no code
+        is_coded = pairs[1:] or any(_MISSING.match(name) for name, _ in pairs)
+        return _distinct([(value, name) for name, value in pairs]) if is_coded else {}
+    return _distinct(pairs)
+
+
+def _distinct(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """The meaning of each code, without quotes around it; none if a code has two."""
+    codes = {code: " ".join(meaning.split()).strip(";,| ") for code, meaning in pairs}
+    unquoted = {code: re.sub(r"""^(["'])(.*)\1$""", r"\2", text) for code, text in codes.items()}
+    return unquoted if len(codes) == len(pairs) else {}

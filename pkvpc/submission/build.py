@@ -81,6 +81,8 @@ def package(
         )
     for note in collection.collector.notes:
         announce(note)
+    if binary := [file.short for file in staging.files.values() if file.is_binary]:
+        announce(f"Binary files are not searched for names and paths. Check {listed(binary)}.")
     return folder / STUDY
 
 
@@ -109,15 +111,11 @@ def _subjects(
 
 
 def _privacy(sources: Sequence[ReportSources]) -> Privacy:
-    """Learn the users' names, and refuse a run that is named after one."""
+    """Learn the users' names from the runs."""
     runs = [run for each in sources for run in each.runs]
     files = [path for run in runs for path in (run.files.control, run.files.listing) if path]
     paths = [*files, *(run.dataset.file.absolute() for run in runs)]
-    privacy = Privacy.learned_from(paths, map(read_text, files))
-    if named := [path for path in paths if privacy.names_user(path.name)]:
-        cause = "The file's name holds a user's name, which would leave with the package."
-        raise InputError(cause, remedy="Rename the file.", file=named[0])
-    return privacy
+    return Privacy.learned_from(paths, map(read_text, files))
 
 
 def _require_labels(data_sets: Sequence[DataSet], *, final: bool) -> None:

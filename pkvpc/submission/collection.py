@@ -129,7 +129,9 @@ class Collection:
             template=template.places[0] if is_own else self.template.path.stem,
             runs=[each.place for each in packed.values()],
             paths=paths,
-            values={key: value for key, value in parameters.items() if key not in shared},
+            values=self.staging.privacy.cleaned(
+                {key: value for key, value in parameters.items() if key not in shared}
+            ),
         )
         inputs = [template.short, "settings-yml.txt", *(["the text files"] if texts else [])]
         step = Step(f"Report {recipe.name}", PKVPC, [*inputs, "the files of the steps above"])

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from pkvpc.formatting import counted
+from pkvpc.jobs.progress import announce
 from pkvpc.rendering.dependencies import checksum
 from pkvpc.settings.schema import Settings
 from pkvpc.submission.contents import DATASETS
@@ -57,6 +59,12 @@ class DataFiles:
             make = partial(nonmem_data_set, readings=each.readings) if each.readings else each.make
             assert make
             data_set = make(each.name, self.staging.path(each.copy), shown=each.original)
+            if edits := each.copy.edits:
+                data_set.notes.append(
+                    f"Names of persons or folders were removed from {counted(len(edits), 'line')} "
+                    "of the data file. The reviewer's guide lists the edits."
+                )
+                announce(f"{each.original.name}: {data_set.notes[-1]}")
             about = f"Data set {each.name.upper()}, whole"
             files = [
                 self.staging.new(f"{each.name}.{suffix}", f"{about}, as {kind}", folder=DATASETS)

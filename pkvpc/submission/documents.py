@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import PurePosixPath
-from typing import Any
 
 from pkvpc.evaluation.provenance import software
 from pkvpc.formatting import listed
@@ -72,7 +71,7 @@ def write(
         "notes": collection.collector.notes,
     }
     with scratch_folder() as scratch:
-        text = json.dumps(_without_private(facts, collection))
+        text = json.dumps(staging.privacy.cleaned(facts))  # labels and titles are the user's
         (scratch / "facts.json").write_text(text, encoding="utf-8")
         for stem, file in files.items():
             (document,) = render.render(
@@ -85,15 +84,6 @@ def write(
                 jobs=1,
             )
             shutil.copyfile(document, staging.path(file))
-
-
-def _without_private(value: Any, collection: Collection) -> Any:
-    """Edit the texts of the facts as the files were, since labels and titles are the user's."""
-    if isinstance(value, dict):
-        return {key: _without_private(item, collection) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_private(item, collection) for item in value]
-    return collection.staging.privacy.edited(value)[0] if isinstance(value, str) else value
 
 
 def _data_set(each: DataSet, source: str) -> dict[str, object]:

@@ -22,7 +22,7 @@ from pkvpc.run.searches import CovariateSearch
 from pkvpc.run.simulations import find_simulations
 from pkvpc.submission.data_files import DataFiles
 from pkvpc.submission.datasets import Reading
-from pkvpc.submission.staging import Editor, StagedFile, Staging
+from pkvpc.submission.staging import Editor, StagedFile, Staging, unpacked_name
 from pkvpc.submission.streams import NOWHERE, base_name, edited_stream
 
 _RAW_OUTPUT = {
@@ -103,7 +103,7 @@ class RunFilesCollector:
         editor = self._editor(run.control.file, paths)
 
         def new(path: Path | str, description: str) -> StagedFile:
-            name = _unpacked_name(path)
+            name = unpacked_name(path)
             if Path(name).stem == "psn":  # as in the folder NM_run1, which the copy is not in
                 name = run.name + Path(name).suffix
             wanted = name if run.name.lower() in name.lower() else f"{run.name}-{name}"
@@ -126,7 +126,7 @@ class RunFilesCollector:
             )
             step.outputs.append(listing.short)
         for path, description in dict(_outputs(run)).items():
-            if not self.staging.at(f"{folder}/{_unpacked_name(path)}"):
+            if not self.staging.at(f"{folder}/{unpacked_name(path)}"):
                 step.outputs.append(
                     self.staging.copy(TableSource(path), new(path, description)).short
                 )
@@ -151,7 +151,7 @@ class RunFilesCollector:
             table = find_simulations(run).replicates.sources[0].path
         except REFUSALS:
             return None
-        if self.staging.at(f"{packed.folder}/{_unpacked_name(table)}"):  # a problem of the run
+        if self.staging.at(f"{packed.folder}/{unpacked_name(table)}"):  # a problem of the run
             return None
         title = f"Simulations for the predictive checks of {run.title}"
         for folder in dict.fromkeys(run.files.folders):
@@ -170,7 +170,7 @@ class RunFilesCollector:
         step = Step(title, "PsN and NONMEM" if psn else "NONMEM", packed.step.inputs[:2])
 
         def new(source: TableSource, description: str) -> StagedFile:
-            name = _unpacked_name(source.location)
+            name = unpacked_name(source.location)
             at = f"{place}/m1/{name}" if psn else place
             return self.staging.new(
                 f"{run.name}-{name}", f"{description}, {run.title}", places=[at]
@@ -254,10 +254,6 @@ class RunFilesCollector:
         )
         if absent:
             self.notes.append(f"{title} names files that were not available: {listed(absent)}.")
-
-
-def _unpacked_name(path: Path | str) -> str:
-    return Path(path).name.removesuffix(".gz").removesuffix(".zip")
 
 
 def _mentions(run: Run) -> list[FileMention]:

@@ -1,5 +1,6 @@
 """The package while it is assembled: naming its files, writing them, and noting each edit."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,6 +32,7 @@ class StagedFile:
     places: list[str] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     original_sha256: str | None = None
+    is_binary: bool = False
 
     @property
     def short(self) -> str:
@@ -61,10 +63,8 @@ class Staging:
         self, wanted: str, description: str, *, folder: str = PROGRAMS, places: Sequence[str] = ()
     ) -> StagedFile:
         """Enter a file that is yet to be written, under a free name that is close to `wanted`."""
-        stem, suffix = file_name(wanted).split(".")
-        taken = {PurePosixPath(n).stem for n in self.files if n.endswith(f".{suffix}")}
-        stem = unused_name(stem, taken, most=MAX_FILE_NAME - len(suffix) - 1)
-        file = StagedFile(f"{folder}/{stem}.{suffix}", description, list(places))
+        name = self._free(*file_name(wanted).split("."))
+        file = StagedFile(f"{folder}/{name}", description, list(places))
         self.files[file.name] = file
         self._placed |= {place.casefold(): file for place in places}
         self.path(file).parent.mkdir(parents=True, exist_ok=True)
@@ -81,6 +81,9 @@ class Staging:
 
     def copy(self, source: TableSource, file: StagedFile) -> StagedFile:
         """Copy output that holds only numbers, unpacking it if it is compressed."""
+        if self.privacy.names_user(source.path.name):
+            cause = "The file's name holds a user's name, which would leave with the package."
+            raise InputError(cause, remedy="Rename the file.", file=source.path)
         with source.open() as stream, self.path(file).open("wb") as copy:
             while block := stream.read(2**20):
                 if stream.tell() > source.limit:
@@ -100,10 +103,13 @@ class Staging:
             raise InputError(cause, remedy="Check that it belongs here.", file=source.location)
         content = path.read_bytes()
         is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16
-        if b"\0" not in content or is_wide:
+        file.is_binary = (b"\0" in content and not is_wide) or content.startswith(b"%PDF-")
+        if not file.is_binary:
             text, file.edits = (editor or self.privacy.edited)(decode(content))
             if file.edits:
                 path.write_bytes(text.encode())
+        elif path.suffix == ".txt":
+            self._rename_as_binary(file, Path(unpacked_name(source.location)).suffix)
         return file
 
     def written(self, text: str, file: StagedFile, editor: Editor | None = None) -> StagedFile:
@@ -125,6 +131,24 @@ class Staging:
             for each in self.files.values()
             if (digest := checksum(self.path(each)))
         ]
+
+    def _free(self, stem: str, suffix: str) -> str:
+        taken = {PurePosixPath(n).stem for n in self.files if n.endswith(f".{suffix}")}
+        return f"{unused_name(stem, taken, most=MAX_FILE_NAME - len(suffix) - 1)}.{suffix}"
+
+    def _rename_as_binary(self, file: StagedFile, suffix: str) -> None:
+        """Give a workbook or the like its own suffix back, without which it would not open."""
+        suffix = suffix[1:].lower() if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else "bin"
+        old = self.path(self.files.pop(file.name))
+        name = self._free(old.stem.removesuffix(f"-{suffix}"), suffix)
+        file.name = str(PurePosixPath(file.name).with_name(name))
+        self.files[file.name] = file
+        old.rename(self.path(file))
+
+
+def unpacked_name(path: Path | str) -> str:
+    """A file's name once it is no longer compressed."""
+    return Path(path).name.removesuffix(".gz").removesuffix(".zip")
 
 
 def file_name(wanted: str) -> str:

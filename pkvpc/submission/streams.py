@@ -24,7 +24,7 @@ def edited_stream(
     """Edit a control stream, a file that it includes, or a listing. No line moves.
 
     ``$DATA`` gets the path that `data` has for its file's name, other file names lose their
-    folders, and `privacy` is applied to all but the model's code.
+    folders, and `privacy` is applied, which leaves the model's statements as they are.
     """
     lines, start, stream = text.split("\n"), 1, text
     if is_listing:

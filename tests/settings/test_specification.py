@@ -68,6 +68,9 @@ def test_every_notation_of_yspec(tmp_path):
         'Variable,Label,Unit,Codes\nWT,Weight,kg,\nSEX,Sex,,"0 = Male, 1 = Female"\n',
         "Study 7\n\nCodes;Units;NAME;label\n;kg;wt;Weight\n0: Male|1: Female;-;SEX;Sex\n;;;\n",
         '"Column"\t"Label"\t"Unit"\t"Values"\nWT\tWeight\tkg\t40-120\nSEX\tSex\tNA\t"Male=0\nFemale=1"',
+        "sep=;\nName;Label;Unit(s);Codes\nWT;Weight;kg;\nSEX;Sex;;0 = Male\n;;;1 = Female\n",
+        "Name,Label,Unit of measure,Code,Decode\nWT,Weight,kg\nSEX,Sex,,0,Male\nSEX,Sex,,1,Female",
+        'Name,Label,Unit,Values,Decode\nWT,Weight,kg\nSEX,Sex,,"0, 1","Male, Female"',
     ],
 )
 def test_a_table_as_people_save_it(text, tmp_path):
@@ -95,6 +98,39 @@ def test_a_table_as_people_save_it(text, tmp_path):
 def test_a_mistake_is_named(name, text, message, tmp_path):
     with pytest.raises(SettingsError, match=message):
         read(tmp_path, text, name)
+
+
+@pytest.mark.parametrize(
+    ("cell", "codes"),
+    [
+        ("0=No 1=Yes", {"0": "No", "1": "Yes"}),
+        ("0=No/1=Yes", {"0": "No", "1": "Yes"}),
+        ("0 - No; 1 - Yes", {"0": "No", "1": "Yes"}),
+        ("0='No', 1='Yes'", {"0": "No", "1": "Yes"}),
+        ("1=10,2=50", {"1": "10", "2": "50"}),
+        ("1=<65; 2=>=65", {"1": "<65", "2": ">=65"}),
+        ("1 = Mild, CRCL=60-89; 2 = Severe", {"1": "Mild, CRCL=60-89", "2": "Severe"}),
+        ("Not Hispanic=0, Hispanic=1", {"0": "Not Hispanic", "1": "Hispanic"}),
+        ("M=Male, F=Female", {"M": "Male", "F": "Female"}),
+        ("0,5 = low; 1,5 = high", {}),
+        ("1, 2 = Phase 1; 3 = Phase 2", {}),
+        ("1=A; 1=B", {}),
+        ("LLOQ=0.1", {}),
+        ("must be >= 18", {}),
+    ],
+)
+def test_codes_are_read_rightly_or_kept_as_words(cell, codes, tmp_path):
+    found = read(tmp_path, f'Variable,Label,Codes\nX,Item,"{cell}"')["X"]
+    assert (found.codes, found.description) == (codes, "Item" if codes else cell)
+
+
+def test_a_code_for_missing_leaves_a_covariate_continuous(tmp_path):
+    read(tmp_path, "Variable,Unit,Codes\nWT,kg,-99 = Missing\nAGE,,-1=unknown\nDOSE,mg,0=Placebo")
+    (tmp_path / "pkvpc.yml").write_text("specification: spec.csv")
+    column = load_settings(tmp_path).column
+    assert not any(column(name).categories for name in ("WT", "AGE", "DOSE"))
+    assert -99 in column("WT").missing_codes
+    assert {-1, -99} <= set(column("AGE").missing_codes)
 
 
 def test_the_settings_override_it_field_by_field(tmp_path):

@@ -23,6 +23,21 @@ PRIVACY = Privacy.learned_from([Path("/home/jdoe/pk/run1.mod")], [r"C:\Users\Ann
         (";; x1. Author: Somebody", ";; x1. Author: (removed)"),
         ("; checked by jdoe, ask a.b@example.org", "; checked by (removed), ask (removed)"),
         ("# Created by: Somebody", "# Created by: (removed)"),
+        (r"; in \\fs01.corp\PK Share\x\run0.mod", "; in run0.mod"),
+        (r"; in H:\Projects\ABC (old)\Client X\run0.mod, or not", "; in run0.mod, or not"),
+        (r"; C:\Users\kim\OneDrive - Firm, Inc\pk.csv by KIM", "; pk.csv by (removed)"),
+        (r"1,C:\a\b.csv,2,x\y", r"1,b.csv,2,x\y"),
+        (r"C:\a\b.csv and ..\c\d.csv", r"b.csv and ..\c\d.csv"),
+        ('setwd("C:/Users/bjones") # bjones', 'setwd("(removed)") # (removed)'),
+        ('f("P:/ABC", "//srv/pk/a.csv", "/mnt/PK Share/b c.csv")', 'f("ABC", "a.csv", "b c.csv")'),
+        (r"f('C:\\Users\\bo\\a.csv', '\\\\srv\\pk\\b.csv')", "f('a.csv', 'b.csv')"),
+        (r'1,"C:\a\b.csv is in mg/L"', '1,"b.csv is in mg/L"'),
+        (";; Model author: Kim Dao", ";; Model author: (removed)"),
+        ("; Modeller - Pat Roe", "; Modeller - (removed)"),
+        ("## Author(s): Jones, Bo", "## Author(s): (removed)"),
+        ("#' @author Bo Jones", "#' @author (removed)"),
+        ("* Programmed by: Bo Jones", "* Programmed by: (removed)"),
+        ("C,Run by nurse,1,2,3", "C,Run by (removed),1,2,3"),
         ("Expiration Date:    14 JUL 2025", ""),
     ],
 )
@@ -42,6 +57,12 @@ def test_what_is_private_goes(line, expected):
         "RAW OUTPUT FILE (FILE): /dev/null",
         "0USER-CHOSEN ITEMS:",
         "userid = 3",
+        "k <- (a + b) /V/WT/70",
+        "     & /V/WT/70",
+        "lm(y ~a/b) + jdoe(x)",
+        "1,JDOE,0",
+        "; https://example.org/home/about/ is about",
+        f'<image href="data:image/jpeg;base64,/9j/4AAQ/{"Sk" * 40}"/>',
     ],
 )
 def test_the_rest_stays(line):
@@ -56,7 +77,10 @@ def test_a_listing_loses_its_licence_and_folders_but_keeps_its_code_and_lines():
         "$PK": None,
         "INCLUDE ../code/cl.txt": "INCLUDE cl.txt",
         "K = CL /V/WT/jdoe ; as in /home/jdoe/a.R": "K = CL /V/WT/jdoe ; as in a.R",
+        "\" OPEN(50,FILE='C:\\Users\\jdoe\\a.txt')": "\" OPEN(50,FILE='a.txt')",
+        "  /data/WT/70": None,
         "$EST FILE=/dev/null": None,
+        "PARAFILE=/home/jdoe/mpi.pnm": "PARAFILE=mpi.pnm",
         "$TABLE ID FILE=../out/sdtab": "$TABLE ID FILE=sdtab",
         "License Registered to: A Company": f"{'*' * 20} (removed)",
         "1NONLINEAR MIXED EFFECTS MODEL PROGRAM (NONMEM) VERSION 7.5.1": None,
@@ -66,5 +90,5 @@ def test_a_listing_loses_its_licence_and_folders_but_keeps_its_code_and_lines():
         "\n".join(lines), Path("a.lst"), is_listing=True, data=data, privacy=PRIVACY
     )
     assert text.split("\n") == [new or old for old, new in lines.items()]
-    assert [edit.line for edit in edits] == [2, 3, 5, 6, 8, 9]
+    assert [edit.line for edit in edits] == [2, 3, 5, 6, 7, 10, 11, 12]
     assert "Company" not in str(edits)
