@@ -54,7 +54,7 @@ class SpecifiedVariable:
         A code for a missing value is no category, and nor is a measurement's only code, such as
         0 for placebo: categories would make a continuous covariate categorical.
         """
-        numeric = {float(code): text for code, text in self.codes.items() if _is_number(code)}
+        numeric = {float(code): text for code, text in self.codes.items() if is_number(code)}
         missing = [code for code, text in numeric.items() if _MISSING.match(text)]
         entry: dict[str, object] = {"label": self.label, "unit": self.unit}
         if len(numeric) - len(missing) > bool(self.unit):
@@ -93,7 +93,8 @@ def _text(path: Path) -> str:
     return text
 
 
-def _is_number(text: str) -> bool:
+def is_number(text: str) -> bool:
+    """Whether a code is a number, and not a text."""
     try:
         return math.isfinite(float(text))
     except ValueError:
@@ -196,7 +197,7 @@ def _decodes(path: Path, fields: Fields) -> Iterator[tuple[yaml.Node, yaml.Node]
     values = fields.get("values")
     if isinstance(values, yaml.MappingNode):
         # yspec has the meaning on the left. Without its tag, `0: male` can only mean the reverse.
-        numeric = [[_is_number(_scalar(node)) for node in pair] for pair in values.value]
+        numeric = [[is_number(_scalar(node)) for node in pair] for pair in values.value]
         is_reversed = values.tag == "!value:decode" or (
             values.tag != "!decode:value" and all(pair == [True, False] for pair in numeric)
             and not any(isinstance(right, yaml.SequenceNode) for _, right in values.value)
@@ -307,7 +308,7 @@ def _codes(text: str) -> dict[str, str]:
     pairs = [(a.strip(), b.strip(" ;,|\n")) for a, b in zip(parts[1::2], parts[2::2], strict=True)]
     if parts[0] or any(name[-1:] in "<>!" for name, _ in pairs):
         return {}
-    if all(_is_number(value) for _, value in pairs):  # Male=1; but LLOQ=0.1 alone is no code
+    if all(is_number(value) for _, value in pairs):  # Male=1; but LLOQ=0.1 alone is no code
         is_coded = pairs[1:] or any(_MISSING.match(name) for name, _ in pairs)
         return _distinct([(value, name) for name, value in pairs]) if is_coded else {}
     return _distinct(pairs)

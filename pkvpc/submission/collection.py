@@ -104,7 +104,10 @@ class Collection:
         steps |= {"final": [packed[final].step], "base": [packed[base].step]}
         folders = self._add_refits(sources, packed, steps)
         paths: dict[Any, str] = {"data": packed[final].data} if "data" in parameters else {}
-        if isinstance(sim := parameters.get("sim"), Path):
+        sim, found = parameters.get("sim"), list[Step]()
+        if isinstance(sim, Path) and (own := self.staging.copy_of(sim)):
+            paths["sim"] = own.places[0]  # a table of one of the runs
+        elif isinstance(sim, Path):
             paths["sim"] = f"{self.staging.folder('simulated')}/table"
             found = [self.collector.add_given_simulations(sim, final, packed[final], paths["sim"])]
         else:

@@ -65,7 +65,7 @@ def write(
         "files": [
             asdict(file) for file in staging.files.values() if file.description or file.edits
         ],
-        "software": _software(sources),
+        "software": _software(sources, collection.steps),
         "steps": [asdict(step) for step in collection.steps],
         "reports": [_report(*pair, collection.steps) for pair in exhibits.items()],
         "notes": collection.collector.notes,
@@ -91,11 +91,13 @@ def _data_set(each: DataSet, source: str) -> dict[str, object]:
     return facts | {"records": len(each.table), "source": source, "unlabelled": each.unlabelled}
 
 
-def _software(sources: Sequence[ReportSources]) -> dict[str, str]:
+def _software(sources: Sequence[ReportSources], steps: Sequence[Step]) -> dict[str, str]:
     versions: dict[str, set[str]] = {}
     for run in (run for each in sources for run in each.runs):
         for name, number in software(run).items():
             versions.setdefault(name, set()).add(number)
+    for step in (each for each in steps if "PsN" in each.program):
+        versions.setdefault("PsN", set()).add(step.psn_version or "not recorded")
     further = {name: version(name) for name in ("scipy", "statsmodels", "pyreadstat")}
     found = {name: listed(sorted(numbers)) for name, numbers in versions.items()}
     return found | further | {"Quarto": ensure_quarto().version}

@@ -19,7 +19,7 @@ from pkvpc.blocks import (
     TitlePage,
     Verbatim,
 )
-from pkvpc.formatting import listed, sentences
+from pkvpc.formatting import listed
 from pkvpc.submission.contents import DATASETS, PROGRAMS, RESULTS, STUDY
 
 Facts = Mapping[str, Any]
@@ -164,15 +164,11 @@ def overview(facts: Facts) -> Iterator[Block]:
 
 def software(facts: Facts) -> Iterator[Block]:
     """The programs and libraries, with their versions."""
-    uses_psn = any("PsN" in step["program"] for step in facts["steps"])
     yield Paragraph(
         [
             Ref("tbl-software"),
-            sentences(
-                " lists the software. The libraries are those with which pkvpc made the report "
-                "and this package.",
-                "The version of PsN is not in the files that were read." if uses_psn else "",
-            ),
+            " lists the software. The libraries are those with which pkvpc made the report and "
+            "this package.",
         ]
     )
     yield _table(
@@ -270,8 +266,8 @@ def edits(facts: Facts) -> Iterator[Block]:
             "package, and licence lines, user names and absolute paths were removed. ",
             Ref("tbl-edits"),
             " lists each edit. An edited file is in UTF-8 with Unix line ends; any other is a copy "
-            "byte for byte, unpacked if it was compressed. The copies gave the same numbers in the "
-            "report as the originals.",
+            "byte for byte, unpacked if it was compressed. Binary files were not searched. The "
+            "copies gave the same numbers in the report as the originals.",
         ]
     )
     columns = {"File": 2.4, "Line": 0.7, "Concerns": 1.4, "The copy has": 5}

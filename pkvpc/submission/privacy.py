@@ -24,7 +24,7 @@ _PERSON = re.compile(
         |user[ ]?(?:name|id)?|login|host(?:[ ]?name)?)(?:\(s\))?\s*(?:[:=]|-(?=\s))
       | (?<=@)author\b
       | (?:last[ ])?(?:created|written|modified|prepared|run|submitted|programmed|reviewed
-        |edited|updated|developed)[ ]by\b:?
+        |edited|updated|developed)[ ]by\b(?![ ](?-i:[a-z]+ing)[ ]):?  # but "by adding WT"
     )\s*\S.*?(?=$|[,\t][-\d.]+[,\t])  # up to the numbers of a data record
     """,
     re.I | re.VERBOSE,
@@ -142,7 +142,9 @@ class Privacy:
             # Only in a comment is any case the user's: White may be a race, and MAX a variable.
             if comment := _COMMENT.search(nameless):
                 at = comment.start()
-                nameless = nameless[:at] + re.sub(f"(?i){self._user.pattern}", REMOVED, nameless[at:])
+                nameless = nameless[:at] + re.sub(
+                    f"(?i){self._user.pattern}", REMOVED, nameless[at:]
+                )
             nameless = _EMAIL.sub(REMOVED, _PERSON.sub(rf"\1\2 {REMOVED}", nameless))
         return nameless, [PATH] * (short != line) + [USER] * (nameless != short)
 

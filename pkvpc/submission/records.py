@@ -82,7 +82,8 @@ def _cells(rows: dict[int, list[str]], datasets: Sequence[Dataset]) -> FileCells
             fields = [fields[0][1:].strip(), *fields[1:]]
         numeric = sum(bool(field) and not math.isnan(number(field)) for field in fields)
         items = min(width, len(datasets[0].spec.items))
-        if line in read or (len(fields) >= items and numeric >= max(2, items / 4)):
+        is_alike = line > first and len(fields) == width and numeric > 0
+        if line in read or is_alike or (len(fields) >= items and numeric >= max(2, items / 4)):
             records[line] = fields
         elif line < first and len(fields) >= width and _names(fields, datasets) >= max(
             _names(header, datasets), len(fields) > width

@@ -1,5 +1,6 @@
 """Gather the files of a run, and of the simulations, bootstraps and searches made from it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from pkvpc.submission.data_files import DataFiles
 from pkvpc.submission.datasets import Reading
 from pkvpc.submission.staging import Editor, StagedFile, Staging, unpacked_name
 from pkvpc.submission.streams import NOWHERE, base_name, edited_stream
+from pkvpc.text import read_text
 
 _RAW_OUTPUT = {
     ".ext": "Estimates by iteration",
@@ -58,6 +60,7 @@ class Step:
     program: str
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    psn_version: str = ""
 
 
 @dataclass(eq=False)
@@ -177,14 +180,25 @@ class RunFilesCollector:
             )
 
         if psn:
+            folder = path.parent if path.name in ("m1", "m1.zip") else path
+            step.psn_version = _psn_version(folder)
+            if command := entry(folder, "command.txt"):
+                file = self.staging.new(f"{run.name}-vpc-command.txt", f"Command, {run.title}")
+                step.inputs.append(self.staging.edited(command, file).short)
             names = (data_name(each) for control in psn.controls() for each in control.problems)
             data = "../" * (place.count("/") + 2) + packed.data
             editor = self._editor(path, {base_name(name): data for name in names if name})
             for model in psn.models:
                 file = self.staging.edited(model, new(model, "Simulation model"), editor)
                 step.inputs.append(file.short)
-        for table in filter(None, (*psn.tables, psn.original)) if psn else [TableSource(path)]:
-            step.outputs.append(self.staging.copy(table, new(table, "Simulation table")).short)
+        tables = dict.fromkeys(psn.tables if psn else [TableSource(path)], "Simulation table")
+        tables |= {psn.original: "Observations for the VPC"} if psn and psn.original else {}
+        step.outputs += [self.staging.copy(each, new(each, tables[each])).short for each in tables]
+        if not (psn and psn.models):
+            self.notes.append(
+                f"The simulations in {step.outputs[0]} were supplied as a table. The control "
+                "stream that made them was not identified."
+            )
         return step
 
     def add_results(
@@ -200,6 +214,7 @@ class RunFilesCollector:
             strata = f", stratified by {listed(found.stratify)}" if found.stratify else ""
             step.title += f" ({found.requested:,} samples{strata}{seed})"
         source = found.file.parent
+        step.psn_version = _psn_version(source)
         patterns = dict(_BESIDE_RESULTS)
         if found.made_by == "PsN" and not entry(source, "command.txt"):
             patterns["version_and_option_info.txt"] = "Options"
@@ -254,6 +269,13 @@ class RunFilesCollector:
         )
         if absent:
             self.notes.append(f"{title} names files that were not available: {listed(absent)}.")
+
+
+def _psn_version(folder: Path) -> str:
+    """The version that PsN noted in a folder of its results, or else ""."""
+    file = entry(folder, "version_and_option_info.txt")
+    found = re.match(r"PsN version: *([\w.-]+)", read_text(file)) if file else None
+    return found[1] if found else ""
 
 
 def _mentions(run: Run) -> list[FileMention]:

@@ -59,6 +59,12 @@ class Staging:
         """The file that already has a place in the working folder."""
         return self._placed.get(place.casefold())
 
+    def copy_of(self, path: Path) -> StagedFile | None:
+        """The file that was already copied from one with the content of `path`."""
+        digest = checksum(path) if path.is_file() else ""
+        copies = (each for each in self.files.values() if each.original_sha256 == digest)
+        return next((each for each in copies if each.places), None)
+
     def new(
         self, wanted: str, description: str, *, folder: str = PROGRAMS, places: Sequence[str] = ()
     ) -> StagedFile:

@@ -11,7 +11,7 @@ from pkvpc.nonmem.inputs import DATE_ORDERS, Item
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 from pkvpc.settings.schema import LOG_BASES, Settings
-from pkvpc.settings.specification import SpecifiedVariable
+from pkvpc.settings.specification import SpecifiedVariable, is_number
 
 # NONMEM fixes what these mean, so they need no label in the settings.
 _RESERVED = {
@@ -88,11 +88,15 @@ def meaning(
         unit = unit or settings.column("TIME").unit or ""
     missing = (code for entry in entries for code in entry.missing_codes)
     usual = {} if reserved in _RESERVED else {plain(float(code)): "Missing" for code in missing}
+    if known and not codes:
+        # The numeric codes that are no categories stand among measurements.
+        is_numeric = all(map(is_number, known.codes))
+        codes, usual = ({}, usual | dict(known.codes)) if is_numeric else (dict(known.codes), usual)
     return Meaning(
         label or _RESERVED.get(reserved, "") or ("Time after dose" if "TAD" in names else ""),
         unit,
         description,
-        codes or (known.codes if known else {}),
+        codes,
         usual | _RESERVED_CODES.get(reserved, {}),
         names[0],
     )

@@ -44,6 +44,19 @@ def test_every_record_and_column_is_kept_and_flagged(tmp_path):
     assert "1 line of comments" in found.notes[-1]
 
 
+def test_a_marked_record_with_few_numbers_is_no_comment(tmp_path):
+    found = data_set(tmp_path, "ID,DV\n1,1\n#2,BLQ\n# see, above\n1,3\n", ("ID DV", "IGNORE=@"))
+    assert found.table["DV_C"].tolist() == ["", "BLQ", ""]
+    assert found.table["EXCLFL"].tolist() == [0, 1, 0]
+
+
+def test_a_measurement_lists_only_its_special_code(tmp_path):
+    (spec := tmp_path / "spec.csv").write_text("Variable,Unit,Codes\nWT,kg,-1 = Not done")
+    text, stream = "1,1,70\n2,1,-1\n", ("ID DV WT", "")
+    found = data_set(tmp_path, text, stream, specification=spec)
+    assert found.variables[2]["codes"] == "-1 = Not done"
+
+
 def test_each_selection_of_the_runs_has_its_flag(tmp_path):
     streams = [("ID DV", "RECORDS=2"), ("ID DV", "IGNORE=(ID.EQ.1)"), ("ID DV", "ACCEPT=(ID.GT.0)")]
     table = data_set(tmp_path, "1 5\n2 6\n3 7\n", *streams).table

@@ -1,4 +1,4 @@
-"""Whole packages. The default tests use a template of one table, and typeset nothing."""
+"""Whole packages. The default tests typeset nothing, and only one starts a kernel."""
 
 import hashlib
 import json
@@ -55,22 +55,43 @@ def contents_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    top = tmp_path_factory.mktemp("made")
+def without_kernel(template, subject, **_):
+    """Stand in for the kernel: compute the table of `TEMPLATE` here."""
+    records = pkvpc.load(subject.parameters["run"]).dataset.records
+    means = records[["WT", "DV"]].mean().to_csv().encode()
+    return results.ReportNumbers({"results.json": b"{}", "tables/means.csv": means}, [])
+
+
+def make_package(top):
+    """Package a run in which much is private, and delete the originals."""
     (folder := top / "home/jdoe/pk").mkdir(parents=True)
     control = CONTROL.replace("$DATA data.csv", f";; x1. Author: J. Doe\n$DATA {folder}/data.csv")
     run = make_run(folder, control=control)
-    (folder / "own.qmd").write_text(TEMPLATE)
+    (data := folder / "data.csv").write_text(f"# Made by jdoe\n{data.read_text()}")
+    (folder / "own.qmd").write_text(TEMPLATE.replace("run = None", "run = None\nsource = None"))
     (folder / "Build.Data.R").write_text(f'read.csv("{folder}/source.csv") # jdoe\n')
+    (folder / "Spec.XLSX").write_bytes(b"PK\3\4\0\0")
     before = contents_of(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(render, "render", untypeset)
-        options = {"template": folder / "own.qmd", "include": [folder / "Build.Data.R"], "jobs": 1}
-        study = pkvpc.package(run, top / "out", **options)
+        study = pkvpc.package(
+            run,
+            top / "out",
+            template=folder / "own.qmd",
+            settings={"source": f"{folder}/source.csv"},
+            include=[folder / "Build.Data.R", folder / "Spec.XLSX"],
+            jobs=1,
+        )
     assert contents_of(folder) == before
     shutil.rmtree(top / "home")
     return study
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(results, "compute", without_kernel)
+        return make_package(tmp_path_factory.mktemp("made"))
 
 
 @pytest.fixture
@@ -97,16 +118,43 @@ def test_names_are_plain_and_nothing_private_leaves(made):
         assert not re.search(rb"jdoe|J\. Doe|/home/|Licen[sc]e Reg", content), path
     guide = (made / "analysis/programs/reviewers-guide.pdf").read_text(encoding="utf-8")
     assert "run1-mod.txt,3,User name,;; x1. Author: (removed)" in guide
-    assert "Table 1,Means.,Step 1,tbl-means.csv" in guide
     define = (made / "analysis/datasets/define.pdf").read_text(encoding="utf-8")
     assert "WT, AGE, SEX and BLQ. A final package needs a label" in define
     assert "9 records of 72 were excluded" in define
+    assert "Names of persons or folders were removed from 1 line" in define
 
 
-def test_it_passes_elsewhere_without_the_originals(study, tmp_path, capsys):
+def test_a_binary_file_keeps_its_suffix(made):
+    assert (made / "analysis/programs/spec.xlsx").read_bytes() == b"PK\3\4\0\0"
+
+
+def test_it_passes_elsewhere_without_the_originals(tmp_path, capsys):
+    guide = make_package(tmp_path) / "analysis/programs/reviewers-guide.pdf"
+    assert "Table 1,Means.,Step 1,tbl-means.csv" in guide.read_text(encoding="utf-8")
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["package", "--check", str(tmp_path), "--run-template", "-j", "1"])
+        main(["package", "--check", str(tmp_path / "out"), "--run-template", "-j", "1"])
     assert "2 numbers computed again" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "place"), [("sdtab1", "run1/sdtab1"), ("sim.csv", "simulated/table")]
+)
+def test_given_simulations_are_packaged_once(name, place, tmp_path, monkeypatch):
+    monkeypatch.setattr(render, "render", untypeset)
+    monkeypatch.setattr(results, "compute", without_kernel)
+    (tmp_path / "sim.csv").write_text("ID,DV\n1,2\n")
+    study = pkvpc.package(make_run(tmp_path), tmp_path / "out", sim=tmp_path / name)
+    contents = json.loads((study / CONTENTS).read_bytes())
+    assert contents["reports"][0]["paths"] == {"sim": place}
+    assert sum(place in each["places"] for each in contents["files"]) == 1
+
+
+def test_a_table_that_is_named_after_a_user_is_refused(tmp_path):
+    control = CONTROL.replace("patab1", "patab_kim") + "; from /home/kim/run0.mod\n"
+    run = make_run(tmp_path, control=control)
+    (tmp_path / "patab1").rename(tmp_path / "patab_kim")
+    with pytest.raises(InputError, match="patab_kim: The file's name holds a user's name"):
+        pkvpc.package(run, tmp_path / "out")
 
 
 def test_its_own_template_is_not_run_unasked(study):
@@ -129,10 +177,11 @@ def test_a_changed_missing_or_added_file_fails(study):
     ("name", "fault"),
     [
         ("data.csv", "WT differs from data.csv in record 1"),
-        pytest.param("data-input.txt", "means.csv has", marks=pytest.mark.sweep),
+        ("data-input.txt", "means.csv has"),
     ],
 )
-def test_a_changed_value_fails_even_with_a_new_checksum(study, name, fault):
+def test_a_changed_value_fails_even_with_a_new_checksum(study, name, fault, monkeypatch):
+    monkeypatch.setattr(results, "compute", without_kernel)
     change(study, f"analysis/datasets/{name}", b",50,", b",51,", with_checksum=True)
     assert fault in faults(study)[0]
 
@@ -215,6 +264,20 @@ def test_runs_of_the_corpus(runs, tmp_path):
     paths = [CORPUS / run for run in runs.split()]
     study = pkvpc.package(paths, tmp_path / "out", settings=SMALL, jobs=1)
     assert len(assert_whole(study, tmp_path)) == len(paths)
+
+
+@pytest.mark.sweep
+@needs_shared
+def test_given_simulations_are_packaged_with_the_version_of_psn(tmp_path, monkeypatch):
+    monkeypatch.setattr(render, "render", untypeset)
+    folder = CORPUS / "userzetsu/test_nonmem"
+    options = {"sim": folder / "vpc_test_model", "settings": SMALL, "jobs": 1}
+    study = pkvpc.package(folder / "test_model.mod", tmp_path / "out", **options)
+    guide = (study / "analysis/programs/reviewers-guide.pdf").read_text(encoding="utf-8")
+    assert "PsN,5.5.0" in guide
+    assert "Steps 1 and 2,fig-vpc-tad.csv" in guide
+    assert not any(b"jeff" in content for content in contents_of(study).values())
+    assert_whole(study, tmp_path)
 
 
 @pytest.mark.sweep

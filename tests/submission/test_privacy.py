@@ -61,6 +61,7 @@ def test_what_is_private_goes(line, expected):
         "     & /V/WT/70",
         "lm(y ~a/b) + jdoe(x)",
         "1,JDOE,0",
+        "; Modified by adding WT on CL",
         "; https://example.org/home/about/ is about",
         f'<image href="data:image/jpeg;base64,/9j/4AAQ/{"Sk" * 40}"/>',
     ],
