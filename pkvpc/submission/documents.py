@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import PurePosixPath
-from typing import Any
 
 from pkvpc.evaluation.provenance import software
 from pkvpc.formatting import listed
@@ -68,13 +67,13 @@ def write(
         "files": [
             asdict(file) for file in staging.files.values() if file.description or file.edits
         ],
-        "software": _software(sources),
+        "software": _software(sources, collection.steps),
         "steps": [asdict(step) for step in collection.steps],
         "reports": [_report(*pair, collection.steps) for pair in exhibits.items()],
         "notes": collection.collector.notes,
     }
     with scratch_folder() as scratch:
-        text = json.dumps(_without_private(facts, collection))
+        text = json.dumps(staging.privacy.cleaned(facts))  # labels and titles are the user's
         (scratch / "facts.json").write_text(text, encoding="utf-8")
         for stem, file in files.items():
             (document,) = render.render(
@@ -89,25 +88,18 @@ def write(
             shutil.copyfile(document, staging.path(file))
 
 
-def _without_private(value: Any, collection: Collection) -> Any:
-    """Edit the texts of the facts as the files were, since labels and titles are the user's."""
-    if isinstance(value, dict):
-        return {key: _without_private(item, collection) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_private(item, collection) for item in value]
-    return collection.staging.privacy.edited(value)[0] if isinstance(value, str) else value
-
-
 def _data_set(each: DataSet, source: str) -> dict[str, object]:
     facts = {key: value for key, value in vars(each).items() if key != "table"}
     return facts | {"records": len(each.table), "source": source, "unlabelled": each.unlabelled}
 
 
-def _software(sources: Sequence[ReportSources]) -> dict[str, str]:
+def _software(sources: Sequence[ReportSources], steps: Sequence[Step]) -> dict[str, str]:
     versions: dict[str, set[str]] = {}
     for run in (run for each in sources for run in each.runs):
         for name, number in software(run).items():
             versions.setdefault(name, set()).add(number)
+    for step in (each for each in steps if "PsN" in each.program):
+        versions.setdefault("PsN", set()).add(step.psn_version or "not recorded")
     further = {name: version(name) for name in ("scipy", "statsmodels", "pyreadstat")}
     found = {name: listed(sorted(numbers)) for name, numbers in versions.items()}
     return found | further | {"Quarto": ensure_quarto().version}

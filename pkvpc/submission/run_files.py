@@ -1,5 +1,6 @@
 """Gather the files of a run, and of the simulations, bootstraps and searches made from it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,8 +25,9 @@ from pkvpc.run.searches import CovariateSearch
 from pkvpc.run.simulations import find_simulations
 from pkvpc.submission.data_files import DataFiles
 from pkvpc.submission.datasets import Reading
-from pkvpc.submission.staging import Editor, StagedFile, Staging
+from pkvpc.submission.staging import Editor, StagedFile, Staging, unpacked_name
 from pkvpc.submission.streams import NOWHERE, base_name, edited_stream
+from pkvpc.text import read_text
 
 _RAW_OUTPUT = {
     ".ext": "Estimates by iteration",
@@ -67,6 +69,7 @@ class Step:
     program: str
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    psn_version: str = ""
 
 
 @dataclass(eq=False)
@@ -118,7 +121,7 @@ class RunFilesCollector:
         editor = self._editor(run.control.file, paths)
 
         def new(path: Path | str, description: str) -> StagedFile:
-            name = _unpacked_name(path)
+            name = unpacked_name(path)
             if Path(name).stem == "psn":  # as in the folder NM_run1, which the copy is not in
                 name = run.name + Path(name).suffix
             wanted = name if run.name.lower() in name.lower() else f"{run.name}-{name}"
@@ -141,7 +144,7 @@ class RunFilesCollector:
             )
             step.outputs.append(listing.short)
         for path, description in dict(_outputs(run)).items():
-            if not self.staging.at(f"{folder}/{_unpacked_name(path)}"):
+            if not self.staging.at(f"{folder}/{unpacked_name(path)}"):
                 step.outputs.append(
                     self.staging.copy(TableSource(path), new(path, description)).short
                 )
@@ -166,7 +169,7 @@ class RunFilesCollector:
             table = find_simulations(run).replicates.sources[0].path
         except REFUSALS:
             return None
-        if self.staging.at(f"{packed.folder}/{_unpacked_name(table)}"):  # a problem of the run
+        if self.staging.at(f"{packed.folder}/{unpacked_name(table)}"):  # a problem of the run
             return None
         title = f"Simulations for the predictive checks of {run.title}"
         for folder in dict.fromkeys(run.files.folders):
@@ -185,21 +188,32 @@ class RunFilesCollector:
         step = Step(title, "PsN and NONMEM" if psn else "NONMEM", packed.step.inputs[:2])
 
         def new(source: TableSource, description: str) -> StagedFile:
-            name = _unpacked_name(source.location)
+            name = unpacked_name(source.location)
             at = f"{place}/m1/{name}" if psn else place
             return self.staging.new(
                 f"{run.name}-{name}", f"{description}, {run.title}", places=[at]
             )
 
         if psn:
+            folder = path.parent if path.name in ("m1", "m1.zip") else path
+            step.psn_version = _psn_version(folder)
+            if command := entry(folder, "command.txt"):
+                file = self.staging.new(f"{run.name}-vpc-command.txt", f"Command, {run.title}")
+                step.inputs.append(self.staging.edited(command, file).short)
             names = (data_name(each) for control in psn.controls() for each in control.problems)
             data = "../" * (place.count("/") + 2) + packed.data
             editor = self._editor(path, {base_name(name): data for name in names if name})
             for model in psn.models:
                 file = self.staging.edited(model, new(model, "Simulation model"), editor)
                 step.inputs.append(file.short)
-        for table in filter(None, (*psn.tables, psn.original)) if psn else [TableSource(path)]:
-            step.outputs.append(self.staging.copy(table, new(table, "Simulation table")).short)
+        tables = dict.fromkeys(psn.tables if psn else [TableSource(path)], "Simulation table")
+        tables |= {psn.original: "Observations for the VPC"} if psn and psn.original else {}
+        step.outputs += [self.staging.copy(each, new(each, tables[each])).short for each in tables]
+        if not (psn and psn.models):
+            self.notes.append(
+                f"The simulations in {step.outputs[0]} were supplied as a table. The control "
+                "stream that made them was not identified."
+            )
         return step
 
     def add_results(
@@ -215,6 +229,7 @@ class RunFilesCollector:
             strata = f", stratified by {listed(found.stratify)}" if found.stratify else ""
             step.title += f" ({found.requested:,} samples{strata}{seed})"
         source = found.file.parent
+        step.psn_version = _psn_version(source)
         patterns = dict(_BESIDE_RESULTS)
         if found.made_by == "PsN" and not entry(source, "command.txt"):
             patterns["version_and_option_info.txt"] = "Options"
@@ -271,8 +286,11 @@ class RunFilesCollector:
             self.notes.append(f"{title} names files that were not available: {listed(absent)}.")
 
 
-def _unpacked_name(path: Path | str) -> str:
-    return Path(path).name.removesuffix(".gz").removesuffix(".zip")
+def _psn_version(folder: Path) -> str:
+    """The version that PsN noted in a folder of its results, or else ""."""
+    file = entry(folder, "version_and_option_info.txt")
+    found = re.match(r"PsN version: *([\w.-]+)", read_text(file)) if file else None
+    return found[1] if found else ""
 
 
 def _mentions(run: Run) -> list[FileMention]:
