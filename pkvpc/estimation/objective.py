@@ -14,10 +14,12 @@ from pkvpc.engine.ebe.layout import Approximation, SearchStatus
 from pkvpc.engine.ebe.searcher import Searcher, SubjectEstimates, observations_of
 from pkvpc.engine.engine import Engine, build_engine
 from pkvpc.engine.values import ParameterValues, lower_root
-from pkvpc.errors import DataError
+from pkvpc.errors import DataError, UnsupportedError
 from pkvpc.estimation.failures import raise_failure
 from pkvpc.estimation.first_order_interaction import interaction_gradients, interaction_terms
+from pkvpc.estimation.importance import Proposal, Sampling, integrate
 from pkvpc.estimation.method import ObjectiveMethod
+from pkvpc.estimation.prior import Penalty, penalty
 from pkvpc.jobs.workers import available_cores
 
 _DEEPER = 1e-4  # a minimum must be lower by this much to count as a different one
@@ -47,16 +49,27 @@ class Evaluation:
     omega_root: np.ndarray = field(repr=False)
     #: False after FO without POSTHOC, when the ETAs and their covariances are given as 0.
     has_etas: bool = field(repr=False)
+    #: The prior's term of the OFV, which belongs to no subject; 0 without a prior.
+    prior: Penalty = field(repr=False)
+    #: The details of importance sampling, if that gave the OFV.
+    sampling: Sampling | None = field(default=None, repr=False)
 
     @property
     def ofv(self) -> float:
-        """The total OFV of all the subjects."""
-        return float(self.subject_ofv.sum())
+        """The total OFV of all the subjects, with the penalty of any prior."""
+        return float(self.subject_ofv.sum()) + self.prior.value
+
+    @property
+    def error(self) -> float:
+        """The Monte Carlo standard error of the OFV; 0 if nothing was sampled."""
+        if self.sampling is None:
+            return 0.0
+        return float(np.linalg.norm((self.probabilities * self.sampling.errors).sum(axis=1)))
 
     @property
     def gradient(self) -> np.ndarray:
         """The derivative of the total OFV with respect to each requested parameter."""
-        return self.gradients.sum(axis=0)
+        return self.gradients.sum(axis=0) + self.prior.gradient
 
     @property
     def mixture_ofv(self) -> np.ndarray:
@@ -99,11 +112,13 @@ class Evaluation:
 
 
 class Objective:
-    """The FO, FOCE or Laplace objective function of a model on an engine's records.
+    """The objective function of a model on an engine's records.
 
-    The formulas are NONMEM's (Wang 2007). `jobs` is the number of threads among which the subjects
-    are divided, or None for one per core; it does not affect the results. Only one thread at a time
-    may use an instance.
+    The formulas of FO, FOCE and Laplace are NONMEM's (Wang 2007), and ITS has one of the last two.
+    For IMP, IMPMAP and SAEM it is -2 log of the marginal likelihood, by importance sampling.
+
+    `jobs` is the number of threads among which the subjects are divided, or None for one per core;
+    it does not affect the results. Only one thread at a time may use an instance.
     """
 
     def __init__(self, engine: Engine, method: ObjectiveMethod, *, jobs: int | None = 1) -> None:
@@ -124,6 +139,13 @@ class Objective:
         """
         return Objective(self.engine.with_items(items), self.method, jobs=self._jobs)
 
+    @cached_property
+    def approximate(self) -> "Objective":
+        """This objective function with FOCE or Laplace in place of importance sampling."""
+        if not self.method.is_sampled:
+            return self
+        return Objective(self.engine, replace(self.method, em=""), jobs=self._jobs)
+
     def evaluate(
         self,
         values: ParameterValues,
@@ -139,7 +161,10 @@ class Objective:
         ----------
         start
             Where the search for the EBEs starts: an earlier evaluation, or an array of shape
-            (n_subjects, n_etas). By default it starts at ETA = 0.
+            (n_subjects, n_etas). By default it starts at ETA = 0. An earlier evaluation by
+            importance sampling also passes on its proposal and random numbers, so that most of the
+            Monte Carlo error cancels in the difference of the two. Without one, few samples are
+            drawn; see `precise`.
         by
             The parameters for the gradient, named as in a ``.ext`` file. An off-diagonal element
             changes together with its mirror image. Derivatives with respect to OMEGA cover only
@@ -152,7 +177,32 @@ class Objective:
         """
         if restarts and self.method.name != "FO":
             start = self._best_of_restarts(values, start, restarts)
-        return self._evaluate(Approximation[self.method.name], values, start, tuple(by), strict)
+        kind = Approximation.PROPOSAL if self.method.is_sampled else Approximation[self.method.name]
+        return self._evaluate(kind, values, start, tuple(by), strict)
+
+    def resampled(
+        self, earlier: Evaluation, n: int, *, by: Sequence[str] = (), strict: bool = True
+    ) -> Evaluation:
+        """Repeat an evaluation with about `n` new samples a subject, from an adapted proposal."""
+        assert earlier.sampling
+        proposal = earlier.sampling.adapted(n, earlier.probabilities)
+        start = replace(earlier, sampling=replace(earlier.sampling, proposal=proposal))
+        return self.evaluate(earlier.values, start=start, by=by, strict=strict)
+
+    def precise(self, earlier: Evaluation, error: float, most: int) -> Evaluation:
+        """Repeat an evaluation with more samples, until its Monte Carlo error is at most `error`.
+
+        The usual number of samples for a subject does not grow beyond `most`, rounded up to a power
+        of 2. An evaluation that was not sampled is returned unchanged.
+        """
+        found = earlier
+        while found.sampling and found.ofv < np.inf:
+            n, is_adapted = found.sampling.proposal.n, found.sampling.proposal.seed[1] > 1
+            if is_adapted and (found.error <= error or n >= most):
+                break
+            is_far = found.error > 1.5 * error and 2 * n < most
+            found = self.resampled(found, n * (4 if is_far else 2 if n < most else 1))
+        return found
 
     def at(self, values: ParameterValues, etas: np.ndarray) -> Evaluation:
         """Compute the OFV at given `etas`, of shape (n_subjects, n_etas), without searching.
@@ -194,7 +244,7 @@ class Objective:
         kept, root = best.estimates, best.omega_root
         kept.minima[np.isinf(kept.ofv)] = np.inf
         for point in np.random.default_rng(0).standard_normal((restarts, root.shape[1])):
-            new = self.evaluate(values, start=(root @ point)[None], strict=False).estimates
+            new = self.approximate.evaluate(values, start=(root @ point)[None], strict=False).estimates
             deeper = np.isfinite(new.ofv) & (new.minima < kept.minima - _DEEPER)
             for name in ("minima", "points", "curvatures"):
                 getattr(kept, name)[deeper] = getattr(new, name)[deeper]
@@ -215,14 +265,29 @@ class Objective:
         row = np.concatenate([each.ravel() for each in given.values()])
         plan = _gradient_plan(by, n, self._reads_omega)
         is_first_order = approximation == Approximation.FO
+        if approximation == Approximation.PROPOSAL and not root.shape[1]:
+            approximation = Approximation.FOCE  # there is nothing to integrate over
+        is_sampled, direct = approximation == Approximation.PROPOSAL, plan.direct if by else None
         found = (self._first_order if is_first_order else self._searcher).find(
             approximation,
             row,
             root,
-            by=plan.direct if by else None,
+            by=None if is_sampled else direct,
             start=_start(start, inverse),
             searches=searches,
         )
+        sampling, moments = None, found
+        if is_sampled:
+            sampling = self._sample(found, start, row, root, direct)
+            is_lost = np.isinf(sampling.ofv) & np.isfinite(found.ofv)
+            found.outcomes[is_lost], found.ofv[:] = SearchStatus.UNSOLVED, sampling.ofv
+            # The gradient of the marginal likelihood is the conditional mean of the joint one's.
+            moments = replace(
+                found,
+                points=sampling.means,
+                covariances=sampling.covariances,
+                gradients=sampling.gradients,
+            )
         failed = (found.outcomes >= SearchStatus.UNSOLVED) & (
             found.outcomes != SearchStatus.ZERO_PROBABILITY
         )
@@ -230,7 +295,7 @@ class Objective:
         if (strict and failed.any()) or (found.outcomes == SearchStatus.NEEDS_LAPLACE).any():
             raise_failure(self.fitted, values, found, root, self._searcher.observations.rows)
         ofv = found.ofv + self._constants(values) if self.method.has_constant else found.ofv
-        gradients = plan.gradients(found, inverse)
+        gradients = plan.gradients(moments, inverse)
         if ofv.shape[1] == 1:
             total, probabilities, gradients = ofv[:, 0].copy(), np.ones_like(ofv), gradients[:, 0]
         else:
@@ -243,8 +308,33 @@ class Objective:
             total += interaction_terms(self.fitted, values)
             gradients = gradients + interaction_gradients(self.fitted, values, by)
         total[failed], gradients[failed], probabilities[failed] = np.inf, np.nan, np.nan
-        has_etas = not is_first_order
-        return Evaluation(values, total, gradients, ofv, probabilities, found, root, has_etas)
+        prior, has_etas = penalty(self.method.prior, values, by), not is_first_order
+        return Evaluation(
+            values, total, gradients, ofv, probabilities, found, root, has_etas, prior, sampling
+        )
+
+    def _sample(
+        self,
+        modes: SubjectEstimates,
+        start: "Evaluation | np.ndarray | None",
+        given: np.ndarray,
+        root: np.ndarray,
+        by: tuple[str, ...] | None,
+    ) -> Sampling:
+        """Sample around the `modes`, with the proposal of `start` if it has one."""
+        if self._searcher.carries:
+            raise UnsupportedError(
+                "A subject's predictions use a variable that the subject before has left, so the "
+                "subjects cannot be sampled one by one.",
+                remedy="Give each variable a value at the start of a subject, or use FOCE.",
+                file=self.engine.program.model.code.file,
+            )
+        earlier = start.sampling if isinstance(start, Evaluation) else None
+        if earlier and earlier.shifts.shape == modes.points.shape:
+            proposal = earlier.proposal
+        else:
+            proposal = Proposal.at_modes(modes.points.shape, self.method.seed)
+        return integrate(partial(self._searcher.sample, given, root, by=by), modes, proposal)
 
     def _constants(self, values: ParameterValues) -> np.ndarray:
         """The LNTWOPI term of each subject: log 2π times its count of continuous observations."""

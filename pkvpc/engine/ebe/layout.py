@@ -16,6 +16,9 @@ class Approximation(IntEnum):
     FO = 0
     FOCE = auto()
     LAPLACE = auto()
+    #: As LAPLACE if an observation has a likelihood and that curvature is positive, else as FOCE.
+    #: It locates and scales the proposal of importance sampling.
+    PROPOSAL = auto()
     NONE = auto()  # no integral: only the deviance at ETA = 0 is computed
 
 
@@ -70,6 +73,7 @@ SEARCH = layout(
         "carries",  # 1 if a subject reads variables that the subject before has left
         "searches",  # 1 to search for the EBEs; 0 to evaluate at the given `points`
         "wants_gradient",  # 1 to compute `gradients` and `adjoints`
+        "n_samples",  # if not 0, there is no search: `samples.solve_samples` does the work
         # The parameters and the directions of the derivatives.
         "q",  # the length of z, which is the rank of OMEGA
         "n_passes",  # the passes of the event loop that cover z and the parameters
@@ -79,9 +83,10 @@ SEARCH = layout(
         "d_initial",  # array, passes by slots by WIDTH: the variables' initial derivatives
         "masks",  # array by direction: 0 for an element of z, and 1 for a parameter
         # The data.
-        "first",  # the first subject of this thread
+        "chosen",  # array: the numbers of the subjects to compute, in the order of the results
+        "n_subjects",  # the length of `chosen`
+        "first",  # the position in `chosen` of this thread's first subject
         "stride",  # the distance to its next subject, which is the number of threads
-        "n_subjects",  # the number of subjects in all
         "subjects",  # array of SUBJECT rows
         "starts",  # array: the position of each subject's first observation, then the total
         "dv",  # array by observation: DV

@@ -21,6 +21,7 @@ _SHARED = 0.002  # seconds; shorter work is not worth dividing among threads
 # The numerical settings of `layout.SEARCH`, for exact solutions and for those of the ODE solver.
 _EXACT = {"tolerance": 1e-15, "noise": 1e-12, "step": 1e-4, "long_step": 1e-3}
 _SOLVED = {"tolerance": 1e-13, "noise": 1e-8, "step": 2e-3, "long_step": 2e-2}
+_COARSER = 1000  # the factor on the ODE solver's tolerances for samples, whose errors average out
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,11 @@ class SubjectEstimates:
 
 
 _RESULTS = tuple(each.name for each in fields(SubjectEstimates))
+#: The fields of `layout.SEARCH` that change at each evaluation.
+_TASK = (
+    *("approximation", "wants_gradient", "searches", "carries", "n_samples"),
+    *("chosen", "n_subjects", "first", "stride", *_RESULTS),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +107,6 @@ class Searcher:
             "group_sizes": np.bincount(seen.groups)[seen.groups],
         }
         self._facts = {
-            "n_subjects": engine.n_subjects,
             "interacts": interacts,
             "flag": flag,
             "is_truncated": not {"YLO", "YUP"}.isdisjoint(assigned(program.source.statements)),
@@ -112,6 +117,8 @@ class Searcher:
             **(_SOLVED if program.method == SolverKind.ODE else _EXACT),
         }
         self._threads, self._seconds = min(threads, engine.n_subjects), np.inf
+        self._everyone = np.arange(engine.n_subjects, dtype=np.int64)
+        self._seconds_per_sample = np.inf
         self._workers: dict[tuple[int, tuple[str, ...]], list[_Worker]] = {}
         statements = program.source.statements
         self._carries = None if inputs(statements) & assigned(statements).keys() else False
@@ -149,6 +156,36 @@ class Searcher:
             self._carries = carries if carries or np.isfinite(each[0]).any(axis=1).all() else None
         return self._find(approximation, given, root, by, start, searches, bool(self._carries))
 
+    @property
+    def carries(self) -> bool:
+        """Whether `find` has shown that a subject uses a value which the one before leaves."""
+        return bool(self._carries)
+
+    def sample(
+        self,
+        given: np.ndarray,
+        root: np.ndarray,
+        subjects: np.ndarray,
+        points: np.ndarray,
+        by: tuple[str, ...] | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Compute the deviance of some `subjects` at many values of z, and its gradient.
+
+        `points` has the shape (subjects, subpopulations, samples, q). The other arguments are as
+        for `find`. The deviance is infinite where z is NaN, and where there is no likelihood. The
+        gradient is with respect to z and then `by`, and is empty if `by` is None.
+        """
+        *shape, q = points.shape
+        points, subjects = np.ascontiguousarray(points), np.ascontiguousarray(subjects, np.int64)
+        deviances = np.empty(shape)
+        gradients = np.empty((*shape, 0 if by is None else WIDTH * _passes(q, by)))
+        arrays = {"chosen": subjects, "points": points, "ofv": deviances, "gradients": gradients}
+        task = {name: array.ctypes.data for name, array in arrays.items()}
+        task |= {"n_samples": shape[-1], "n_subjects": len(subjects)}
+        seconds = self._run(given, root, by, task, self._seconds_per_sample * deviances.size)
+        self._seconds_per_sample = seconds / deviances.size
+        return deviances, gradients[..., : q + len(by or ())]
+
     def _find(
         self,
         approximation: Approximation,
@@ -159,30 +196,49 @@ class Searcher:
         searches: bool,
         carries: bool,
     ) -> SubjectEstimates:
+        q = root.shape[1]
+        shape = (len(self._everyone), self._job.program.slots.shapes["MIXP"][0])
+        numbers = (np.zeros(shape, dtype=np.int64) for _ in range(2))
+        tails = ((q,), (q, q), (q, q), (q,), (WIDTH * _passes(q, by or ()),))
+        found = SubjectEstimates(
+            *np.zeros((3, *shape)), *numbers, *(np.zeros(shape + tail) for tail in tails)
+        )
+        found.points[:], found.curvatures[:] = start
+        task = {name: getattr(found, name).ctypes.data for name in _RESULTS}
+        task |= {"approximation": approximation, "searches": searches, "carries": carries}
+        task |= {"chosen": self._everyone.ctypes.data, "n_subjects": shape[0]}
+        self._seconds = self._run(given, root, by, task, self._seconds)
+        return found
+
+    def _run(
+        self,
+        given: np.ndarray,
+        root: np.ndarray,
+        by: tuple[str, ...] | None,
+        task: dict[str, int],
+        expected: float,
+    ) -> float:
+        """Do a `task` that is `expected` to take so many seconds, and return how long it took."""
         q, began = root.shape[1], time.perf_counter()
-        threads = 1 if carries or self._seconds < _SHARED else self._threads
+        threads = 1 if task.get("carries") or expected < _SHARED else self._threads
         if len(self._workers) > 8:
             self._workers.clear()
         workers = self._workers.setdefault((q, by or ()), [])
         while len(workers) < threads:
             workers.append(_Worker(self._job, {**self._data, **self._facts}, q, by or ()))
-        shape = (self._facts["n_subjects"], self._job.program.slots.shapes["MIXP"][0])
-        numbers = (np.zeros(shape, dtype=np.int64) for _ in range(2))
-        tails = ((q,), (q, q), (q, q), (q,), (WIDTH * workers[0].passes,))
-        found = SubjectEstimates(
-            *np.zeros((3, *shape)), *numbers, *(np.zeros(shape + tail) for tail in tails)
-        )
-        found.points[:], found.curvatures[:] = start
-        addresses = tuple(getattr(found, name).ctypes.data for name in _RESULTS)
         for first, worker in enumerate(workers[:threads]):
-            task = (approximation, by is not None, searches, carries, first, threads, *addresses)
-            worker.prepare(given, root, task)
-        if threads == 1 and self._seconds < _BRIEF:
+            share = {"first": first, "stride": threads, "wants_gradient": by is not None}
+            worker.prepare(given, root, task | share)
+        if threads == 1 and expected < _BRIEF:
             workers[0].run(None)
         else:
             list(in_order(workers[:threads], threads))
-        self._seconds = time.perf_counter() - began
-        return found
+        return time.perf_counter() - began
+
+
+def _passes(q: int, by: Sequence[str]) -> int:
+    """The number of passes of the event loop that give the derivatives by z and by `by`."""
+    return max(-(-(q + len(by)) // WIDTH), 1)
 
 
 class _Worker(TangentCall):
@@ -191,7 +247,7 @@ class _Worker(TangentCall):
     def __init__(self, job: SolverJob, facts: dict, q: int, by: Sequence[str]) -> None:
         super().__init__(job)
         self._slots, self._q = job.program.slots, q
-        self.passes = max(-(-(q + len(by)) // WIDTH), 1)
+        self.passes = _passes(q, by)
         size, directions = self._slots.size, WIDTH * self.passes
         self._seeds = np.zeros((size, directions))
         for direction, name in enumerate(by, start=q):
@@ -215,9 +271,8 @@ class _Worker(TangentCall):
         self._idle = np.zeros(1, dtype=np.int64)
         self._set(n_subjects=1)
         self._search = np.zeros(2, dtype=SEARCH)
-        self._task = self._search[
-            ["approximation", "wants_gradient", "searches", "carries", "first", "stride", *_RESULTS]
-        ]
+        self._task = self._search[list(_TASK)]
+        self._tolerances = float(self.state["rtol"]), float(self.state["atol"])
         self._estimate = compiled("estimate").ctypes
         self._fill(
             self._search,
@@ -225,23 +280,27 @@ class _Worker(TangentCall):
             **room,
             state=self._state,
             run=compiled("run").address,
-            atol=self.state["atol"],
             q=q,
             n_passes=self.passes,
-            n_search_passes=max(-(-q // WIDTH), 1),
+            n_search_passes=_passes(q, ()),
             root=self._root,
             d_initial=self._d_initial,
             n_entries=entries,
             matrix_size=square,
         )
 
-    def prepare(self, given: np.ndarray, root: np.ndarray, task: tuple) -> None:
-        """Load the parameter values, and the `task`: the fields that change at each evaluation."""
+    def prepare(self, given: np.ndarray, root: np.ndarray, task: dict[str, int]) -> None:
+        """Load the parameter values, and the `task`, in which a missing field of `_TASK` is 0."""
         slots, first = self._slots, self._slots.first["ETA"]
-        self.initial[:], self._task[0] = self._start, task
+        self.initial[:], self._task[0] = self._start, tuple(task.get(name, 0) for name in _TASK)
+        is_coarse = task.get("n_samples") and self.job.program.method == SolverKind.ODE
+        rtol, atol = (each * (_COARSER if is_coarse else 1) for each in self._tolerances)
+        self._state["rtol"][0], self._search["atol"][0] = rtol, atol
         self.initial[slots.n_mutable :] = given
         self._root[:] = self._seeds[first : first + len(root), : self._q] = root
         self._d_initial[:] = self._seeds.reshape(slots.size, -1, WIDTH).swapaxes(0, 1)
+        if task.get("n_samples") and not task["wants_gradient"]:
+            self._d_initial[:] = 0.0  # so that no derivative limits the ODE solver's steps
 
     def run(self, stop: np.ndarray | None) -> "_Worker":
         """Compute this thread's subjects. Another thread can cancel that by setting ``stop[0]``."""

@@ -14,6 +14,7 @@ from pkvpc.engine.ebe.algebra import cholesky, cholesky_invert, cholesky_solve
 from pkvpc.engine.ebe.layout import Approximation, SearchStatus
 from pkvpc.engine.ebe.objective_terms import deviance, information
 from pkvpc.engine.ebe.predictions import run_pass, solve
+from pkvpc.engine.ebe.samples import solve_samples
 from pkvpc.engine.ebe.search import penalised_deviance, search
 from pkvpc.engine.ebe.second_derivatives import central_difference, hessian_by_differences
 from pkvpc.engine.ebe.workspace import matrix, search_at, values_of, vector
@@ -111,16 +112,22 @@ def _objective(p: Row, place: int) -> float:
     reals(p.minima)[place] = value
     if value != value or p.approximation == Approximation.NONE:
         return value
-    if q and p.has_terms and p.approximation != Approximation.LAPLACE:
+    is_proposal = p.approximation == Approximation.PROPOSAL
+    is_laplace = p.approximation == Approximation.LAPLACE or (is_proposal and p.has_terms != 0)
+    if q and p.has_terms and not is_laplace:
         p.outcome = SearchStatus.NEEDS_LAPLACE.value
         return math.nan
     information(p, m)
     log_determinant = cholesky(m, q, root)
-    if p.approximation == Approximation.LAPLACE and log_determinant < math.inf:
+    if is_laplace and log_determinant < math.inf:
         deviance(p, at.HERE, p.n_search_passes, gradient)
-        if not hessian_by_differences(p, p.step, p.n_search_passes, 0.0, curvature):
+        outcome = p.outcome
+        is_solved = hessian_by_differences(p, p.step, p.n_search_passes, 0.0, curvature)
+        if not (is_solved or is_proposal):
             return math.nan
-        log_determinant = cholesky(curvature, q, root)
+        log_determinant = cholesky(curvature, q, root) if is_solved else math.nan
+        if is_proposal and not log_determinant < math.inf:
+            p.outcome, log_determinant = outcome, cholesky(m, q, root)
     if not log_determinant < math.inf:
         p.outcome = SearchStatus.CURVATURE.value
         return math.nan
@@ -155,18 +162,22 @@ def _carry_variables_over(p: Row, s: Row) -> None:
 def estimate(address: int, _: int) -> int:
     """Compute the EBEs, OFV and gradient of one thread's subjects, in each subpopulation.
 
-    `address` is that of the search's state. The thread has every `stride`th subject from `first`
-    on.
+    `address` is that of the search's state. The thread has every `stride`th of the `chosen`
+    subjects, from `first` on.
     """
     short_loops()
     p = search_at(address, 0)
     s = state_at(p.state, 0)
-    for subject in range(p.first, p.n_subjects, max(p.stride, 1)):
+    for position in range(p.first, p.n_subjects, max(p.stride, 1)):
+        subject = integers(p.chosen)[position]
         s.subjects, p.start = p.subjects + _SUBJECT_SIZE * subject, integers(p.starts)[subject]
         p.count = integers(p.starts)[subject + 1] - p.start
         for subpopulation in range(s.n_subpopulations):
             p.subpopulation, integers(s.subpopulations)[0] = subpopulation, subpopulation + 1
-            place = subject * s.n_subpopulations + subpopulation
+            place = position * s.n_subpopulations + subpopulation
+            if p.n_samples:
+                solve_samples(p, place)
+                continue
             value = _objective(p, place)
             reals(p.ofv)[place] = value if value == value else math.inf
             reals(p.penalties)[place] = values_of(p, at.HERE)[0] if value == value else 0.0

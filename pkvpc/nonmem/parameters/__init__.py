@@ -9,7 +9,7 @@ from pkvpc.nonmem.parameters.matrices import read_matrix
 from pkvpc.nonmem.parameters.thetas import read_thetas
 from pkvpc.nonmem.parameters.values import Declared
 
-__all__ = ["Declared", "DeclaredParameters", "read_parameters", "suspected_decimal_commas"]
+__all__ = ["Declared", "DeclaredParameters", "prior_count", "read_parameters", "suspected_decimal_commas"]
 
 # Two whole numbers that touch a comma: alone, or in a list whose other commas have a blank.
 _DECIMAL_COMMA = re.compile(r"(?:^ *+|, ++)(-?\d++,\d++)(?![.,])|\((-?\d++,\d++), ")
@@ -33,17 +33,23 @@ class DeclaredParameters:
 
 def read_parameters(problem: Problem) -> DeclaredParameters:
     """Read the parameters that `problem` declares, without those that only specify a $PRIOR."""
-    prior = " ".join(record.code for record in problem.all("PRIOR")).upper()
 
     def real(values: list[Declared], count: str) -> tuple[Declared, ...]:
-        given = re.search(rf"\b{count}[\s=]*([1-9][0-9]{{0,8}})", prior)
-        return tuple(value for value in values if not given or value.index[0] <= int(given[1]))
+        given = prior_count(problem, count)
+        return tuple(value for value in values if not given or value.index[0] <= given)
 
     return DeclaredParameters(
         real(read_thetas(problem.all("THETA")), "NTHETA"),
         real(read_matrix(problem.all("OMEGA")), "NETA"),
         real(read_matrix(problem.all("SIGMA")), "NEPS"),
     )
+
+
+def prior_count(problem: Problem, name: str) -> int:
+    """One of the counts in ``$PRIOR``, such as NTHETA; 0 if it is not given."""
+    prior = " ".join(record.code for record in problem.all("PRIOR")).upper()
+    given = re.search(rf"\b{name}[\s=]*([1-9][0-9]{{0,8}})", prior)
+    return int(given[1]) if given else 0
 
 
 def suspected_decimal_commas(problem: Problem) -> Iterator[tuple[int, str]]:
