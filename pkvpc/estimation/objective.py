@@ -106,6 +106,16 @@ class Evaluation:
         """For each subject, whether the search for its EBEs converged."""
         return self._likeliest(self.estimates.outcomes) == SearchStatus.CONVERGED
 
+    def renewed(self, n: int | None = None) -> "Evaluation":
+        """A start for evaluations with new samples, from a proposal adapted to the present ones.
+
+        `n` is the usual number of samples for a subject; by default, as many as now.
+        """
+        if self.sampling is None:
+            return self
+        proposal = self.sampling.adapted(n or self.sampling.proposal.n, self.probabilities)
+        return replace(self, sampling=replace(self.sampling, proposal=proposal))
+
     def _likeliest(self, array: np.ndarray) -> np.ndarray:
         """Select from `array` each subject's entry for its most probable subpopulation."""
         return array[np.arange(len(array)), self.mixest - 1]
@@ -129,6 +139,7 @@ class Objective:
         self._searcher = self._first_order = searcher(interacts=method.interaction)
         if method.name == "FO" and method.interaction:  # its term is added afterwards
             self._first_order = searcher(interacts=False)
+        self._kind = Approximation.PROPOSAL if method.is_sampled else Approximation[method.name]
         self.observations, source = observations_of(engine), engine.program.source
         self._reads_omega = source.is_single_subject or "OMEGA" in mentioned(source.statements)
 
@@ -177,17 +188,7 @@ class Objective:
         """
         if restarts and self.method.name != "FO":
             start = self._best_of_restarts(values, start, restarts)
-        kind = Approximation.PROPOSAL if self.method.is_sampled else Approximation[self.method.name]
-        return self._evaluate(kind, values, start, tuple(by), strict)
-
-    def resampled(
-        self, earlier: Evaluation, n: int, *, by: Sequence[str] = (), strict: bool = True
-    ) -> Evaluation:
-        """Repeat an evaluation with about `n` new samples a subject, from an adapted proposal."""
-        assert earlier.sampling
-        proposal = earlier.sampling.adapted(n, earlier.probabilities)
-        start = replace(earlier, sampling=replace(earlier.sampling, proposal=proposal))
-        return self.evaluate(earlier.values, start=start, by=by, strict=strict)
+        return self._evaluate(self._kind, values, start, tuple(by), strict)
 
     def precise(self, earlier: Evaluation, error: float, most: int) -> Evaluation:
         """Repeat an evaluation with more samples, until its Monte Carlo error is at most `error`.
@@ -201,7 +202,8 @@ class Objective:
             if is_adapted and (found.error <= error or n >= most):
                 break
             is_far = found.error > 1.5 * error and 2 * n < most
-            found = self.resampled(found, n * (4 if is_far else 2 if n < most else 1))
+            start = found.renewed(n * (4 if is_far else 2 if n < most else 1))
+            found = self.evaluate(found.values, start=start, strict=False)
         return found
 
     def at(self, values: ParameterValues, etas: np.ndarray) -> Evaluation:
@@ -240,15 +242,16 @@ class Objective:
         Only the ETAs of the result are valid. All subjects use the same random points, so their
         order does not matter.
         """
-        best = self.evaluate(values, start=start, strict=False)
+        modes = partial(self._evaluate, self._kind, values, by=(), strict=False, samples=False)
+        best = modes(start)
         kept, root = best.estimates, best.omega_root
         kept.minima[np.isinf(kept.ofv)] = np.inf
         for point in np.random.default_rng(0).standard_normal((restarts, root.shape[1])):
-            new = self.approximate.evaluate(values, start=(root @ point)[None], strict=False).estimates
+            new = modes((root @ point)[None]).estimates
             deeper = np.isfinite(new.ofv) & (new.minima < kept.minima - _DEEPER)
             for name in ("minima", "points", "curvatures"):
                 getattr(kept, name)[deeper] = getattr(new, name)[deeper]
-        return best
+        return replace(best, sampling=start.sampling) if isinstance(start, Evaluation) else best
 
     def _evaluate(
         self,
@@ -258,6 +261,7 @@ class Objective:
         by: tuple[str, ...],
         strict: bool,
         searches: bool = True,
+        samples: bool = True,
     ) -> Evaluation:
         given = self.engine.parameter_arrays(values)
         n = self.engine.n_etas
@@ -267,7 +271,8 @@ class Objective:
         is_first_order = approximation == Approximation.FO
         if approximation == Approximation.PROPOSAL and not root.shape[1]:
             approximation = Approximation.FOCE  # there is nothing to integrate over
-        is_sampled, direct = approximation == Approximation.PROPOSAL, plan.direct if by else None
+        is_sampled = samples and approximation == Approximation.PROPOSAL
+        direct = plan.direct if by else None
         found = (self._first_order if is_first_order else self._searcher).find(
             approximation,
             row,

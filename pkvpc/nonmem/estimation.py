@@ -10,7 +10,8 @@ CLASSICAL = {"0": "FO", "ZERO": "FO", "1": "FOCE", "CONDITIONAL": "FOCE"}
 EM_METHODS = ("ITS", "IMP", "IMPMAP", "SAEM")
 _MINUS_TWO_LOG = ("-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
 LIKELIHOODS = ("LIKELIHOOD", *_MINUS_TWO_LOG)
-_WITH_VALUE = (
+#: The options whose value may follow without ``=``.
+WITH_VALUE = (
     *("METHOD", "MAXEVALS", "MCETA", "MSFOUTFILE", "ETASTYPE", "ETADER", "FNLETA"),
     *("NITER", "NBURN", "ISAMPLE", "EONLY", "SEED", "AUTO"),
 )
@@ -22,7 +23,7 @@ def estimation_options(problem: Problem, step: int = -1) -> tuple[Option, ...]:
     """Return the options of the ``$ESTIMATION`` record at index `step`, inherited ones first."""
     records = problem.all("ESTIMATION")
     used = records[: range(len(records))[step] + 1] if records else ()
-    return tuple(option for record in used for option in record.options_taking(*_WITH_VALUE))
+    return tuple(option for record in used for option in record.options_taking(*WITH_VALUE))
 
 
 def switched_on(options: tuple[Option, ...], *names: str) -> Option | None:

@@ -4,6 +4,8 @@ from pkvpc.errors import DataError, UnsupportedError
 from pkvpc.estimation.fitting.plan import read_plan, with_fit_options
 from pkvpc.evaluation.verification.engine_check import supported
 from pkvpc.nonmem.control import ControlStream
+from pkvpc.nonmem.estimation import skips_prior
+from pkvpc.nonmem.parameters.priors import read_prior
 from pkvpc.refits.single_fit import RefitData
 from pkvpc.run.run import Run
 
@@ -11,7 +13,7 @@ from pkvpc.run.run import Run
 def prepare_refits(run: Run, method: str | None) -> tuple[RefitData, ControlStream]:
     """Return the data and the control stream with which to refit a run.
 
-    Refuses a run that pkvpc would not fit as NONMEM did: for example one with ``$PRIOR``, or one
+    Refuses a run that pkvpc would not fit as NONMEM did: for example one with a TNPRI prior, or one
     whose results the engine does not reproduce. `method` replaces the estimation method.
     """
     if run.conflict:
@@ -26,19 +28,16 @@ def prepare_refits(run: Run, method: str | None) -> tuple[RefitData, ControlStre
             file=run.control.file,
             line=(problem.first("SIMULATION") or problem.records[0]).line,
         )
-    if prior := problem.first("PRIOR"):
-        raise UnsupportedError(
-            "pkvpc does not fit priors ($PRIOR), and without its prior this is another model.",
-            remedy="Use PsN, whose results the report reads.",
-            file=prior.file,
-            line=prior.line,
-        )
     control = with_fit_options(run.control, method, None)
-    if not any(step.max_evaluations for step in read_plan(control.problems[0]).steps):
+    steps = read_plan(control.problems[0]).steps
+    if not any(step.max_evaluations for step in steps):
         raise (problem.first("ESTIMATION") or problem.records[0]).error(
             "The control stream estimates nothing.",
             remedy="Give it an $ESTIMATION record with MAXEVAL above 0, or give --method.",
         )
+    for step in steps:
+        if not skips_prior(control.problems[0], step.position):
+            read_prior(control.problems[0], step.position)
     records = run.dataset.records
     if (check := supported(run)).verdict == "differs":
         raise DataError(

@@ -10,7 +10,7 @@ from pkvpc.estimation.fitting.nonmem_runner import find_nonmem, run_nonmem
 from pkvpc.estimation.fitting.plan import with_fit_options
 from pkvpc.jobs.manifest import run_kind
 from pkvpc.jobs.output import check_folder, publish_folder
-from pkvpc.jobs.progress import announce, progress
+from pkvpc.jobs.progress import progress
 from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import read_listing
@@ -35,15 +35,16 @@ def fit(
 ) -> Run:
     """Run the control stream `model`, write the run folder `output`, and return the loaded run.
 
-    A minimisation that does not converge is written too: see ``run.fit.minimization``.
+    A minimisation that does not converge is written too: see ``run.fit.minimization``. After an
+    EM method, that run has no estimates.
 
     Parameters
     ----------
     data
         The data set, if it is not where ``$DATA`` says.
     method
-        fo, foce, focei, laplace or laplacei. One step with that method then replaces all the
-        ``$ESTIMATION`` records.
+        fo, foce, focei, laplace, laplacei, its, imp, impmap or saem. One step with that method then
+        replaces all the ``$ESTIMATION`` records.
     covariance
         Whether to run the covariance step; by default, as the control stream says.
     jobs
@@ -67,8 +68,6 @@ def fit(
     if (copy := output / f"{stem}.mod").exists() and files.control and copy.samefile(files.control):
         cause = "The output would replace this file, which is the one to fit."
         raise ToolError(cause, remedy="Choose another output folder with `-o`.", file=copy)
-    if method and any(problem.first("PRIOR") for problem in control.problems):
-        announce("Warning: with --method, the model is fitted without its prior.")
 
     with scratch_folder() as folder:
         (folder / f"{stem}.mod").write_text(local.control.text, encoding="utf-8")

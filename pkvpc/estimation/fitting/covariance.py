@@ -1,6 +1,8 @@
 """The covariance step, with NONMEM's R and S matrices.
 
-R comes from central differences of the exact gradient, and S from the subjects' gradients.
+R comes from central differences of the exact gradient, and S from the subjects' gradients. A prior
+is part of R. Its information is added to S too, or else the sandwich would give a parameter that
+only the prior determines a standard error of 0.
 """
 
 from collections.abc import Collection
@@ -14,6 +16,7 @@ from pkvpc.estimation.fitting.surface import ObjectiveSurface, ParameterPoint
 
 _STEP = 0.02  # the difference step, as a fraction of the SE with all other parameters fixed
 _ROOM = 0.002  # the limit on that step, as a fraction of the distance to a bound
+_SAMPLED = 10  # the factor on both for importance sampling, whose gradient is less smooth
 _SINGULAR = 1e-6  # R, scaled to a unit diagonal, is singular if an eigenvalue is below this
 _SINGULAR_S = 1e-10  # the same for S, which is more precise since it needs no differences
 _DOUBTFUL = 1e-3  # the same for R, when S already shows that parameters are not identifiable
@@ -49,14 +52,17 @@ def covariance(
     n_subjects = int(scores.any(axis=1).sum())
     if form != "R" and n_subjects < 2:
         return not_run("THE S MATRIX NEEDS SEVERAL SUBJECTS. USE MATRIX=R.")
-    s = scores.T @ scores / 4
+    prior = point.prior.information[np.ix_(used, used)]
+    if prior.any():
+        scores = scores - scores.mean(axis=0)  # at the estimates, their sum offsets the prior's
+    s = scores.T @ scores / 4 + prior
     s_value, s_names = _smallest_eigenvalue(s, names)
     notes = []
     if s_value < _SINGULAR_S:
         notes.append(f"S MATRIX ALGORITHMICALLY SINGULAR\nAND {s_names}")
     if form == "S":
         matrix = None if notes else _inverse(s)
-    elif (r := _r_matrix(surface, point, used, scores)) is None:
+    elif (r := _r_matrix(surface, point, used, s)) is None:
         matrix, notes = None, ["R MATRIX UNOBTAINABLE\nAND THE OBJ. FUNC. HAS NO VALUE NEARBY"]
     else:
         value, involved = _smallest_eigenvalue(r, names)
@@ -71,8 +77,8 @@ def covariance(
         elif form == "R":
             matrix, notes = _inverse(r), []
         else:
-            half = scores @ _inverse(r) / 2
-            matrix = half.T @ half
+            half = scores @ (inverse := _inverse(r)) / 2
+            matrix = half.T @ half + inverse @ prior @ inverse
     if matrix is None or not (np.diag(matrix) > 0).all():
         return Covariance(None, (*notes, _ABORTED))
     if held:
@@ -81,16 +87,17 @@ def covariance(
 
 
 def _r_matrix(
-    surface: ObjectiveSurface, point: ParameterPoint, used: np.ndarray, scores: np.ndarray
+    surface: ObjectiveSurface, point: ParameterPoint, used: np.ndarray, s: np.ndarray
 ) -> np.ndarray | None:
     """The R matrix, which is half the Hessian of the OFV; None if a nearby point has no OFV.
 
-    `used` are the positions of the parameters to include, and their `scores` set the step sizes.
+    `used` are the positions of the parameters to include, and their matrix `s` sets the step sizes.
     """
     information = np.zeros(len(point.free))
-    information[used] = np.linalg.norm(scores, axis=0) / 2
+    information[used] = np.sqrt(np.diag(s))
+    longer = _SAMPLED if surface.is_sampled else 1
     room = _ROOM * surface.space.room(point.free)
-    steps = np.diag(room / np.maximum(room * information / _STEP, 1))
+    steps = longer * np.diag(room / np.maximum(room * information / _STEP, 1))
     slopes = []
     for i in used:
         up, down = (surface.at(point.free + sign * steps[i], point) for sign in (1, -1))

@@ -52,23 +52,25 @@ def estimate(
 
     The first problem with ``$ESTIMATION`` is fitted, and nothing is simulated. `start` replaces
     initial estimates, by parameter name. `method`, `covariance` and `jobs` are as in `fit`, and
-    `name` is the file name for error messages. A fit that does not converge is returned too.
+    `name` is the file name for error messages. A fit by FO, FOCE or Laplace that does not converge
+    is returned too; one by an EM method raises a `DataError`.
     """
     compiled, plan = _prepared(text, name, method, covariance)
     engine = build_engine(compiled, records.reset_index(drop=True))
     *_, last = run_steps(engine, plan, start=start or {}, jobs=jobs)
+    searched = last.estimation
     matrix = last.covariance.matrix if last.covariance else None
     errors = {} if matrix is None else dict(zip(matrix, np.diag(matrix) ** 0.5, strict=True))
     return Estimate(
         values=last.values,
         ofv=float(last.final.evaluation.ofv),
         successful=last.successful,
-        message="\n".join([*last.messages, *(last.covariance.messages if last.covariance else ())]),
+        message="\n".join(searched.messages + (last.covariance.messages if last.covariance else ())),
         near_boundary=tuple(last.boundary),
         estimated=last.surface.space.names,
-        method=last.surface.objective.method.label,
-        iterations=len(last.search.iterations) - 1 if last.search else 0,
-        evaluations=last.evaluations,
+        method=searched.surface.objective.method.label,
+        iterations=len(searched.search.iterations) - 1 if searched.search else 0,
+        evaluations=searched.evaluations,
         covariance="ok" if errors else "failed" if last.covariance else "none",
         se={str(name): float(value) for name, value in errors.items()},
         etas=last.final.evaluation.etas,

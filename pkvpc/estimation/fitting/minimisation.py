@@ -30,6 +30,8 @@ class Minimisation:
     gain: float
     #: The parameters at a boundary, each with a description for the listing.
     boundary: dict[str, str]
+    #: How many of the first `iterations` are those of an approximation to the objective function.
+    burn_in: int = 0
 
     @property
     def rank(self) -> float:
@@ -47,10 +49,7 @@ def search(
 
     `watch` is called after each iteration. Returns None if no point with a finite OFV is found.
     """
-    minimiser = Minimiser.starting(surface, start, limit, watch)
-    for _ in range(_MAX_LINE_SEARCH_ROUNDS):
-        if minimiser.is_far and not minimiser.is_out_of_evaluations:
-            minimiser.line_search_round(while_far=True)
+    minimiser = approach(surface, start, limit, watch)
     if not minimiser.iterations:
         return None
     first = _minimise_to_end(minimiser)
@@ -62,6 +61,17 @@ def search(
         return first
     second = _minimise_to_end(minimiser)
     return second if second.rank < first.rank - OFV_TOLERANCE else first
+
+
+def approach(
+    surface: ObjectiveSurface, start: ParameterPoint, limit: int, watch: IterationCallback | None
+) -> Minimiser:
+    """Begin a minimisation, and bring the model near the data. The arguments are as for `search`."""
+    minimiser = Minimiser.starting(surface, start, limit, watch)
+    for _ in range(_MAX_LINE_SEARCH_ROUNDS):
+        if minimiser.is_far and not minimiser.is_out_of_evaluations:
+            minimiser.line_search_round(while_far=True)
+    return minimiser
 
 
 def _minimise_to_end(minimiser: Minimiser) -> Minimisation:
@@ -94,7 +104,8 @@ def _rounds(minimiser: Minimiser) -> tuple[Ending, float]:
             # Near a curved ridge of equal OFV, the Hessian predicts a decrease that no step finds.
             hessian = minimiser.here.positive(hessian)
         gain = np.nan if hessian is None else minimiser.here.gain(hessian)
-        if gain < (_NOISE if stalls and was_known else OFV_TOLERANCE):
+        left = _NOISE if stalls and was_known else OFV_TOLERANCE
+        if gain < left + minimiser.here.point.evaluation.error / 4:
             return "converged", gain
         if stalls == 3 or (is_still and was_still):
             break

@@ -13,15 +13,18 @@ import numpy as np
 from scipy import optimize
 
 from pkvpc.estimation.fitting.surface import ObjectiveSurface, ParameterPoint
+from pkvpc.estimation.prior import Penalty
 
 IterationCallback = Callable[[int, float], None]  # gets the iteration's number and OFV
 
 #: The minimisation has converged if the OFV can fall by less than this, which is 0.03 SE.
 OFV_TOLERANCE = 1e-3
 _GAIN = 1e-5  # a trust-region round ends when the OFV can fall by less than this
+_SAMPLED_GAIN = 4e-3  # both of these for an OFV with Monte Carlo error
 _MAX_REFUSED = 8  # consecutive rejected steps, each a quarter as long as the one before
 _MAX_IDLE = 3  # consecutive points whose OFV is within _GAIN of the one before
 _DIFFERENCE = 1e-3  # the step of the Hessian's finite differences, in scaled coordinates
+_SAMPLED_DIFFERENCE = 2e-2
 _FLAT = 1e-3  # the least curvature that is taken as known, in scaled coordinates
 _STEEP = 1.0  # a fit is far off if dOFV/dlog(parameter) per observation exceeds this
 _LOST = 1500.0  # the OFV penalty of a subject with no likelihood: -2 log of the smallest float
@@ -35,15 +38,19 @@ class OptimiserPoint:
     point: ParameterPoint
     #: Each subject's gradient with respect to `x`; 0 for a subject that has none.
     scores: np.ndarray
+    #: The prior's penalty, with its derivatives with respect to `x`.
+    prior: Penalty
 
     @property
     def gradient(self) -> np.ndarray:
-        return self.scores.sum(axis=0)
+        return self.scores.sum(axis=0) + self.prior.gradient
 
     @property
     def scale(self) -> np.ndarray:
         """For each coordinate, a step that clearly changes a subject's OFV, but at most 1."""
-        return 1 / np.maximum(np.sqrt(np.mean(self.scores**2, axis=0)) / 4, 1)
+        squares = np.mean(self.scores**2, axis=0)
+        squares += 4 * np.diag(self.prior.information) / len(self.scores)
+        return 1 / np.maximum(np.sqrt(squares) / 4, 1)
 
     def positive(self, hessian: np.ndarray) -> np.ndarray:
         """`hessian` made positive definite, by taking the absolute values of its eigenvalues."""
@@ -126,19 +133,23 @@ class Minimiser:
             if self.watch:
                 self.watch(len(self.iterations) - 1, place.point.ofv)
 
+    def stay(self, point: ParameterPoint) -> None:
+        """Make `point`, which is another evaluation at the current coordinates, the current one."""
+        self.move(_in_coordinates(self.here.x, point, self.surface.space.natural(self.here.x)[1]))
+
     def try_other_etas(self) -> bool:
         """Search for better EBEs from other starting points. Returns whether any were adopted."""
         if point := self.surface.with_other_etas(self.here.point, OFV_TOLERANCE):
-            self.move(
-                _in_coordinates(self.here.x, point, self.surface.space.natural(self.here.x)[1])
-            )
+            self.stay(point)
         return point is not None
 
-    def trust_region_round(self, known: np.ndarray | None) -> None:
+    def trust_region_round(self, known: np.ndarray | None) -> np.ndarray:
         """Move towards the minimum with SciPy's trust-region method, until it gains little more.
 
-        `known` is the Hessian at the current point, if it has been computed.
+        `known` is the Hessian at the current point, if it has been computed. Returns the
+        approximate Hessian at the end.
         """
+        least, enough = (_SAMPLED_GAIN,) * 2 if self.surface.is_sampled else (_GAIN, OFV_TOLERANCE)
         origin, scale = self.here.x, self.here.scale
         squares, zero = np.outer(scale, scale), np.zeros(len(scale))
         base = None if known is None else self.here.positive(known)
@@ -163,9 +174,11 @@ class Minimiser:
             if not refused:
                 self.move(place)
             latest = [each.point.ofv for each, _ in seen.values()][-_MAX_IDLE - 1 :]
-            if len(latest) > _MAX_IDLE and max(latest) < min(latest) + _GAIN:
+            if len(latest) > _MAX_IDLE and max(latest) < min(latest) + least:
                 raise StopIteration
-            left = {0: _GAIN, 1: 0.0}.get(refused, OFV_TOLERANCE)
+            left = {0: least, 1: 0.0}.get(refused, enough)
+            if refused and self.surface.is_sampled:  # the OFV's noise hides so small a decrease
+                left = enough + place.point.evaluation.error / 4
             if self.is_out_of_evaluations or refused >= _MAX_REFUSED or place.gain(hessian) < left:
                 raise StopIteration
 
@@ -178,6 +191,7 @@ class Minimiser:
             callback=after_step,
             options={"gtol": 1e-12, "eta": 1e-4, "maxiter": 20 + 5 * len(scale)},
         )
+        return next(hessian for place, hessian in seen.values() if place is self.here)
 
     def line_search_round(self, *, while_far: bool) -> None:
         """Approach a minimum with L-BFGS-B, in steps relative to the sizes of the parameters.
@@ -194,7 +208,8 @@ class Minimiser:
             if (key := z.tobytes()) not in seen:
                 seen[key] = self.place(origin + scale * z)
             point = seen[key].point
-            return np.where(point.known, point.subject_ofv, lost).sum(), scale * seen[key].gradient
+            total = np.where(point.known, point.subject_ofv, lost).sum() + point.prior.value
+            return total, scale * seen[key].gradient
 
         def after_step(z: np.ndarray) -> None:
             place = seen[z.tobytes()]
@@ -212,8 +227,8 @@ class Minimiser:
 
     def curvature(self) -> np.ndarray | None:
         """The current Hessian by forward differences; None if a neighbouring point has no OFV."""
-        slopes = []
-        for i, step in enumerate(np.diag(_DIFFERENCE * self.here.scale)):
+        slopes, size = [], _SAMPLED_DIFFERENCE if self.surface.is_sampled else _DIFFERENCE
+        for i, step in enumerate(np.diag(size * self.here.scale)):
             place = self.place(self.here.x + step)
             if self.met_infinity:
                 return None
@@ -224,9 +239,9 @@ class Minimiser:
 def _in_coordinates(x: np.ndarray, point: ParameterPoint, jacobian: np.ndarray) -> OptimiserPoint:
     """Convert a point's gradients to the optimiser's coordinates, with the `jacobian` at `x`."""
     with np.errstate(all="ignore"):
-        return OptimiserPoint(
-            x, point, np.where(point.known[:, None], point.scores @ jacobian, 0.0)
-        )
+        scores, own = np.where(point.known[:, None], point.scores @ jacobian, 0.0), point.prior
+        prior = Penalty(own.value, own.gradient @ jacobian, jacobian.T @ own.information @ jacobian)
+    return OptimiserPoint(x, point, scores, prior)
 
 
 def _hessian(
@@ -239,7 +254,7 @@ def _hessian(
     """
     if base is None:
         centred = place.scores - place.scores.mean(axis=0) * (len(place.scores) > 1)
-        base = centred.T @ centred / 2
+        base = centred.T @ centred / 2 + 2 * place.prior.information
         base += np.diag(1e-3 * np.diag(base) + _FLAT)
     hessian = base
     for step, change in secants[-2 * len(base) :]:

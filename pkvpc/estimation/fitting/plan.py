@@ -11,10 +11,15 @@ from pkvpc.nonmem.control import ControlStream, Option, Problem, Record, expand,
 from pkvpc.nonmem.editing import Edits
 from pkvpc.nonmem.estimation import (
     CLASSICAL,
+    EM_METHODS,
     LIKELIHOODS,
+    WITH_VALUE,
     estimation_options,
+    exact_option,
+    samples_asked,
     skips_prior,
     switched_on,
+    whole_number,
 )
 
 METHODS = {
@@ -23,10 +28,12 @@ METHODS = {
     "focei": "METHOD=1 INTERACTION",
     "laplace": "METHOD=1 LAPLACIAN",
     "laplacei": "METHOD=1 LAPLACIAN INTERACTION",
+    **{name.lower(): f"METHOD={name} INTERACTION" for name in EM_METHODS},
 }
 MAX_EVALUATIONS = 9999
 
 _MAX_RESTARTS = 100
+_MAX_SAMPLES = 2**16
 _COUNTS = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
 _UNSUPPORTED = (
     *("NONPARAMETRIC", "DESIGN", "CHAIN", "SUPER", "ANNEAL", "ETAS", "PHIS", "OMIT", "RCOV"),
@@ -43,12 +50,14 @@ class StepRequest:
 
     #: The record's position among the problem's ``$ESTIMATION`` records, from 0.
     position: int
-    #: MAXEVAL. With 0, the OFV is only evaluated at the initial estimates.
+    #: MAXEVAL, which an EM method lacks. With 0, the OFV is only evaluated at the initial estimates.
     max_evaluations: int
     #: Those of THETA, OMEGA and SIGMA whose boundary test can prevent the covariance step.
     tested: frozenset[str]
     #: MCETA: the number of extra starting points in the first search for the EBEs.
     restarts: int
+    #: ISAMPLE: importance sampling may take this many samples of a subject for the final OFV.
+    samples: int = 0
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,8 @@ class FitPlan:
 def read_plan(problem: Problem) -> FitPlan:
     """Read the steps that a problem requests. Raises UnsupportedError for any that pkvpc lacks."""
     problem.require_whole()
+    if (level := problem.first("LEVEL")) and problem.first("ESTIMATION"):
+        raise _refusal("nested random effects ($LEVEL)", level, "Run NONMEM with --nonmem.")
     if unsupported := problem.first(*_UNSUPPORTED):
         raise _refusal(f"${unsupported.name}", unsupported, _REMOVE)
     for record in problem.all("TABLE"):
@@ -120,23 +131,10 @@ def with_fit_options(
     return edits.control
 
 
-def _whole_number(record: Record, option: Option | None, default: int) -> int:
-    """The value of an option that must be a whole number, or `default` if the option is absent."""
-    if option is None:
-        return default
-    if not re.fullmatch(r"\d{1,12}", option.value or ""):
-        raise record.error(
-            f"{option.key.upper()} needs a whole number.",
-            remedy=f"Write it as {option.key.upper()}={default}.",
-            line=option.line,
-        )
-    return int(option.value or "")
-
-
 def _estimation_record(problem: Problem, method: str) -> str:
     """The text of a ``$ESTIMATION`` record for `method`, to replace the problem's records.
 
-    It keeps their LIKELIHOOD or -2LL option and their MSFO file, and switches off any prior.
+    It keeps their LIKELIHOOD or -2LL option, their MSFO file and NOPRIOR.
     """
     options = estimation_options(problem)
     words = ["$ESTIMATION", METHODS[method.lower()], f"MAXEVAL={MAX_EVALUATIONS}"]
@@ -144,7 +142,7 @@ def _estimation_record(problem: Problem, method: str) -> str:
         words.append(kind.key)
     if (saved := last_option(options, "MSFOUTFILE")) and saved.value:
         words.append(f'MSFO="{saved.value}"')
-    if problem.first("PRIOR"):
+    if skips_prior(problem):
         words.append("NOPRIOR=1")
     return " ".join(words)
 
@@ -155,17 +153,30 @@ def _steps(problem: Problem) -> Iterator[StepRequest]:
             continue
         options = estimation_options(problem, position)
         method = last_option(options, "METHOD")
-        if method and not expand(method.value or "", CLASSICAL):
+        name = expand(method.value or "", [*CLASSICAL, *EM_METHODS]) if method else "0"
+        if method and not name:
             raise _refusal(f"METHOD={(method.value or '').upper()}", record, _OWN_METHOD)
-        if (prior := problem.first("PRIOR")) and not skips_prior(problem, position):
-            remedy = "--method fits the model without its prior; --nonmem runs NONMEM."
-            raise _refusal("priors ($PRIOR)", prior, remedy)
         if (given := last_option(options, "FNLETA")) and given.value == "2":
             raise _refusal("ETAs from elsewhere in place of a search (FNLETA=2)", record, _REMOVE)
-        limit = _whole_number(record, last_option(options, "MAXEVALS"), MAX_EVALUATIONS)
+        limit = whole_number(record, last_option(options, "MAXEVALS"), MAX_EVALUATIONS)
+        samples = min(samples_asked(problem, position), _MAX_SAMPLES) if name in EM_METHODS else 0
+        if name in EM_METHODS:
+            limit = MAX_EVALUATIONS if _iterates(record, options, name) else 0
         tested = (kind for kind in ("THETA", "OMEGA", "SIGMA") if _is_tested(kind, options))
-        restarts = _whole_number(record, last_option(options, "MCETA"), 0)
-        yield StepRequest(position, limit, frozenset(tested), min(restarts, _MAX_RESTARTS))
+        restarts = whole_number(record, last_option(options, "MCETA"), 0)
+        yield StepRequest(position, limit, frozenset(tested), min(restarts, _MAX_RESTARTS), samples)
+
+
+def _iterates(record: Record, options: tuple[Option, ...], method: str) -> bool:
+    """Whether a step by an EM `method` estimates, as it does unless EONLY=1 or it has no iterations.
+
+    AUTO sets the numbers of iterations that the record itself does not give.
+    """
+    own = options[len(options) - len(record.options_taking(*WITH_VALUE)) :]
+    counted = own if whole_number(record, exact_option(own, "AUTO"), 0) else options
+    names = ("NITER", "NBURN") if method == "SAEM" else ("NITER",)
+    counts = [whole_number(record, last_option(counted, name), 1) for name in names]
+    return any(counts) and not whole_number(record, last_option(options, "EONLY"), 0)
 
 
 def _is_tested(kind: str, options: Iterable[Option]) -> bool:
@@ -217,7 +228,7 @@ def _simulation(problem: Problem) -> SimulationStep | None:
     seed = re.search(r"\(\s*(-?\d{1,18})", record.code)
     if not seed:
         raise record.error("$SIMULATION has no seed.", remedy="Write one, as in (12345).")
-    n = _whole_number(record, last_option(options, *_COUNTS), 1) or 1
+    n = whole_number(record, last_option(options, *_COUNTS), 1) or 1
     # A seed of -1 continues the previous problem's stream, so it must not repeat those numbers.
     chosen_seed = int(seed[1]) if int(seed[1]) >= 0 else -problem.number
     return SimulationStep(chosen_seed, n, from_final=true.startswith("FIN") or n > 1)

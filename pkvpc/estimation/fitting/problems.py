@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from pkvpc.estimation.fitting.parameter_space import ParameterSpace
 from pkvpc.estimation.fitting.plan import FitPlan, read_plan
 from pkvpc.estimation.fitting.results import final_evaluation, written_step
 from pkvpc.estimation.fitting.simulated import subproblems
-from pkvpc.estimation.fitting.steps import run_steps
+from pkvpc.estimation.fitting.steps import NotConverged, run_steps
 from pkvpc.estimation.fitting.table_columns import TableColumns
 from pkvpc.estimation.fitting.tables import TableRequest, needed_columns, read_tables
 from pkvpc.estimation.method import read_method
@@ -24,7 +25,7 @@ from pkvpc.formatting import listed
 from pkvpc.jobs.progress import announce
 from pkvpc.nonmem.control import Problem, last_option
 from pkvpc.nonmem.dataset.spec import data_name, last_reader
-from pkvpc.nonmem.estimation import estimation_options
+from pkvpc.nonmem.estimation import estimation_options, skips_prior
 from pkvpc.nonmem.parameters import suspected_decimal_commas
 from pkvpc.nonmem.written.listing import listing_text
 from pkvpc.nonmem.written.raw import raw_files
@@ -59,9 +60,11 @@ class _ProblemRunner:
     watch: IterationCallback | None
     #: The estimates of each problem so far.
     finals: dict[int, Mapping[str, float]] = field(default_factory=dict)
+    #: What the listing reports of each problem so far.
+    problems: list[WrittenProblem] = field(default_factory=list)
 
-    def solve(self, task: _CheckedProblem) -> WrittenProblem:
-        """Run a problem's simulation and estimation steps, and return what the listing reports."""
+    def solve(self, task: _CheckedProblem) -> None:
+        """Run a problem's simulation and estimation steps, and add it to `problems`."""
         engine, plan, run = task.engine, task.plan, task.run
         written = WrittenProblem(
             number=run.problem.number,
@@ -72,10 +75,11 @@ class _ProblemRunner:
             covariance_requested=plan.covariance is not None,
             notes=list(_notes(run.problem)),
         )
+        self.problems.append(written)
         start, names = self.finals[task.source] if task.source else {}, needed_columns(task.tables)
         if plan.simulation is None:
             self._tabulate(task, self._estimate(task, engine, start, written, 0), written, 0)
-            return written
+            return
         space = ParameterSpace(run.model.parameters, run.control.file)
         truth = space.values(space.free(start if plan.simulation.from_final else {}))
         replicates = subproblems(run, engine, truth, plan.simulation, names, self.jobs)
@@ -85,7 +89,6 @@ class _ProblemRunner:
                 simulated = engine_for(run, drawn, run.dataset.file)
                 values = self._estimate(task, simulated, start, written, number)
             self._tabulate(task, values, written, number)
-        return written
 
     def _estimate(
         self,
@@ -96,9 +99,14 @@ class _ProblemRunner:
         subproblem: int,
     ) -> dict[str, np.ndarray]:
         """Run the estimation steps and add them to `written`. Returns the tables' final columns."""
-        for outcome in run_steps(engine, task.plan, start=start, jobs=self.jobs, watch=self.watch):
-            final = final_evaluation(outcome)
-            written.steps.append(written_step(outcome, final, subproblem))
+        steps = run_steps(engine, task.plan, start=start, jobs=self.jobs, watch=self.watch)
+        try:
+            for outcome in steps:
+                final = final_evaluation(outcome)
+                written.steps.append(written_step(outcome, final, subproblem))
+        except NotConverged as error:
+            written.steps.append(written_step(error.result, error.result.final.evaluation, subproblem))
+            raise
         self.finals[written.number] = outcome.values
         if not task.tables:
             return {}
@@ -143,7 +151,11 @@ def execute(
     started = time.process_time()
     files_of_run = RunFiles(stem, folder, folder / f"{stem}.mod", None)
     tasks = [_checked_problem(model, problem, files_of_run) for problem in model.control.problems]
-    problems = list(map(_ProblemRunner(folder, jobs, watch).solve, tasks))
+    runner = _ProblemRunner(folder, jobs, watch)
+    with suppress(NotConverged):  # the listing says so, and the run ends there
+        for task in tasks:
+            runner.solve(task)
+    problems = runner.problems
     files = raw_files([step for problem in problems for step in problem.steps])
     files[".lst"] = listing_text(model.control.text, problems, time.process_time() - started)
     for suffix, text in files.items():
@@ -214,7 +226,7 @@ def _msfi_source(problem: Problem, earlier: tuple[Problem, ...]) -> int | None:
 
 def _notes(problem: Problem) -> Iterator[str]:
     """The listing's notes on the requests that pkvpc treats differently from NONMEM."""
-    if problem.first("PRIOR") and problem.first("ESTIMATION"):
+    if problem.first("PRIOR") and skips_prior(problem):
         yield "THE PRIOR IS NOT USED (NOPRIOR=1)."
     if problem.first("SIMULATION"):
         yield "THE RANDOM NUMBERS ARE PKVPC'S. NONMEM WOULD DRAW OTHERS FROM THE SAME SEED."

@@ -39,6 +39,7 @@ def written_step(outcome: StepResult, final: Evaluation, subproblem: int) -> Wri
     records = objective.engine.records
     ids = records.groupby("subject")["ID" if "ID" in records else "subject"].first().to_numpy()
     points = outcome.search.iterations if outcome.search else (outcome.final,)
+    burn_in = outcome.search.burn_in if outcome.search else 0
     individuals = _effects(final.etas, final.etc)
     return WrittenStep(
         method=objective.method.label,
@@ -50,7 +51,8 @@ def written_step(outcome: StepResult, final: Evaluation, subproblem: int) -> Wri
         ofv=final.ofv,
         constant=_constant(objective, final),
         iterations=pd.DataFrame(
-            p.evaluation.values.by_name() | {"OBJ": p.evaluation.ofv} for p in points
+            [p.evaluation.values.by_name() | {"OBJ": p.evaluation.ofv} for p in points],
+            index=range(-burn_in, len(points) - burn_in),
         ),
         gradients=pd.DataFrame([point.gradient for point in points], columns=list(names)),
         successful=outcome.successful,
@@ -59,6 +61,7 @@ def written_step(outcome: StepResult, final: Evaluation, subproblem: int) -> Wri
         mixture=_mixture(final, ids) if objective.engine.n_subpopulations > 1 else None,
         statistics=_statistics(objective, final),
         seconds=outcome.seconds,
+        has_estimates=outcome.has_estimates,
         covariance=outcome.covariance.matrix if outcome.covariance else None,
         covariance_messages=outcome.covariance.messages if outcome.covariance else (),
         covariance_seconds=outcome.covariance_seconds,

@@ -12,13 +12,13 @@ _SWITCHES = """INTERACTION LAPLACIAN LAPLACE POSTHOC LIKELIHOOD -2LOGLIKELIHOOD 
     OBOUNDTEST SBOUNDTEST TBT OBT SBT"""
 _TAKING_WORDS = ("METHOD", "MSFOUTFILE", "FILE", "FORMAT", "DELIM", "ORDER", "RANMETHOD", "MATRIX")
 #: Of NONMEM's many options with a value, those that determine what is computed.
-_DECISIVE = {"ESTIMATION": ("METHOD", "MAXEVALS"), "COVARIANCE": ("MATRIX",)}
+_DECISIVE = {"ESTIMATION": ("METHOD", "MAXEVALS", "EONLY"), "COVARIANCE": ("MATRIX",)}
 
 
 def check_spelling(problem: Problem) -> None:
     """Refuse unknown records, unknown switches of ``$ESTIMATION``, and likely typing errors.
 
-    Options with a value are checked only for being close to METHOD, MAXEVALS or MATRIX.
+    Options with a value are checked only for being close to METHOD, MAXEVALS, EONLY or MATRIX.
     """
     for record in problem.records:
         record.require_known()

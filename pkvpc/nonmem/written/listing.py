@@ -43,7 +43,7 @@ def listing_text(control_text: str, problems: Sequence[WrittenProblem], seconds:
             if step.subproblem != subproblem:
                 subproblem = step.subproblem
                 lines += ["1", f" PROBLEM NO.: {step.problem:9d}  SUBPROBLEM NO.: {subproblem:9d}"]
-            lines += [*_search(step, next(numbers)), *_results(step)]
+            lines += [*_search(step, next(numbers)), *(_results(step) if step.has_estimates else ())]
     lines += ["1", f" #CPUT: Total CPU Time in Seconds, {seconds:12.3f}"]
     return "\n".join([*lines, "Stop Time:", time.asctime(), ""])
 
@@ -65,7 +65,10 @@ def _heading(problem: WrittenProblem) -> Iterator[str]:
 
 def _search(step: WrittenStep, number: int) -> Iterator[str]:
     yield from ("1", f" #TBLN: {number:6d}", f" #METH: {step.title}", "")
-    if not step.evaluation:
+    if step.is_em:
+        yield " MONITORING OF SEARCH (NEGATIVE ITERATIONS ARE BY FOCE OR LAPLACE):"
+        yield from (f" iteration {i:12d} OBJ= {ofv:.15G}" for i, ofv in step.iterations["OBJ"].items())
+    elif not step.evaluation:
         names = in_listing_order(step.estimated)
         values, gradients = step.iterations[names].to_numpy(), step.gradients[names].to_numpy()
         yield " MONITORING OF SEARCH (GRADIENTS ARE BY THE PARAMETERS AS PRINTED):"
@@ -77,6 +80,9 @@ def _search(step: WrittenStep, number: int) -> Iterator[str]:
     for message in step.messages:
         yield from _message(message)
     yield ""
+    if not step.has_estimates:
+        yield from (" #TERE:", f" Elapsed estimation  time in seconds: {step.seconds:8.2f}")
+        return
     if step.statistics:
         yield " ETABAR IS THE MEAN OF THE ETA ESTIMATES, AND P VAL. TESTS WHETHER IT IS 0."
     for name, label in _STATISTICS.items():

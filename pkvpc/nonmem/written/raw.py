@@ -35,6 +35,8 @@ def raw_files(steps: Sequence[WrittenStep]) -> dict[str, str]:
 def _bodies(step: WrittenStep) -> Iterator[tuple[str, str]]:
     names = sorted(step.estimates, key=lambda name: ("TSO".find(name[0]), indices(name)))
     yield ".ext", _body(["ITERATION", *names, "OBJ"], _ext_rows(step, names))
+    if not step.has_estimates:
+        return
     subjects = enumerate(step.individuals.to_numpy(), start=1)
     yield ".phi", _body(["SUBJECT_NO", *step.individuals.columns], subjects)
     if step.mixture is not None:
@@ -61,7 +63,9 @@ def _ext_rows(step: WrittenStep, names: list[str]) -> Iterator[_Row]:
     def from_left(values: Iterable[float]) -> list[float]:
         return by_name(dict(zip(names, values, strict=False)))
 
-    yield from enumerate(step.iterations[[*names, "OBJ"]].to_numpy())
+    yield from zip(step.iterations.index, step.iterations[[*names, "OBJ"]].to_numpy(), strict=True)
+    if not step.has_estimates:
+        return
     yield ExtRow.FINAL, by_name(step.estimates, obj=step.ofv)
     sd_corr, sd_corr_errors = step.sd_corr
     if step.errors:

@@ -19,6 +19,15 @@ _METHODS = {
     "LAPLACE": "Laplacian Conditional Estimation",
     "LAPLACEI": "Laplacian Conditional Estimation with Interaction",
 }
+_EM_METHODS = {
+    "ITS": "Iterative Two Stage",
+    "IMP": "Importance Sampling",
+    "IMPMAP": "Importance Sampling assisted by MAP Estimation",
+    # Unlike NONMEM's, this step has the marginal likelihood for its OFV.
+    "SAEM": "Stochastic Approximation Expectation-Maximization (Marginal Likelihood)",
+}
+#: Starts the line of a termination message that gives the precision of a sampled OFV.
+MONTE_CARLO_ERROR = "MONTE CARLO STANDARD ERROR OF THE OBJ. FUNC.:"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,7 @@ class WrittenStep:
     #: The part of `ofv` that ``LNTWOPI`` adds.
     constant: float
     #: A row per iteration: every parameter and OBJ, and the gradient by those `estimated`.
+    #: The index of `iterations` has their numbers, which are negative during a burn-in.
     iterations: pd.DataFrame
     gradients: pd.DataFrame
     successful: bool
@@ -51,10 +61,19 @@ class WrittenStep:
     covariance: pd.DataFrame | None = None
     covariance_messages: tuple[str, ...] = ()
     covariance_seconds: float | None = None
+    #: If False, only the iterations and the messages are written.
+    has_estimates: bool = True
+
+    @property
+    def is_em(self) -> bool:
+        return self.method in _EM_METHODS
 
     @property
     def title(self) -> str:
-        return _METHODS[self.method] + (" (Evaluation)" if self.evaluation else "")
+        name = (_METHODS | _EM_METHODS)[self.method]
+        if self.evaluation and self.method in ("IMP", "IMPMAP"):
+            return f"Objective Function Evaluation by {name}"
+        return name + (" (Evaluation)" if self.evaluation else "")
 
     @cached_property
     def errors(self) -> dict[str, float]:

@@ -1,0 +1,133 @@
+"""The estimator of IMP, IMPMAP and SAEM, which all seek the maximum of the marginal likelihood.
+
+EM updates need hundreds of iterations to get there. Here FOCE or Laplace first finds the
+neighbourhood (the burn-in), and trust-region steps then follow the gradient that importance sampling
+gives. Each round of steps keeps its random numbers. The estimates have converged when new and more
+numerous samples show no useful decrease of the OFV from them.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pkvpc.estimation.fitting.covariance import Covariance, covariance
+from pkvpc.estimation.fitting.estimators import ClassicalEstimator
+from pkvpc.estimation.fitting.minimisation import Ending, Minimisation, approach
+from pkvpc.estimation.fitting.optimisers import IterationCallback, Minimiser
+from pkvpc.estimation.fitting.plan import StepRequest
+from pkvpc.estimation.fitting.surface import RESTARTS, ObjectiveSurface, ParameterPoint
+
+_ERROR = 0.1  # the Monte Carlo error to which the final OFV is computed...
+_MOST = 2048  # ...unless a subject would need more samples than this, or than ISAMPLE
+_MOST_IN_SEARCH = 1024
+_MAX_ROUNDS = 10
+_BURN_IN = 100, 15  # its most evaluations: in all, and for each parameter
+# The decrease of the OFV that may be left: in all and for each parameter, or if that is more, as a
+# share of the OFV's Monte Carlo error. With the most samples, it is `_LEFT_AT_MOST`.
+_LEFT, _LEFT_EACH, _LEFT_SHARE, _LEFT_AT_MOST = 0.02, 0.002, 0.25, 0.5
+
+
+@dataclass(frozen=True)
+class SampledEstimator:
+    """Maximises the marginal likelihood, which `surface` computes by importance sampling."""
+
+    surface: ObjectiveSurface
+    step: StepRequest
+
+    def evaluate(self, free: np.ndarray, earlier: ParameterPoint | None) -> ParameterPoint:
+        if earlier and earlier.evaluation.sampling:
+            same = self.surface.objective.evaluate(
+                earlier.evaluation.values, start=earlier.evaluation, strict=False
+            )
+            return self._precise(replace(earlier, evaluation=same))
+        return self._precise(self._first(free, earlier))
+
+    def minimise(
+        self, free: np.ndarray, earlier: ParameterPoint | None, watch: IterationCallback | None
+    ) -> Minimisation | None:
+        guide = replace(self.surface, objective=self.surface.objective.approximate, evaluations=0)
+        limit = _BURN_IN[0] + _BURN_IN[1] * len(free)
+        burn_in = ClassicalEstimator(guide, replace(self.step, max_evaluations=limit)).minimise(
+            free, earlier, watch
+        )
+        attempts = []
+        if burn_in:
+            end, is_sound = burn_in.iterations[-1], burn_in.ending == "converged"
+            hessian = Minimiser.starting(guide, end, limit, None).curvature() if is_sound else None
+            if found := self._search(self._first(end.free, end), hessian, watch):
+                iterations = burn_in.iterations + found.iterations
+                attempts.append(replace(found, iterations=iterations, burn_in=len(burn_in.iterations)))
+        # The approximation may have led astray, or onto a boundary that the likelihood lacks.
+        if not attempts or attempts[0].ending != "converged" or attempts[0].boundary:
+            attempts += filter(None, [self._search(self._first(free, earlier), None, watch)])
+        self.surface.evaluations += guide.evaluations
+        if not attempts:
+            return None
+        return min(attempts, key=_rank)
+
+    def covariance(self, point: ParameterPoint, form: str, held: Collection[str]) -> Covariance:
+        if not (sampling := point.evaluation.sampling):
+            return covariance(self.surface, point, form, held)
+        # Standard errors need fewer samples than the estimates, unless that makes R indefinite.
+        few = min(sampling.proposal.n // 4, _MOST_IN_SEARCH // 4)
+        found = covariance(self.surface, self.surface.resampled(point, few), form, held)
+        if found.matrix is None:
+            return covariance(self.surface, self.surface.resampled(point, 4 * few), form, held)
+        return found
+
+    def _first(self, free: np.ndarray, near: ParameterPoint | None) -> ParameterPoint:
+        """Evaluate at `free`, with the best EBEs that can be found and a proposal adapted once."""
+        surface, start = self.surface, near.evaluation.etas if near else None
+        restarts = max(self.step.restarts, RESTARTS)
+        values = surface.space.values(free)
+        pilot = surface.objective.evaluate(values, start=start, strict=False, restarts=restarts)
+        return surface.point(free, pilot.renewed())
+
+    def _precise(self, point: ParameterPoint) -> ParameterPoint:
+        """`point` with an OFV from enough samples to be reported."""
+        most = max(self.step.samples, _MOST)
+        return replace(point, evaluation=self.surface.objective.precise(point.evaluation, _ERROR, most))
+
+    def _search(
+        self, start: ParameterPoint, hessian: np.ndarray | None, watch: IterationCallback | None
+    ) -> Minimisation | None:
+        """Minimise from `start`, where the Hessian is about `hessian` if that is given."""
+        surface = self.surface
+        minimiser = approach(surface, start, surface.evaluations + self.step.max_evaluations, watch)
+        if not minimiser.iterations:
+            return None
+        ending, gain = self._rounds(minimiser, hessian)
+        *earlier, final = minimiser.iterations
+        boundary = surface.space.at_boundary(final.free, final.scores)
+        final = self._precise(final) if ending == "converged" else final
+        return Minimisation(ending, (*earlier, final), gain, boundary)
+
+    def _rounds(self, minimiser: Minimiser, hessian: np.ndarray | None) -> tuple[Ending, float]:
+        """Alternate rounds of steps with new samples. Returns the ending, and the decrease left."""
+        gain, least = np.nan, _LEFT + _LEFT_EACH * len(minimiser.here.x)
+        for _ in range(_MAX_ROUNDS):
+            before = minimiser.here.point
+            hessian = minimiser.trust_region_round(hessian)
+            if minimiser.is_out_of_evaluations:
+                return "evaluations", np.nan
+            point, sampling = minimiser.here.point, minimiser.here.point.evaluation.sampling
+            n = sampling.proposal.n if sampling else _MOST_IN_SEARCH
+            # After a long way, the proposal is adapted and the steps go on with as few samples.
+            is_near = before.ofv - point.ofv < 10 + 4 * point.evaluation.error
+            fresh = self.surface.resampled(point, min(4 * n, _MOST_IN_SEARCH) if is_near else n)
+            if fresh.ofv == np.inf:
+                return "infinite", np.nan
+            minimiser.stay(fresh)
+            hessian = minimiser.here.positive(hessian)
+            gain = minimiser.here.gain(hessian)
+            left = _LEFT_AT_MOST if n >= _MOST_IN_SEARCH else _LEFT_SHARE * fresh.evaluation.error
+            if is_near and gain < max(least, min(left, _LEFT_AT_MOST)):
+                return "converged", gain
+        return "infinite" if minimiser.met_infinity else "stalled", gain
+
+
+def _rank(attempt: Minimisation) -> float:
+    """The final OFV, plus what Monte Carlo error could explain if the attempt did not converge."""
+    final = attempt.iterations[-1]
+    return final.ofv + (attempt.ending != "converged") * (1 + 3 * final.evaluation.error)
