@@ -78,12 +78,13 @@ class ObjectiveMethod:
 
 
 def read_method(
-    compiled: CompiledModel, label: str | None = None, *, step: int = -1, with_prior: bool = True
+    compiled: CompiledModel, label: str | None = None, *, step: int = -1, with_prior: bool = True, with_levels: bool = False
 ) -> ObjectiveMethod:
     """Read the estimation method of the ``$ESTIMATION`` record at position `step`.
 
     A `label` such as "FOCEI" replaces the record's method, but keeps its other options. Without
-    `with_prior`, any prior is left out. Raises UnsupportedError if pkvpc cannot compute that
+    `with_prior`, any prior is left out. A model with ``$LEVEL`` is refused unless `with_levels` says that
+    the caller accounts for them. Raises UnsupportedError if pkvpc cannot compute that
     objective function.
     """
     problem = compiled.problem
@@ -93,8 +94,13 @@ def read_method(
         cause = f"pkvpc does not compute the objective function of {what}."
         return UnsupportedError(cause, remedy=remedy, file=compiled.control.file, line=line)
 
-    if record := compiled.control.problems[0].first("LEVEL"):
-        raise refusal("nested random effects ($LEVEL)", record.line, "Fit the model with NONMEM.")
+    if not with_levels and (record := compiled.control.problems[0].first("LEVEL")):
+        raise UnsupportedError(
+            "pkvpc does not estimate nested random effects ($LEVEL).",
+            remedy="Fit the model with NONMEM.",
+            file=compiled.control.file,
+            line=record.line,
+        )
     if line := compiled.program().source.correlates_errors:
         raise refusal("correlated residual errors (CORRL2)", line, "Fit the model with NONMEM.")
     variances = [

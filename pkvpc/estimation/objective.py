@@ -227,6 +227,12 @@ class Objective:
             [self._evaluate(kind, values, each, (), False, False).subject_ofv for each in points]
         )
 
+    def slopes_by_etas(self, evaluation: Evaluation) -> np.ndarray:
+        """The gradient of each subject's deviance with respect to z, at the evaluation's ETAs."""
+        given = _joined(self.engine.parameter_arrays(evaluation.values))
+        subjects, points = np.arange(self.engine.n_subjects), evaluation.estimates.points[:, :, None]
+        return self._searcher.sample(given, evaluation.omega_root, subjects, points, ())[1][:, :, 0]
+
     def posthoc(self, evaluation: Evaluation) -> Evaluation:
         """Add EBEs to an FO evaluation, as POSTHOC does. Any other is returned unchanged."""
         if evaluation.has_etas:
@@ -266,7 +272,7 @@ class Objective:
         given = self.engine.parameter_arrays(values)
         n = self.engine.n_etas
         root, inverse, is_valid = _roots(given["OMEGA"][:n, :n], strict)
-        row = np.concatenate([each.ravel() for each in given.values()])
+        row = _joined(given)
         plan = _gradient_plan(by, n, self._reads_omega)
         is_first_order = approximation == Approximation.FO
         if approximation == Approximation.PROPOSAL and not root.shape[1]:
@@ -347,6 +353,11 @@ class Objective:
         subjects = self._searcher.observations.subjects
         counts = np.bincount(subjects, is_continuous, self.engine.n_subjects)
         return np.log(2 * np.pi) * counts[:, None]
+
+
+def _joined(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """THETA, OMEGA and SIGMA as the one vector that a `Searcher` takes."""
+    return np.concatenate([each.ravel() for each in arrays.values()])
 
 
 def _without_skipped(engine: Engine) -> Engine:

@@ -78,10 +78,11 @@ def ofv_tolerance(ofv: float) -> float:
 def final_objective(run: Run) -> FinalObjective:
     """Evaluate the objective function at the run's final estimates, with pkvpc's engine.
 
-    The method is the run's if that is FO, FOCE or Laplace. After an EM or Bayesian method, FOCE
-    with interaction is used instead, or Laplace with interaction if Y can be a likelihood.
+    The method is the run's if that is FO, FOCE, Laplace or ITS. After a method that samples, FOCE
+    with interaction is used instead, or Laplace with interaction if Y can be a likelihood. A prior
+    is included if pkvpc can compute it.
     """
-    from pkvpc.estimation.method import read_method
+    from pkvpc.estimation.method import conditional_label, read_method
     from pkvpc.estimation.objective import Objective
     from pkvpc.run.engine import engine_for, final_values
 
@@ -91,12 +92,12 @@ def final_objective(run: Run) -> FinalObjective:
             "The run did not fit the observations in its data set.",
             remedy="Individual estimates need a run that did.",
         )
-    stand_in = None
-    if not step.method.follows_gradient:
-        has_likelihood = run.model.is_likelihood or "F_FLAG" in run.model.graph.variables
-        stand_in = "LAPLACEI" if has_likelihood else "FOCEI"
-    engine = engine_for(run)
-    objective, start = Objective(engine, read_method(engine.compiled, stand_in), jobs=None), None
+    engine, is_own = engine_for(run), step.method.follows_gradient or step.method.code == "ITS"
+    stand_in = None if is_own else conditional_label(engine.compiled)
+    method = read_method(engine.compiled, stand_in, with_prior=False)
+    with suppress(*REFUSALS):  # the ETAs do not depend on the prior
+        method = read_method(engine.compiled, stand_in)
+    objective, start = Objective(engine, method, jobs=None), None
     # A subject's ETAs can have several modes. Starting at the run's ETAs finds the run's mode.
     if engine.n_subpopulations < 2:
         names = [f"ETA{n + 1}" for n in range(engine.n_etas)]

@@ -69,9 +69,14 @@ def _tables(run: Run, result: Verification) -> Iterator[Table]:
             cells.ofv(result),
             caption("Reported and recomputed objective function value", run),
             notes=[
-                "The objective function value (OFV) was recomputed at the final estimates by the "
-                "same method. The tolerance was the greater of 0.1 and 0.001% of the value, plus "
-                f"any effect of rounding the estimates to {run.fit.digits} digits."
+                sentences(
+                    "The objective function value (OFV) was recomputed at the final estimates by "
+                    "the same method. The tolerance was the greater of 0.1 and 0.001% of the value, "
+                    f"plus any effect of rounding the estimates to {run.fit.digits} digits.",
+                    "Three Monte Carlo standard errors (SE) of the difference were added to it."
+                    if result.ofv.errors
+                    else "",
+                )
             ],
             heads=_HEADS,
             data=pd.DataFrame([result.ofv.as_dict(result.against)]),

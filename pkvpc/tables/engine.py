@@ -33,7 +33,8 @@ def ofv(result: Verification) -> pd.DataFrame:
     if check is None or check.outcome == "not comparable":
         return pd.DataFrame()
     numbers = {_reference_name(result): check.reported, "pkvpc": check.pkvpc}
-    numbers |= {"Difference": check.difference, "Tolerance": check.tolerance}
+    errors = dict(zip(("Reported SE", "Recomputed SE"), check.errors or (), strict=False))
+    numbers |= errors | {"Difference": check.difference, "Tolerance": check.tolerance}
     return pd.DataFrame([{"Quantity": "OFV"} | {k: f"{v:.3f}" for k, v in numbers.items()}])
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
+from math import hypot
 from typing import Literal
 
 import numpy as np
@@ -11,16 +12,19 @@ import pandas as pd
 
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.final_objective import FinalObjective, final_objective, ofv_tolerance
+from pkvpc.evaluation.verification.sampled_ofv import marginal_likelihood, reported_error
 from pkvpc.evaluation.verification.tables import N_WORST
 from pkvpc.formatting import significant
 from pkvpc.nonmem.tables.fields import WrittenDigits
 from pkvpc.run.run import Run
 
+_SAMPLED = ("IMP", "IMPMAP", "SAEM")
 _STARTS = 12
 _ITERATIONS = 6  # the most earlier iterations of the search at which the OFV is compared
 _VAGUE = 3.84  # a tolerance that would hide a significant change in one parameter
 # What three-digit estimates or a loose TOL may add to the OFV: for each observation, and in all.
 _OPEN_EACH, _OPEN_AT_MOST = 0.01, 5.0
+_STANDARD_ERRORS = 3  # by which two values from importance sampling may differ
 _LOOSE_TOLERANCE = 1e-3
 _SAME_OFV = 1e-3  # a listing prints the final OFV with three decimals
 _MOVES = (0.02, 0.05, 0.1, 0.2)  # relative changes of an estimate, well beyond its rounding
@@ -40,6 +44,8 @@ class OfvCheck:
         If they differ, the subjects whose OFVs differ most from those in the ``.phi`` file.
     is_unresolved
         Whether the values are a few points apart, for a cause that the run's files cannot settle.
+    errors
+        After importance sampling, the Monte Carlo standard errors of `reported` and of `pkvpc`.
     """
 
     reported: float
@@ -48,6 +54,7 @@ class OfvCheck:
     reason: str = ""
     worst: pd.DataFrame = field(default_factory=pd.DataFrame)
     is_unresolved: bool = False
+    errors: tuple[float, float] | None = None
 
     @property
     def difference(self) -> float | None:
@@ -61,7 +68,8 @@ class OfvCheck:
 
     def as_dict(self, made_by: str) -> dict[str, object]:
         """Return plain values for JSON. The key "nonmem" is null unless NONMEM made the fit."""
-        return {
+        errors = dict(zip(("reported_error", "pkvpc_error"), self.errors or (), strict=False))
+        return errors | {
             "name": "OFV",
             "outcome": self.outcome,
             "difference": self.difference,
@@ -81,9 +89,63 @@ def compare_ofv(run: Run) -> OfvCheck | None:
     if reason := why_ofv_not_reproducible(run):
         return OfvCheck(step.ofv, reason=reason)
     try:
-        return _compare(run, final_objective(run), step.ofv)
+        return _compare_by_method(run, step.method.code, step.ofv)
     except PkvpcError as error:
         return OfvCheck(step.ofv, reason=error.brief)
+
+
+def _compare_by_method(run: Run, code: str, reported: float) -> OfvCheck:
+    """Compare the OFVs by the run's method, whose `code` is one such as FOCEI.
+
+    Where pkvpc's formula rests on too little of NONMEM's output, a difference proves nothing.
+    """
+    from pkvpc.estimation.levels import evaluate_nested
+    from pkvpc.estimation.method import read_method
+    from pkvpc.run.engine import engine_for, final_values
+
+    engine, is_sampled, doubt = engine_for(run), code in _SAMPLED, ""
+    is_nested = bool(run.control.problems[0].first("LEVEL")) and not is_sampled
+    prior = read_method(engine.compiled, with_levels=is_nested).prior
+    if is_nested:
+        own = evaluate_nested(engine, final_values(run)).ofv
+        check = OfvCheck(reported, own, ofv_tolerance(reported))
+        doubt = "nested random effects ($LEVEL) have been validated against one NONMEM run only"
+    elif is_sampled:
+        check = _compare_sampled(run, reported)
+    else:
+        check = _compare(run, final_objective(run), reported)
+    if code == "FO" and read_method(engine.compiled, with_levels=is_nested).interaction:
+        doubt = "the first-order method with INTERACTION has not been validated against NONMEM"
+    elif run.made_by == "NONMEM" and prior and prior.variances:
+        doubt = "the penalty of a prior on a variance has not been validated against NONMEM"
+    elif run.made_by == "NONMEM" and code == "ITS":
+        doubt = doubt or "ITS may report the value from before its last update of the estimates"
+    if check.outcome != "differs" or not doubt:
+        return check
+    reason = f"The recomputed value was {check.pkvpc:.3f} and the reported {reported:.3f}"
+    return OfvCheck(reported, reason=f"{reason}, but {doubt}.")
+
+
+def _compare_sampled(run: Run, reported: float) -> OfvCheck:
+    """Compare two OFVs from importance sampling, within their Monte Carlo errors."""
+    theirs = reported_error(run)
+    found = marginal_likelihood(run, theirs)
+    own, errors = found.evaluation.ofv, (theirs, found.evaluation.error)
+    tolerance = ofv_tolerance(reported) + _STANDARD_ERRORS * hypot(*errors)
+    check = OfvCheck(reported, own, tolerance, errors=errors)
+    if check.outcome == "agrees":
+        return check
+    rounding = _rounding(run, found, _slopes(run, found))
+    check = replace(check, tolerance=tolerance + rounding, worst=_worst(run, found))
+    if check.outcome == "agrees":
+        return _unless_vague(check, rounding)
+    if abs(own - reported) > tolerance + rounding + _left_open(found):
+        return check
+    reason = (
+        f"The recomputed value was {own:.3f} and the reported {reported:.3f}. A few subjects that "
+        "are hard to sample can move either value by more than its Monte Carlo error shows."
+    )
+    return OfvCheck(reported, reason=reason)
 
 
 def _compare(run: Run, found: FinalObjective, reported: float) -> OfvCheck:
@@ -94,35 +156,50 @@ def _compare(run: Run, found: FinalObjective, reported: float) -> OfvCheck:
         return OfvCheck(reported, own, tolerance)
     slopes = _slopes(run, found)
     estimates = pd.Series(found.evaluation.values.by_name())[slopes.index]
-    rounding = float(slopes.abs() @ WrittenDigits(run.fit.digits).rounding(estimates))
+    rounding = _rounding(run, found, slopes)
     tolerance += rounding
     if abs(own - reported) > tolerance:
         check = OfvCheck(reported, own, tolerance, worst=_worst(run, found))
         if found.objective.method.label == "FOI":
-            reason = (
-                f"The recomputed value was {own:.3f} and the reported {reported:.3f}, but the "
-                "first-order method with INTERACTION has not been validated against NONMEM."
-            )
-            return OfvCheck(reported, reason=reason)
+            return check
         explained = _at_other_etas(run, found, reported, tolerance)
         return explained or _unresolved(run, found, check, slopes * estimates) or check
-    if rounding > _VAGUE:
-        reason = (
-            f"The rounding of the estimates left it uncertain by {significant(rounding, 2)}. "
-            f"The recomputed value was {own:.3f}, and the reported {reported:.3f}."
-        )
-        return OfvCheck(reported, reason=reason)
-    return OfvCheck(reported, own, tolerance)
+    return _unless_vague(OfvCheck(reported, own, tolerance), rounding)
+
+
+def _rounding(run: Run, found: FinalObjective, slopes: pd.Series) -> float:
+    """How far the rounding of the printed estimates can move the OFV, given its `slopes`."""
+    estimates = pd.Series(found.evaluation.values.by_name())[slopes.index]
+    return float(slopes.abs() @ WrittenDigits(run.fit.digits).rounding(estimates))
+
+
+def _unless_vague(check: OfvCheck, rounding: float) -> OfvCheck:
+    """A `check` that agrees, unless it does so only by a large allowance for `rounding`."""
+    if rounding <= _VAGUE:
+        return check
+    reason = (
+        f"The rounding of the estimates left it uncertain by {significant(rounding, 2)}. "
+        f"The recomputed value was {check.pkvpc:.3f}, and the reported {check.reported:.3f}."
+    )
+    return OfvCheck(check.reported, reason=reason)
+
+
+def _left_open(found: FinalObjective) -> float:
+    """The largest difference beyond the tolerance that may still have a harmless cause."""
+    return min(_OPEN_EACH * len(found.objective.observations.rows), _OPEN_AT_MOST)
 
 
 def why_ofv_not_reproducible(run: Run) -> str:
-    """Return the reason why pkvpc cannot reproduce the run's OFV, such as a prior, or else ""."""
+    """Return the reason why pkvpc cannot reproduce the run's OFV, or else ""."""
     step = run.fit.step
     if run.simulates or step is None or step.method.code == "DESIGN":
         return "The reported value was not that of the observations in the data set."
-    if not step.method.follows_gradient:
-        return f"It was obtained by the {step.method.code} method, which was not re-executed."
-    return "The reported value included the penalty of a prior." if run.has_prior else ""
+    code = step.method.code
+    if code == "SAEM" and run.made_by == "NONMEM":
+        return "It was SAEM's own function of its samples, and not the likelihood."
+    if step.method.follows_gradient or code in ("ITS", *_SAMPLED):
+        return ""
+    return f"It was obtained by the {code} method, which was not re-executed."
 
 
 def _slopes(run: Run, found: FinalObjective) -> pd.Series:
@@ -156,8 +233,7 @@ def _unresolved(
     else:
         return None
     gap, evaluation = check.pkvpc - check.reported, found.evaluation
-    left_open = min(_OPEN_EACH * len(found.objective.observations.rows), _OPEN_AT_MOST)
-    if not abs(gap) <= check.tolerance + left_open:
+    if not abs(gap) <= check.tolerance + _left_open(found):
         return None
     values = evaluation.values.by_name()
     for name, move in product(relative_slopes.abs().nlargest(3).index, _MOVES if gap > 0 else ()):
@@ -215,8 +291,9 @@ def _at_other_etas(
         cause = "Some subjects' values jump within the rounding of the run's ETAs."
     ends = np.vstack([ends, evaluation.subject_ofv])
     ends = np.where(np.isfinite(ends), ends, evaluation.subject_ofv)
+    penalty = evaluation.prior.value
     if found.reported_etas is None or individuals is None:
-        low, high = ends.min(axis=0).sum(), ends.max(axis=0).sum()
+        low, high = ends.min(axis=0).sum() + penalty, ends.max(axis=0).sum() + penalty
         reason = (
             f"{cause} These give values from {low:.3f} to {high:.3f}, "
             f"and the run has {reported:.3f}."
@@ -225,13 +302,14 @@ def _at_other_etas(
         return OfvCheck(reported, reason=reason) if is_between else None
     theirs = individuals["OBJ"].to_numpy()
     own = float(ends[np.abs(ends - theirs).argmin(axis=0), np.arange(len(theirs))].sum())
+    own, total = own + penalty, theirs.sum() + penalty
     if abs(own - reported) <= tolerance:
         return OfvCheck(reported, own, tolerance)
     reason = (
         f"The run's own values disagree: it reports {reported:.3f}, but the subjects in its .phi "
-        f"file add up to {theirs.sum():.3f}. At their ETAs pkvpc has {own:.3f}."
+        f"file add up to {total:.3f}. At their ETAs pkvpc has {own:.3f}."
     )
-    return OfvCheck(reported, reason=reason) if abs(own - theirs.sum()) <= tolerance else None
+    return OfvCheck(reported, reason=reason) if abs(own - total) <= tolerance else None
 
 
 def _at_other_modes(found: FinalObjective) -> np.ndarray:
