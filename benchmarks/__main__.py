@@ -10,13 +10,14 @@ from benchmarks import (
     kinds,
     populations,
     report,
+    saem,
     simulation,
     trials,
     w1,
     wide,
 )
 
-WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "W7", "W8", "wide"]
+WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "SAEM", "W7", "W8", "wide"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
@@ -68,14 +69,23 @@ def beside_rxode2(name: str) -> Iterator[bool]:
 def beside_nlmixr2(name: str) -> Iterator[bool]:
     rscript = environments.rscript(given.nlmixr2 or given.work / "nlmixr2", environments.NLMIXR2)
     folder, corpus = given.work / name.lower(), given.corpus.absolute()
-    yield estimation.run(folder, corpus=corpus, rscript=rscript, repeats=given.repeats)
+    if name == "SAEM":
+        yield saem.run(folder, rscript=rscript, repeats=given.repeats)
+    else:
+        yield estimation.run(folder, corpus=corpus, rscript=rscript, repeats=given.repeats)
 
 
 def alone(name: str) -> Iterator[bool]:
     yield wide.run(given.work / name, corpus=given.corpus.absolute())
 
 
-RUNNERS = {"W1": beside_vpc, "kinds": beside_vpc, "W6": beside_nlmixr2, "wide": alone}
+RUNNERS = {
+    "W1": beside_vpc,
+    "kinds": beside_vpc,
+    "W6": beside_nlmixr2,
+    "SAEM": beside_nlmixr2,
+    "wide": alone,
+}
 passed = [
     outcome
     for name in given.workload or WORKLOADS

@@ -19,7 +19,7 @@ STOPS_SHORT = 0.5  # how far above the optimum nlmixr2est may end, with its defa
 LARGE = "expo1/model/pk/106/106.ctl"
 LARGE_OFV = 30904.409
 LARGE_SECONDS = 200  # after which nlmixr2est is stopped
-_ONE_THREAD = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
+ONE_THREAD = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
 
 
 def run(folder: Path, *, corpus: Path, rscript: Path, repeats: int) -> bool:
@@ -38,12 +38,10 @@ def _small(folder: Path, rscript: Path, repeats: int) -> bool:
     shutil.copy(Path(__file__).parent / "models" / f"{folder.name}.mod", folder / "model.mod")
     ours = _command(folder / "model.mod", folder / "run")
     # This also compiles pkvpc's engine, if need be.
-    measure({"data": _nlmixr(rscript, folder, "data"), "pkvpc": ours}, repeats=1)
-    costs = measure(
-        {"pkvpc": ours, "nlmixr2est": _nlmixr(rscript, folder, "once")}, repeats=repeats
-    )
-    again = [*_ONE_THREAD, sys.executable, SCRIPTS / "estimation_pkvpc.py", folder]
-    measure({"pkvpc": again, "nlmixr2est": _nlmixr(rscript, folder, "twice")}, repeats=repeats)
+    measure({"data": nlmixr(rscript, folder, "data"), "pkvpc": ours}, repeats=1)
+    costs = measure({"pkvpc": ours, "nlmixr2est": nlmixr(rscript, folder, "once")}, repeats=repeats)
+    again = [*ONE_THREAD, sys.executable, SCRIPTS / "estimation_pkvpc.py", folder]
+    measure({"pkvpc": again, "nlmixr2est": nlmixr(rscript, folder, "twice")}, repeats=repeats)
     fits = {tool: _result(folder, tool) for tool in costs}
 
     print(f"\nW6, {folder.name}; median of {repeats}")
@@ -77,7 +75,7 @@ def _large(model: Path, folder: Path, rscript: Path) -> bool:
     print(f"\nW6, run 106, once\npkvpc       OFV {fitted.fit.ofv:.3f} in {ours.cpu:.1f} CPU s")
     checks = {"pkvpc reaches NONMEM's OFV": abs(fitted.fit.ofv - LARGE_OFV) <= SAME_OFV}
     try:
-        command = _nlmixr(rscript, folder, "first")
+        command = nlmixr(rscript, folder, "first")
         subprocess.run(command, check=True, capture_output=True, timeout=LARGE_SECONDS)
     except subprocess.TimeoutExpired:
         print(f"nlmixr2est  stopped after {LARGE_SECONDS} s")
@@ -97,14 +95,15 @@ def _same_optimum(ours: float, theirs: float) -> dict[str, bool]:
 
 
 def _command(model: Path, output: Path) -> Command:
-    return [*_ONE_THREAD, sys.executable, "-m", "pkvpc", "fit", model, "-o", output, "-j", "1"]
+    return [*ONE_THREAD, sys.executable, "-m", "pkvpc", "fit", model, "-o", output, "-j", "1"]
 
 
-def _nlmixr(rscript: Path, folder: Path, task: str) -> Command:
+def nlmixr(rscript: Path, folder: Path, task: str) -> Command:
+    """The command that does one of the tasks of the R script, for the workload in `folder`."""
     script = SCRIPTS / "estimation_nlmixr2.R"
-    return [*_ONE_THREAD, *with_compilers(rscript), script, folder.name, folder, task]
+    return [*ONE_THREAD, *with_compilers(rscript), script, folder.name, folder, task]
 
 
 def _result(folder: Path, tool: str) -> np.ndarray:
     """The OFV, 1 if there is a covariance matrix, and the median CPU seconds."""
-    return np.median(np.loadtxt(folder / f"{tool}.fit", ndmin=2), axis=0)
+    return np.median(np.loadtxt(folder / f"{tool}.fit", ndmin=2), axis=0)[:3]

@@ -1,6 +1,6 @@
 # W6 with nlmixr2est. Arguments: workload, folder, and what to do: "data" writes the workload's
 # data set from nlmixr2data, "once" fits it, "first" also records that fit, and "twice" records
-# a second fit, for which the model is compiled.
+# a second fit, for which the model is compiled. "saem" is as "twice", by SAEM in place of FOCE-I.
 arguments <- as.list(commandArgs(trailingOnly = TRUE))
 names(arguments) <- c("name", "folder", "task")
 file <- file.path(arguments$folder, "data.csv")
@@ -38,6 +38,19 @@ model <- switch(arguments$name,
       linCmt() ~ add(additive)
     })
   },
+  saturable = function() {
+    ini({
+      t1 <- 0.3; t2 <- 2.7; t3 <- 3.7; t4 <- 1; proportional <- 0.3
+      e1 ~ 0.3; e2 ~ 0.3; e3 ~ 0.3
+    })
+    model({
+      ka <- exp(t1 + e1); vm <- exp(t2 + e2); v <- exp(t3 + e3); km <- exp(t4)
+      d/dt(depot) <- -ka * depot
+      d/dt(central) <- ka * depot - vm * central / v / (km + central / v)
+      conc <- central / v
+      conc ~ prop(proportional)
+    })
+  },
   "106" = function() {
     ini({
       t1 <- 0.5; t2 <- 3.5; t3 <- 1; t4 <- 4; t5 <- 2; t6 <- 1; t7 <- 1; t8 <- 0.5
@@ -59,12 +72,15 @@ model <- switch(arguments$name,
 
 fitted <- function() {
   started <- sum(proc.time()[c("user.self", "sys.self")])
-  control <- foceiControl(print = 0L, calcTables = FALSE)
-  fit <- suppressMessages(nlmixr2(model, records, est = "focei", control = control))
-  c(fit$objf, !is.null(fit$cov), sum(proc.time()[c("user.self", "sys.self")]) - started)
+  is_saem <- arguments$task == "saem"
+  control <- (if (is_saem) saemControl else foceiControl)(print = 0L, calcTables = FALSE)
+  fit <- suppressMessages(nlmixr2(model, records, est = if (is_saem) "saem" else "focei", control = control))
+  seconds <- sum(proc.time()[c("user.self", "sys.self")]) - started
+  # SAEM's likelihood is computed only on request, and is not timed or used.
+  c(if (is_saem) 0 else fit$objf, !is.null(fit$cov), seconds, fit$theta, diag(fit$omega))
 }
 result <- fitted()
-if (arguments$task == "twice") result <- fitted()
+if (arguments$task %in% c("twice", "saem")) result <- fitted()
 if (arguments$task != "once") {
   cat(format(result, digits = 12), "\n", file = file.path(arguments$folder, "nlmixr2est.fit"), append = TRUE)
 }

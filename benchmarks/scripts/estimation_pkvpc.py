@@ -1,4 +1,4 @@
-"""W6 with pkvpc, once the model is compiled. The argument is the workload's folder."""
+"""W6 or SAEM with pkvpc, once the model is compiled. The argument is the workload's folder."""
 
 import sys
 from pathlib import Path
@@ -14,4 +14,5 @@ for _ in range(2):
     fit = estimate(run.control.text, run.dataset.records, covariance=True, jobs=1)
     seconds = process_time() - started
 with (folder / "pkvpc.fit").open("a") as file:
-    print(fit.ofv, int(fit.covariance == "ok"), seconds, file=file)
+    estimates = (fit.values[name] for name in fit.estimated)
+    print(fit.ofv, int(fit.covariance == "ok"), seconds, *estimates, file=file)

@@ -22,6 +22,7 @@ _BLOCKS = 4
 _DF = 4  # of the t distribution; two uniform numbers then give its radius
 _BITS = 30
 _FEWEST = 32  # samples of a subject
+_FIRST = 64, 256  # the range of their usual number in the first proposal
 _MOST_EXTRA = 8  # a subject that is hard to sample gets up to this multiple of the usual number
 _AT_ONCE = 2**15  # the samples in memory at a time
 _WIDEST = 2.0  # the largest variance of z that is taken from the curvature at the EBEs
@@ -53,7 +54,7 @@ class Proposal:
     @classmethod
     def at_modes(cls, shape: tuple[int, ...], seed: int) -> "Proposal":
         """The first, small proposal, for EBEs of the `shape` (subjects, subpopulations, q)."""
-        n = int(2 ** np.ceil(np.log2(max(2 * _FEWEST, 12 * shape[-1]))))
+        n = int(2 ** np.ceil(np.log2(np.clip(12 * shape[-1], *_FIRST))))
         unit = np.broadcast_to(np.eye(shape[-1]), (*shape, shape[-1]))
         return cls(n, (seed, 0), np.full(shape[0], n), np.zeros(shape), unit)
 

@@ -78,7 +78,12 @@ class ObjectiveMethod:
 
 
 def read_method(
-    compiled: CompiledModel, label: str | None = None, *, step: int = -1, with_prior: bool = True, with_levels: bool = False
+    compiled: CompiledModel,
+    label: str | None = None,
+    *,
+    step: int = -1,
+    with_prior: bool = True,
+    with_levels: bool = False,
 ) -> ObjectiveMethod:
     """Read the estimation method of the ``$ESTIMATION`` record at position `step`.
 
@@ -159,7 +164,9 @@ def read_method(
 def conditional_label(compiled: CompiledModel) -> str:
     """The closest classical method to the exact likelihood: FOCEI, or LAPLACEI if it is needed."""
     variables = compiled.model.graph.variables
-    has_terms = compiled.model.is_likelihood or any(n in variables for n in ("F_FLAG", "YLO", "YUP"))
+    has_terms = compiled.model.is_likelihood or any(
+        n in variables for n in ("F_FLAG", "YLO", "YUP")
+    )
     return "LAPLACEI" if has_terms else "FOCEI"
 
 
@@ -167,7 +174,10 @@ def _em_method(
     compiled: CompiledModel, method: ObjectiveMethod, em: str, step: int
 ) -> ObjectiveMethod:
     """`method` as the EM method `em`, which implies INTERACTION unless that is switched off."""
-    records, options = compiled.problem.all("ESTIMATION"), estimation_options(compiled.problem, step)
+    records, options = (
+        compiled.problem.all("ESTIMATION"),
+        estimation_options(compiled.problem, step),
+    )
     is_laplace = conditional_label(compiled) == "LAPLACEI" or (
         em == "ITS" and switched_on(options, "LAPLACIAN", "LAPLACE")
     )
@@ -177,5 +187,7 @@ def _em_method(
         name="LAPLACE" if is_laplace else "FOCE",
         interaction=not is_said or bool(switched_on(options, "INTERACTION")),
         em=em,
-        seed=whole_number(records[step], exact_option(options, "SEED"), _SEED) if records else _SEED,
+        seed=whole_number(records[step], exact_option(options, "SEED"), _SEED)
+        if records
+        else _SEED,
     )

@@ -198,7 +198,7 @@ class Objective:
         """
         found = earlier
         while found.sampling and found.ofv < np.inf:
-            n, is_adapted = found.sampling.proposal.n, found.sampling.proposal.seed[1] > 1
+            n, is_adapted = found.sampling.proposal.n, found.sampling.proposal.seed[1] > 0
             if is_adapted and (found.error <= error or n >= most):
                 break
             is_far = found.error > 1.5 * error and 2 * n < most
@@ -230,7 +230,10 @@ class Objective:
     def slopes_by_etas(self, evaluation: Evaluation) -> np.ndarray:
         """The gradient of each subject's deviance with respect to z, at the evaluation's ETAs."""
         given = _joined(self.engine.parameter_arrays(evaluation.values))
-        subjects, points = np.arange(self.engine.n_subjects), evaluation.estimates.points[:, :, None]
+        subjects, points = (
+            np.arange(self.engine.n_subjects),
+            evaluation.estimates.points[:, :, None],
+        )
         return self._searcher.sample(given, evaluation.omega_root, subjects, points, ())[1][:, :, 0]
 
     def posthoc(self, evaluation: Evaluation) -> Evaluation:

@@ -32,7 +32,10 @@ def penalty(prior: Prior | None, values: ParameterValues, by: Sequence[str]) -> 
     if prior is None:
         return Penalty(value, gradient, information)
     place = {name: k for k, name in enumerate(by)}
-    gaps, precision = values.thetas[: len(prior.means)] - prior.means, np.linalg.inv(prior.covariance)
+    gaps, precision = (
+        values.thetas[: len(prior.means)] - prior.means,
+        np.linalg.inv(prior.covariance),
+    )
     own = [n for n in range(len(gaps)) if f"THETA{n + 1}" in place]
     at = [place[f"THETA{n + 1}"] for n in own]
     value += gaps @ precision @ gaps

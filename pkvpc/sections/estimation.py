@@ -9,6 +9,7 @@ from pkvpc.evaluation import convergence as results
 from pkvpc.evaluation.flags import checks, outcome_sentences
 from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import counted, sentences
+from pkvpc.nonmem.listing import Step
 from pkvpc.run.run import Run
 from pkvpc.sections.common import caption, section, with_introduction
 from pkvpc.tables import estimation as cells
@@ -59,12 +60,16 @@ def status(run: Run) -> Iterator[Block]:
                 sentences(
                     "OFV: objective function value.",
                     "SAEM and Bayesian values are not comparable with those of other methods."
-                    if any(step.method.samples or step.method.code == "SAEM" for step in fit.steps)
+                    if any(step.method.samples or _is_saem_function(step) for step in fit.steps)
                     else "",
                 ),
             ],
             align="".join("r" if name in ("OFV", "Significant digits") else "l" for name in table),
         )
+
+
+def _is_saem_function(step: Step) -> bool:
+    return step.method.code == "SAEM" and not step.method.gives_likelihood
 
 
 @section("convergence")
@@ -74,6 +79,7 @@ def convergence(run: Run) -> Iterator[Block]:
 
 
 def _traces(run: Run) -> Iterator[Figure]:
+    burn_in = "burn-in" + ("" if run.made_by == "NONMEM" else " by a conditional method")
     for trace in results.traces(run):
         yield Figure(
             f"trace-{trace.step}",
@@ -82,7 +88,7 @@ def _traces(run: Run) -> Iterator[Figure]:
             sentences(
                 "Objective function value (OFV) and parameter values at each recorded iteration. "
                 "Fixed effects are shown on the scale on which they were estimated.",
-                "Negative iterations: burn-in." if (trace.points["iteration"] < 0).any() else "",
+                f"Negative iterations: {burn_in}." if (trace.points["iteration"] < 0).any() else "",
                 f"Not shown: {counted(trace.n_hidden, 'further parameter')}."
                 if trace.n_hidden
                 else "",

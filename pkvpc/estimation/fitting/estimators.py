@@ -1,7 +1,7 @@
 """What an estimation method must do, and how FO, FOCE, Laplace and ITS do it."""
 
-from dataclasses import dataclass
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np

@@ -65,7 +65,9 @@ def estimate(
         values=last.values,
         ofv=float(last.final.evaluation.ofv),
         successful=last.successful,
-        message="\n".join(searched.messages + (last.covariance.messages if last.covariance else ())),
+        message="\n".join(
+            searched.messages + (last.covariance.messages if last.covariance else ())
+        ),
         near_boundary=tuple(last.boundary),
         estimated=last.surface.space.names,
         method=searched.surface.objective.method.label,

@@ -9,14 +9,17 @@ of a band matrix.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from pkvpc.engine.compiled_model import CompiledModel
 from pkvpc.engine.values import ParameterValues
 from pkvpc.errors import InputError
 from pkvpc.model.parameter import Parameter
+from pkvpc.nonmem.parameters import read_parameters
+from pkvpc.nonmem.parameters.thetas import read_thetas
 
 _START = math.asinh(10.0)  # log-like down to a hundredth of the initial distance to the bound
 _FLOOR = 1e-8  # this fraction of each initial variance is added, to keep the matrices invertible
@@ -238,6 +241,19 @@ class ParameterSpace:
         for block in self._blocks:
             free[:, block.positions] = block.natural(x)
         return free
+
+
+def space_of(compiled: CompiledModel) -> ParameterSpace:
+    """The space of a model's parameters. A THETA of a prior that the code reads is fixed."""
+    given = {each.name: each.initial for each in read_thetas(compiled.problem.all("THETA"))}
+    own = {each.name for each in read_parameters(compiled.problem).thetas}
+    parameters = [
+        replace(each, initial=given[each.name], fixed=True)
+        if each.name in given.keys() - own
+        else each
+        for each in compiled.model.parameters
+    ]
+    return ParameterSpace(parameters, compiled.control.file)
 
 
 def _check(parameter: Parameter, file: Path | None) -> None:

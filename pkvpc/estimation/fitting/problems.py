@@ -13,7 +13,7 @@ from pkvpc.engine.engine import Engine
 from pkvpc.errors import UnsupportedError
 from pkvpc.estimation.fitting.file_names import SelfContainedStream
 from pkvpc.estimation.fitting.optimisers import IterationCallback
-from pkvpc.estimation.fitting.parameter_space import ParameterSpace
+from pkvpc.estimation.fitting.parameter_space import space_of
 from pkvpc.estimation.fitting.plan import FitPlan, read_plan
 from pkvpc.estimation.fitting.results import final_evaluation, written_step
 from pkvpc.estimation.fitting.simulated import subproblems
@@ -80,7 +80,7 @@ class _ProblemRunner:
         if plan.simulation is None:
             self._tabulate(task, self._estimate(task, engine, start, written, 0), written, 0)
             return
-        space = ParameterSpace(run.model.parameters, run.control.file)
+        space = space_of(engine.compiled)
         truth = space.values(space.free(start if plan.simulation.from_final else {}))
         replicates = subproblems(run, engine, truth, plan.simulation, names, self.jobs)
         for number, values in enumerate(replicates, start=1):
@@ -105,7 +105,9 @@ class _ProblemRunner:
                 final = final_evaluation(outcome)
                 written.steps.append(written_step(outcome, final, subproblem))
         except NotConverged as error:
-            written.steps.append(written_step(error.result, error.result.final.evaluation, subproblem))
+            written.steps.append(
+                written_step(error.result, error.result.final.evaluation, subproblem)
+            )
             raise
         self.finals[written.number] = outcome.values
         if not task.tables:
@@ -197,7 +199,7 @@ def _checked_problem(
         )
     for step in plan.steps:
         read_method(engine.compiled, step=step.position)
-    ParameterSpace(run.model.parameters, run.control.file)
+    space_of(engine.compiled)
     tables = read_tables(engine)
     layouts = table_layouts([table.spec for table in tables], model.control)
     return _CheckedProblem(run, engine, plan, tables, tuple(layouts), source)

@@ -57,7 +57,9 @@ class SampledEstimator:
             hessian = Minimiser.starting(guide, end, limit, None).curvature() if is_sound else None
             if found := self._search(self._first(end.free, end), hessian, watch):
                 iterations = burn_in.iterations + found.iterations
-                attempts.append(replace(found, iterations=iterations, burn_in=len(burn_in.iterations)))
+                attempts.append(
+                    replace(found, iterations=iterations, burn_in=len(burn_in.iterations))
+                )
         # The approximation may have led astray, or onto a boundary that the likelihood lacks.
         if not attempts or attempts[0].ending != "converged" or attempts[0].boundary:
             attempts += filter(None, [self._search(self._first(free, earlier), None, watch)])
@@ -87,7 +89,9 @@ class SampledEstimator:
     def _precise(self, point: ParameterPoint) -> ParameterPoint:
         """`point` with an OFV from enough samples to be reported."""
         most = max(self.step.samples, _MOST)
-        return replace(point, evaluation=self.surface.objective.precise(point.evaluation, _ERROR, most))
+        return replace(
+            point, evaluation=self.surface.objective.precise(point.evaluation, _ERROR, most)
+        )
 
     def _search(
         self, start: ParameterPoint, hessian: np.ndarray | None, watch: IterationCallback | None

@@ -12,7 +12,7 @@ from pkvpc.estimation.fitting.covariance import Covariance, not_run
 from pkvpc.estimation.fitting.estimators import ClassicalEstimator, Estimator
 from pkvpc.estimation.fitting.minimisation import Minimisation
 from pkvpc.estimation.fitting.optimisers import IterationCallback
-from pkvpc.estimation.fitting.parameter_space import ParameterSpace
+from pkvpc.estimation.fitting.parameter_space import space_of
 from pkvpc.estimation.fitting.plan import CovarianceStep, FitPlan, StepRequest
 from pkvpc.estimation.fitting.sampled import SampledEstimator
 from pkvpc.estimation.fitting.surface import ObjectiveSurface, ParameterPoint
@@ -150,7 +150,7 @@ def run_steps(
     Raises `NotConverged` if an EM method does not converge, unless the next step estimates anew.
     """
     compiled = engine.compiled
-    space = ParameterSpace(compiled.model.parameters, compiled.control.file)
+    space = space_of(compiled)
     methods = [read_method(compiled, step=step.position) for step in plan.steps]
     if not engine.records["MDV"].eq(0).any():
         raise DataError("There are no observations to fit.", remedy="Check MDV, EVID and IGNORE.")
@@ -215,7 +215,9 @@ def _no_value(surface: ObjectiveSurface, free: np.ndarray) -> DataError:
     return DataError(cause, remedy="Try other initial values.")
 
 
-def _covariance(estimator: Estimator, outcome: StepResult, step: StepRequest, requested: CovarianceStep) -> Covariance:
+def _covariance(
+    estimator: Estimator, outcome: StepResult, step: StepRequest, requested: CovarianceStep
+) -> Covariance:
     """Run the covariance step, unless a failed minimisation or a boundary rules it out."""
     if outcome.final.ofv == np.inf:
         return not_run("THE OBJ. FUNC. HAS NO GRADIENT")

@@ -20,6 +20,7 @@ from pkvpc.run.run import Run
 
 _SAMPLED = ("IMP", "IMPMAP", "SAEM")
 _STARTS = 12
+_RESTARTS = 3  # searches for other modes to sample around, if the first samples disagree
 _ITERATIONS = 6  # the most earlier iterations of the search at which the OFV is compared
 _VAGUE = 3.84  # a tolerance that would hide a significant change in one parameter
 # What three-digit estimates or a loose TOL may add to the OFV: for each observation, and in all.
@@ -129,12 +130,13 @@ def _compare_by_method(run: Run, code: str, reported: float) -> OfvCheck:
 def _compare_sampled(run: Run, reported: float) -> OfvCheck:
     """Compare two OFVs from importance sampling, within their Monte Carlo errors."""
     theirs = reported_error(run)
-    found = marginal_likelihood(run, theirs)
-    own, errors = found.evaluation.ofv, (theirs, found.evaluation.error)
-    tolerance = ofv_tolerance(reported) + _STANDARD_ERRORS * hypot(*errors)
-    check = OfvCheck(reported, own, tolerance, errors=errors)
-    if check.outcome == "agrees":
-        return check
+    for restarts in (0, _RESTARTS):
+        found = marginal_likelihood(run, theirs, restarts=restarts)
+        own, errors = found.evaluation.ofv, (theirs, found.evaluation.error)
+        tolerance = ofv_tolerance(reported) + _STANDARD_ERRORS * hypot(*errors)
+        check = OfvCheck(reported, own, tolerance, errors=errors)
+        if check.outcome == "agrees":
+            return check
     rounding = _rounding(run, found, _slopes(run, found))
     check = replace(check, tolerance=tolerance + rounding, worst=_worst(run, found))
     if check.outcome == "agrees":

@@ -35,14 +35,14 @@ def reported_error(run: Run) -> float:
     return 2 * math.sqrt(_SPREAD * run.records["subject"].max() / samples_asked(run.problem))
 
 
-def marginal_likelihood(run: Run, error: float) -> FinalObjective:
+def marginal_likelihood(run: Run, error: float, *, restarts: int = 0) -> FinalObjective:
     """Compute the OFV at the run's estimates by importance sampling, to compare with its own.
 
     `error` is the Monte Carlo error of the run's value. The number of samples is limited by the
-    size of the problem, and not by time, so the result is the same on any machine.
+    size of the problem, and not by time, so the result is the same on any machine. `restarts` is
+    the number of further searches for each subject's mode.
     """
     from pkvpc.engine.state import SolverKind
-    from pkvpc.estimation.fitting.surface import RESTARTS
     from pkvpc.estimation.method import read_method
     from pkvpc.estimation.objective import Objective
     from pkvpc.run.engine import engine_for, final_values
@@ -50,6 +50,6 @@ def marginal_likelihood(run: Run, error: float) -> FinalObjective:
     engine = engine_for(run)
     objective = Objective(engine, read_method(engine.compiled, "IMP"), jobs=None)
     work = len(engine.records) * (_ODE if engine.program.method == SolverKind.ODE else 1)
-    first = objective.evaluate(final_values(run), restarts=RESTARTS)
+    first = objective.evaluate(final_values(run), restarts=restarts)
     found = objective.precise(first, max(error / 2, _ERROR), min(_WORK // work, _MOST))
     return FinalObjective(objective, found, None)

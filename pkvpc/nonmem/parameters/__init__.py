@@ -9,7 +9,13 @@ from pkvpc.nonmem.parameters.matrices import read_matrix
 from pkvpc.nonmem.parameters.thetas import read_thetas
 from pkvpc.nonmem.parameters.values import Declared
 
-__all__ = ["Declared", "DeclaredParameters", "prior_count", "read_parameters", "suspected_decimal_commas"]
+__all__ = [
+    "Declared",
+    "DeclaredParameters",
+    "prior_count",
+    "read_parameters",
+    "suspected_decimal_commas",
+]
 
 # Two whole numbers that touch a comma: alone, or in a list whose other commas have a blank.
 _DECIMAL_COMMA = re.compile(r"(?:^ *+|, ++)(-?\d++,\d++)(?![.,])|\((-?\d++,\d++), ")

@@ -24,7 +24,11 @@ from pkvpc.nonmem.structure import has_prior
 
 _REMEDY = "Write NOPRIOR=1 in $ESTIMATION to do without the prior, or fit the model with NONMEM."
 #: Options of ``$ESTIMATION``, or records, that give a prior another form, unless they are 0.
-_OTHER_FORMS = {"THETA": ("TTDF",), "OMEGA": ("OLKJDF", "WISHTYPE"), "SIGMA": ("SLKJDF", "WISHTYPE")}
+_OTHER_FORMS = {
+    "THETA": ("TTDF",),
+    "OMEGA": ("OLKJDF", "WISHTYPE"),
+    "SIGMA": ("SLKJDF", "WISHTYPE"),
+}
 _MOST = 1000  # the rows of a prior's matrix
 
 
@@ -104,8 +108,8 @@ def read_prior(problem: Problem, step: int | None = None) -> Prior | None:
     if thetas or omegas or sigmas or not (means or variances):
         raise _mismatch(record, "The values given for the prior are not those that $PRIOR counts.")
     prior = Prior(_values(means), covariance, tuple(variances))
-    if step is not None:
-        _check_form(problem, step, prior)
+    if step is not None and (option := other_form(problem, step, prior)):
+        raise _refusal(f"a prior with {option}", record)
     return prior
 
 
@@ -125,13 +129,15 @@ def _checked_record(problem: Problem) -> Record:
     return record
 
 
-def _check_form(problem: Problem, step: int, prior: Prior) -> None:
+def other_form(problem: Problem, step: int, prior: Prior) -> str:
+    """The option or record, such as OLKJDF, that changes the `prior` in a step; "" if none does."""
     kinds = {each.kind for each in prior.variances} | ({"THETA"} if len(prior.means) else set())
     options = estimation_options(problem, step)
     for name in (name for kind in sorted(kinds) for name in _OTHER_FORMS[kind]):
         option = exact_option(options, name)
         if problem.first(name) or (option and (option.value or "").strip("0.")):
-            raise _refusal(f"a prior with {name}", problem.first(name) or _checked_record(problem))
+            return name
+    return ""
 
 
 def _take(values: list[Declared], n_rows: int) -> list[Declared]:
@@ -173,5 +179,5 @@ def _mismatch(record: Record, cause: str) -> InputError:
 
 
 def _refusal(what: str, record: Record) -> UnsupportedError:
-    cause = f"pkvpc does not compute the objective function of {what}."
+    cause = f"pkvpc does not implement {what}."
     return UnsupportedError(cause, remedy=_REMEDY, file=record.file, line=record.line)

@@ -43,7 +43,10 @@ def listing_text(control_text: str, problems: Sequence[WrittenProblem], seconds:
             if step.subproblem != subproblem:
                 subproblem = step.subproblem
                 lines += ["1", f" PROBLEM NO.: {step.problem:9d}  SUBPROBLEM NO.: {subproblem:9d}"]
-            lines += [*_search(step, next(numbers)), *(_results(step) if step.has_estimates else ())]
+            lines += [
+                *_search(step, next(numbers)),
+                *(_results(step) if step.has_estimates else ()),
+            ]
     lines += ["1", f" #CPUT: Total CPU Time in Seconds, {seconds:12.3f}"]
     return "\n".join([*lines, "Stop Time:", time.asctime(), ""])
 
@@ -67,7 +70,9 @@ def _search(step: WrittenStep, number: int) -> Iterator[str]:
     yield from ("1", f" #TBLN: {number:6d}", f" #METH: {step.title}", "")
     if step.is_em:
         yield " MONITORING OF SEARCH (NEGATIVE ITERATIONS ARE BY FOCE OR LAPLACE):"
-        yield from (f" iteration {i:12d} OBJ= {ofv:.15G}" for i, ofv in step.iterations["OBJ"].items())
+        yield from (
+            f" iteration {i:12d} OBJ= {ofv:.15G}" for i, ofv in step.iterations["OBJ"].items()
+        )
     elif not step.evaluation:
         names = in_listing_order(step.estimated)
         values, gradients = step.iterations[names].to_numpy(), step.gradients[names].to_numpy()

@@ -11,14 +11,14 @@ from pkvpc.model.model import build_model
 from pkvpc.nonmem.code import read_code
 from pkvpc.nonmem.code_editing import EditableProblem
 from pkvpc.nonmem.control import ControlStream
-from pkvpc.nonmem.parameters import read_parameters
+from pkvpc.nonmem.parameters import prior_count, read_parameters
 from pkvpc.refits.covariate_search.code_placement import EffectPlacer, TypicalValueChange
 from pkvpc.refits.covariate_search.effects import CandidateEffect
 
 _OUTPUT_RECORDS = ("COVARIANCE", "TABLE", "SCATTERPLOT")
 _MAX_NAME = 20  # characters of a variable in NM-TRAN
 _UNSUPPORTED_RECORDS = {
-    "PRIOR": "a prior's penalty is part of the OFV, and its values may follow the THETAs",
+    "PRIOR": "NTHETA puts its values right after the THETAs, whereas $THETAP would not",
     "MSFI": "the number of THETAs is fixed by the model specification file",
     "THETAI": "it transforms the THETAs by number",
     "THETAR": "it transforms the THETAs by number",
@@ -37,7 +37,8 @@ class BaseControlStream:
 
     def __post_init__(self) -> None:
         problem = self.control.problems[0]
-        if unsupported := problem.all(*_UNSUPPORTED_RECORDS):
+        names = _UNSUPPORTED_RECORDS.keys() - ([] if prior_count(problem, "NTHETA") else ["PRIOR"])
+        if unsupported := problem.all(*names):
             record = unsupported[0]
             raise UnsupportedError(
                 f"Effects cannot be tested in a model with ${record.name}: "
