@@ -15,6 +15,7 @@ import pkvpc
 from manual import DOCS, table
 from tests.engine.test_corpus import loaded
 from tests.estimation.fitting.test_corpus_fits import refit, successful_runs
+from tests.estimation.test_methods_corpus import is_fitted_by_sampling, refit_by_sampling
 from tests.shared import corpus_index
 
 #: A test's file and the start of its name, with what it compares pkvpc.
@@ -46,6 +47,8 @@ def page() -> str:
     with ProcessPoolExecutor() as pool:
         checked = list(pool.map(_verified, index))
         refitted = list(pool.map(_refitted, successful_runs()))
+        sampled = list(filter(is_fitted_by_sampling, index))
+        resampled = list(pool.map(refit_by_sampling, sampled))
     verdicts = Counter(row[1] for row in checked)
     errors = [each for _, _, agreeing, _ in refitted for each in agreeing]
     parts = [
@@ -78,6 +81,18 @@ def page() -> str:
                     outcome,
                 )
                 for run, above, each, outcome in refitted
+            ],
+        ),
+        "## NONMEM's fits by SAEM and IMP",
+        "Each consistent run that estimates by SAEM, IMP or IMPMAP and has its data, fitted from "
+        "its own initial values. One importance sample gives the OFV at both sets of estimates. "
+        f"{sum(above <= 2 for above, _ in resampled)} of {len(sampled)} end no more than 2 above "
+        "NONMEM's.",
+        table(
+            ["Run", "OFV less that at NONMEM's estimates", "Outcome"],
+            [
+                (f"`{row['run']}`", f"{above:+.2f}" if math.isfinite(above) else "", outcome)
+                for row, (above, outcome) in zip(sampled, resampled, strict=True)
             ],
         ),
     ]

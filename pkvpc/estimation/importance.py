@@ -72,8 +72,8 @@ class Sampling:
     #: The `shifts` and `stretches` of a proposal with the mean and covariance of these samples.
     shifts: np.ndarray
     stretches: np.ndarray
-    #: The conditional mean and covariance of z, and the conditional mean of the deviance's gradient.
-    #: They are computed only together with a gradient.
+    #: The conditional mean and covariance of z, and the conditional mean of the deviance's
+    #: gradient. They are computed only together with a gradient.
     means: np.ndarray
     covariances: np.ndarray
     gradients: np.ndarray

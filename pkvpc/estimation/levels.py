@@ -3,8 +3,8 @@
 NONMEM does not integrate over such ETAs. Its OFV is the mean of two values. The first treats every
 ETA as a subject's own. The second holds each group's ETAs at their joint mode, centred on 0. It has
 their density once for each group, whose ETAs take the place of one subject's nested ETAs, and the
-centring takes away one group. This form was derived from the ``.phi`` files of two steps of a NONMEM
-run with one level above the subjects, and gives each subject's value in them.
+centring takes away one group. This form was derived from the ``.phi`` files of two steps of a
+NONMEM run with one level above the subjects, and gives each subject's value in them.
 """
 
 from dataclasses import dataclass

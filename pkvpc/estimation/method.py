@@ -88,8 +88,8 @@ def read_method(
     """Read the estimation method of the ``$ESTIMATION`` record at position `step`.
 
     A `label` such as "FOCEI" replaces the record's method, but keeps its other options. Without
-    `with_prior`, any prior is left out. A model with ``$LEVEL`` is refused unless `with_levels` says that
-    the caller accounts for them. Raises UnsupportedError if pkvpc cannot compute that
+    `with_prior`, any prior is left out. A model with ``$LEVEL`` is refused unless `with_levels`
+    says that the caller accounts for them. Raises UnsupportedError if pkvpc cannot compute that
     objective function.
     """
     problem = compiled.problem

@@ -71,8 +71,8 @@ def _tables(run: Run, result: Verification) -> Iterator[Table]:
             notes=[
                 sentences(
                     "The objective function value (OFV) was recomputed at the final estimates by "
-                    "the same method. The tolerance was the greater of 0.1 and 0.001% of the value, "
-                    f"plus any effect of rounding the estimates to {run.fit.digits} digits.",
+                    "the same method. The tolerance was the greater of 0.1 and 0.001% of the "
+                    f"value, plus any effect of rounding the estimates to {run.fit.digits} digits.",
                     "Three Monte Carlo standard errors (SE) of the difference were added to it."
                     if result.ofv.errors
                     else "",

@@ -63,6 +63,6 @@ def _findings(rows: pd.DataFrame) -> Iterator[str]:
         yield f"No fixed effect was more than {_FAR} prior SDs from its prior mean."
     if same := rows.loc[rows["ratio"] > _UNINFORMED, "title"].tolist():
         yield (
-            f"For {listed(same)}, the standard error exceeded {_UNINFORMED:.0%} of the prior SD, so "
-            "the data added little to the prior."
+            f"For {listed(same)}, the standard error exceeded {_UNINFORMED:.0%} of the prior SD, "
+            "so the data added little to the prior."
         )

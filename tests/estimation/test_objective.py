@@ -257,6 +257,7 @@ def test_an_omega_that_is_no_covariance_matrix_has_no_objective():
         ("$EST METH=COND INTER", "FOCEI"),
         ("$EST METHOD=1 LAPLACIAN", "LAPLACE"),
         ("$EST METHOD=ITS INTER\n$EST METHOD=1 LAPLACE", "LAPLACEI"),
+        ("$EST METHOD=1\n$EST METH=IMPMAP", "IMPMAP"),
         ("$EST METHOD=1 INTER LAPLACE\n$EST NOINTER NOLAPLACE", "FOCE"),
     ],
 )
@@ -265,7 +266,7 @@ def test_a_step_inherits_the_options_of_those_before(records, label):
     assert read_method(engine.compiled).label == label
 
 
-@pytest.mark.parametrize("option", ["METHOD=SAEM", "METHOD=HYBRID", "CENTERING", "ETADER=3"])
+@pytest.mark.parametrize("option", ["METHOD=BAYES", "METHOD=HYBRID", "CENTERING", "ETADER=3"])
 def test_another_objective_function_is_refused_by_name(option):
     engine, _ = to_fit(f"{PK}{ERROR}{VALUES}$EST METHOD=1 {option}", [dose()])
     with pytest.raises(UnsupportedError, match=option):

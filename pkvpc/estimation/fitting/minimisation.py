@@ -66,7 +66,7 @@ def search(
 def approach(
     surface: ObjectiveSurface, start: ParameterPoint, limit: int, watch: IterationCallback | None
 ) -> Minimiser:
-    """Begin a minimisation, and bring the model near the data. The arguments are as for `search`."""
+    """Begin a minimisation, and bring the model near the data. See `search` for the arguments."""
     minimiser = Minimiser.starting(surface, start, limit, watch)
     for _ in range(_MAX_LINE_SEARCH_ROUNDS):
         if minimiser.is_far and not minimiser.is_out_of_evaluations:

@@ -50,7 +50,7 @@ class StepRequest:
 
     #: The record's position among the problem's ``$ESTIMATION`` records, from 0.
     position: int
-    #: MAXEVAL, which an EM method lacks. With 0, the OFV is only evaluated at the initial estimates.
+    #: MAXEVAL. With 0, as for EONLY=1, the OFV is only evaluated at the initial estimates.
     max_evaluations: int
     #: Those of THETA, OMEGA and SIGMA whose boundary test can prevent the covariance step.
     tested: frozenset[str]
@@ -168,7 +168,7 @@ def _steps(problem: Problem) -> Iterator[StepRequest]:
 
 
 def _iterates(record: Record, options: tuple[Option, ...], method: str) -> bool:
-    """Whether a step by an EM `method` estimates, as it does unless EONLY=1 or it has no iterations.
+    """Whether a step by an EM `method` estimates: it has iterations, and no EONLY=1.
 
     AUTO sets the numbers of iterations that the record itself does not give.
     """

@@ -1,9 +1,9 @@
 """The estimator of IMP, IMPMAP and SAEM, which all seek the maximum of the marginal likelihood.
 
 EM updates need hundreds of iterations to get there. Here FOCE or Laplace first finds the
-neighbourhood (the burn-in), and trust-region steps then follow the gradient that importance sampling
-gives. Each round of steps keeps its random numbers. The estimates have converged when new and more
-numerous samples show no useful decrease of the OFV from them.
+neighbourhood (the burn-in), and trust-region steps then follow the gradient that importance
+sampling gives. Each round of steps keeps its random numbers. The estimates have converged when new
+and more numerous samples show no useful decrease of the OFV from them.
 """
 
 from collections.abc import Collection
@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pkvpc.estimation.fitting.covariance import Covariance, covariance
-from pkvpc.estimation.fitting.estimators import ClassicalEstimator
 from pkvpc.estimation.fitting.minimisation import Ending, Minimisation, approach
 from pkvpc.estimation.fitting.optimisers import IterationCallback, Minimiser
 from pkvpc.estimation.fitting.plan import StepRequest
@@ -22,7 +21,9 @@ _ERROR = 0.1  # the Monte Carlo error to which the final OFV is computed...
 _MOST = 2048  # ...unless a subject would need more samples than this, or than ISAMPLE
 _MOST_IN_SEARCH = 1024
 _MAX_ROUNDS = 10
-_BURN_IN = 100, 15  # its most evaluations: in all, and for each parameter
+_BURN_IN_ROUNDS = 5
+_SETTLED = 1.0  # the burn-in ends with a round that lowers the OFV by less than this
+_MOST_DIFFERENCED = 60  # with more parameters, a Hessian by differences costs more than it saves
 # The decrease of the OFV that may be left: in all and for each parameter, or if that is more, as a
 # share of the OFV's Monte Carlo error. With the most samples, it is `_LEFT_AT_MOST`.
 _LEFT, _LEFT_EACH, _LEFT_SHARE, _LEFT_AT_MOST = 0.02, 0.002, 0.25, 0.5
@@ -47,19 +48,14 @@ class SampledEstimator:
         self, free: np.ndarray, earlier: ParameterPoint | None, watch: IterationCallback | None
     ) -> Minimisation | None:
         guide = replace(self.surface, objective=self.surface.objective.approximate, evaluations=0)
-        limit = _BURN_IN[0] + _BURN_IN[1] * len(free)
-        burn_in = ClassicalEstimator(guide, replace(self.step, max_evaluations=limit)).minimise(
-            free, earlier, watch
-        )
         attempts = []
-        if burn_in:
-            end, is_sound = burn_in.iterations[-1], burn_in.ending == "converged"
-            hessian = Minimiser.starting(guide, end, limit, None).curvature() if is_sound else None
+        if burn_in := self._burn_in(guide, free, watch):
+            end, hessian = burn_in[-1], None
+            if len(free) <= _MOST_DIFFERENCED:
+                hessian = Minimiser.starting(guide, end, 0, None).curvature()
             if found := self._search(self._first(end.free, end), hessian, watch):
-                iterations = burn_in.iterations + found.iterations
-                attempts.append(
-                    replace(found, iterations=iterations, burn_in=len(burn_in.iterations))
-                )
+                iterations = (*burn_in, *found.iterations)
+                attempts.append(replace(found, iterations=iterations, burn_in=len(burn_in)))
         # The approximation may have led astray, or onto a boundary that the likelihood lacks.
         if not attempts or attempts[0].ending != "converged" or attempts[0].boundary:
             attempts += filter(None, [self._search(self._first(free, earlier), None, watch)])
@@ -77,6 +73,20 @@ class SampledEstimator:
         if found.matrix is None:
             return covariance(self.surface, self.surface.resampled(point, 4 * few), form, held)
         return found
+
+    def _burn_in(
+        self, guide: ObjectiveSurface, free: np.ndarray, watch: IterationCallback | None
+    ) -> list[ParameterPoint]:
+        """The iterations that lead near the minimum of the approximation `guide`, if it has any."""
+        start = guide.at(free, restarts=self.step.restarts)
+        minimiser = approach(guide, start, self.step.max_evaluations, watch)
+        for _ in range(_BURN_IN_ROUNDS if minimiser.iterations else 0):
+            before = minimiser.here.point.ofv
+            minimiser.trust_region_round(None)
+            minimiser.try_other_etas()
+            if before - minimiser.here.point.ofv < _SETTLED:
+                break
+        return minimiser.iterations
 
     def _first(self, free: np.ndarray, near: ParameterPoint | None) -> ParameterPoint:
         """Evaluate at `free`, with the best EBEs that can be found and a proposal adapted once."""

@@ -57,7 +57,7 @@ class StepResult:
 
     @property
     def has_estimates(self) -> bool:
-        """False if an EM method did not converge. A classical one keeps its values, as in NONMEM."""
+        """False if an EM method did not converge. Others keep their values, as in NONMEM."""
         return self.successful or not self.surface.objective.method.em
 
     @property

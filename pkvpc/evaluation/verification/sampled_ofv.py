@@ -1,4 +1,4 @@
-"""The marginal likelihood at a run's estimates, and the Monte Carlo error of the run's own value."""
+"""The marginal likelihood at a run's estimates, and the Monte Carlo error of the run's value."""
 
 import math
 import re

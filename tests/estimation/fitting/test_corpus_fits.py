@@ -35,8 +35,7 @@ def both_fits(row, folder):
     theirs = pkvpc.load(CORPUS / row["listing"], data=CORPUS / row["data"])
     folder.mkdir(exist_ok=True)
     (folder / "model.mod").write_text(theirs.control.text, encoding="utf-8")
-    method = "laplacei" if row["methods"] == "ITS LAPLACE" else None
-    options = {"data": CORPUS / row["data"], "method": method, "jobs": 1}
+    options = {"data": CORPUS / row["data"], "jobs": 1}
     return pkvpc.fit(folder / "model.mod", folder / "run", **options), theirs
 
 

@@ -1,7 +1,6 @@
 """Fits of a balanced one-way layout, whose maximum likelihood estimates have a closed form."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -12,57 +11,9 @@ from pkvpc.estimation.fitting.in_memory import estimate
 from pkvpc.nonmem.tables import read_table
 from pkvpc.run.etas import is_at_zero_etas
 from tests import made_run
+from tests.estimation.one_way import CONTROL, DV, EACH, MEANS, OFV, OMEGA, SIGMA, N, estimates
 
-N, EACH = 30, 4
-_RANDOM = np.random.default_rng(3)
-DV = (10 + _RANDOM.normal(0, 2, (N, 1)) + _RANDOM.normal(0, 1, (N, EACH))).round(4)
-MEANS = DV.mean(axis=1)
-SIGMA = DV.var(axis=1, ddof=1).mean()
-OMEGA = MEANS.var() - SIGMA / EACH
-OFV = N * ((EACH - 1) * np.log(SIGMA) + np.log(EACH * MEANS.var()) + EACH)
-CONTROL = """$PROBLEM One-way layout
-$INPUT ID TIME DV
-$DATA ../data.csv IGNORE=@
-$PRED
-LEVEL = THETA(1) + ETA(1)
-Y = LEVEL + EPS(1)
-$THETA 5
-$OMEGA 1
-$SIGMA 3
-$ESTIMATION METHOD=1
-$COVARIANCE
-"""
 VALUES = CONTROL[CONTROL.index("$THETA") :]
-
-
-@pytest.fixture
-def model(tmp_path):
-    """Writes the control stream with some changes."""
-    ids, times = np.indices(DV.shape).reshape(2, -1)
-    rows = pd.DataFrame({"ID": ids + 1, "TIME": times, "DV": DV.ravel()})
-    rows.to_csv(tmp_path / "data.csv", index=False)
-    (tmp_path / "models").mkdir()
-
-    def write(changes=None, more=""):
-        text = CONTROL
-        for old, new in (changes or {}).items():
-            assert old in text
-            text = text.replace(old, new)
-        (path := tmp_path / "models" / "one.mod").write_text(text + more)
-        return path
-
-    return write
-
-
-@pytest.fixture
-def fitted(model, tmp_path):
-    return lambda *changes, more="", **options: pkvpc.fit(
-        model(*changes, more=more), tmp_path / "run", jobs=1, **options
-    )
-
-
-def estimates(run):
-    return run.fit.estimates["estimate"][["THETA1", "OMEGA(1,1)", "SIGMA(1,1)"]].tolist()
 
 
 @pytest.mark.parametrize("method", ["fo", "foce", "laplacei"])
@@ -218,10 +169,8 @@ def test_simulated_data_are_fitted_in_place_of_the_observed(fitted):
 @pytest.mark.parametrize(
     ("new", "words"),
     [
-        ("METHOD=SAEM", "METHOD=SAEM"),
-        ("METHOD=1\n$ESTIMATION METHOD=IMP EONLY=1", "METHOD=IMP"),
+        ("METHOD=1\n$ESTIMATION METHOD=DIRECT", "METHOD=DIRECT"),
         ("METHOD=BAYES", "METHOD=BAYES"),
-        ("METHOD=1\n$PRIOR NWPRI\n$THETAP 5 FIX\n$THETAPV 1 FIX", "priors"),
     ],
 )
 def test_other_methods_are_refused_by_name_and_fitted_by_the_method_given(
@@ -231,7 +180,6 @@ def test_other_methods_are_refused_by_name_and_fitted_by_the_method_given(
         fitted({"METHOD=1": new})
     assert not (tmp_path / "run").exists()
     run = fitted({"METHOD=1": new}, method="foce")
-    assert not run.has_prior
     assert run.fit.ofv == pytest.approx(OFV, abs=1e-3)
 
 
