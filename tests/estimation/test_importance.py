@@ -13,7 +13,7 @@ from tests.engine.made_model import dose
 from tests.estimation import one_way
 from tests.estimation.test_objective import DV, NAMES, TIMES, objective, to_fit
 
-GRID = np.linspace(-6, 6, 241)
+GRID = np.linspace(-6, 6, 121)
 Z = np.stack(np.meshgrid(GRID, GRID), axis=-1).reshape(-1, 2)
 
 

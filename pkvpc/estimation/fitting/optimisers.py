@@ -52,6 +52,13 @@ class OptimiserPoint:
         squares += 4 * np.diag(self.prior.information) / len(self.scores)
         return 1 / np.maximum(np.sqrt(squares) / 4, 1)
 
+    @property
+    def outer_product(self) -> np.ndarray:
+        """The Hessian as the scatter of the subjects' gradients gives it, with any prior's."""
+        centred = self.scores - self.scores.mean(axis=0) * (len(self.scores) > 1)
+        product = centred.T @ centred / 2 + 2 * self.prior.information
+        return product + np.diag(1e-3 * np.diag(product) + _FLAT)
+
     def positive(self, hessian: np.ndarray) -> np.ndarray:
         """`hessian` made positive definite, by taking the absolute values of its eigenvalues."""
         squares = np.outer(self.scale, self.scale)
@@ -252,12 +259,8 @@ def _hessian(
     Without a `base`, the outer product of the subjects' gradients is used. `secants` are the recent
     steps, oldest first, each with the change of the gradient over it.
     """
-    if base is None:
-        centred = place.scores - place.scores.mean(axis=0) * (len(place.scores) > 1)
-        base = centred.T @ centred / 2 + 2 * place.prior.information
-        base += np.diag(1e-3 * np.diag(base) + _FLAT)
-    hessian = base
-    for step, change in secants[-2 * len(base) :]:
+    hessian = place.outer_product if base is None else base
+    for step, change in secants[-2 * len(hessian) :]:
         expected = hessian @ step
         assumed, found = step @ expected, step @ change
         if found < 0.2 * assumed:  # Powell's damping keeps it positive definite

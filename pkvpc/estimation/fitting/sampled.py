@@ -22,6 +22,7 @@ _MOST = 2048  # ...unless a subject would need more samples than this, or than I
 _MOST_IN_SEARCH = 1024
 _MAX_ROUNDS = 10
 _BURN_IN_ROUNDS = 5
+_DOUBT = 4  # a Hessian is dropped if the subjects' gradients promise this multiple of its decrease
 _SETTLED = 1.0  # the burn-in ends with a round that lowers the OFV by less than this
 _MOST_DIFFERENCED = 60  # with more parameters, a Hessian by differences costs more than it saves
 # The decrease of the OFV that may be left: in all and for each parameter, or if that is more, as a
@@ -136,7 +137,13 @@ class SampledEstimator:
             hessian = minimiser.here.positive(hessian)
             gain = minimiser.here.gain(hessian)
             left = _LEFT_AT_MOST if n >= _MOST_IN_SEARCH else _LEFT_SHARE * fresh.evaluation.error
-            if is_near and gain < max(least, min(left, _LEFT_AT_MOST)):
+            left = max(least, min(left, _LEFT_AT_MOST))
+            # A Hessian from a poor approximation can be far too steep, and hide a decrease.
+            if (other := minimiser.here.gain(minimiser.here.outer_product)) > _DOUBT * max(
+                gain, left
+            ):
+                hessian, gain = None, other
+            if is_near and gain < left:
                 return "converged", gain
         return "infinite" if minimiser.met_infinity else "stalled", gain
 

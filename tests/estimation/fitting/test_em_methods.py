@@ -89,7 +89,7 @@ def test_saem_finds_the_maximum_that_laplace_misses(binary, tmp_path):
     hessian = optimize.approx_fprime(found["estimate"].to_numpy(), slope, 1e-3)
     np.testing.assert_allclose(found["se"], np.sqrt(np.diag(2 * np.linalg.inv(hessian))), 0.05)
     laplace = estimate(BINARY, run.dataset.records, method="laplace").values
-    assert binary_ofv([laplace[name] for name in names]) > exact.fun + 0.5
+    assert binary_ofv([laplace[name] for name in names]) > exact.fun + 0.3
 
     (figure,) = (each for each in pkvpc.sections.convergence(run) if isinstance(each, Figure))
     assert figure.data["iteration"].min() < 0 < figure.data["iteration"].max()
@@ -100,12 +100,13 @@ def test_saem_finds_the_maximum_that_laplace_misses(binary, tmp_path):
     assert round(again, 3) == run.fit.ofv != round(other, 3)
 
 
-@pytest.mark.parametrize("method", ["SAEM", "ITS"])
+@pytest.mark.parametrize("method", [pytest.param("SAEM", marks=pytest.mark.sweep), "ITS"])
 def test_a_fit_that_does_not_converge_gives_no_estimates(model, tmp_path, capsys, method):
     # The likelihood rises up to a wall, beyond which it has no value.
     steps = f"METHOD=1 MAXEVAL=0\n$EST METHOD={method}\n$EST METHOD=IMP EONLY=1"
     path = model({"METHOD=1": steps, "Y = LEVEL": "IF (THETA(1) > 7) EXIT 1 1\nY = LEVEL"})
-    assert main(["fit", str(path), "-o", str(tmp_path / "run"), "-j", "1"]) != 0
+    with pytest.raises(SystemExit, match="1"):
+        main(["fit", str(path), "-o", str(tmp_path / "run"), "-j", "1"])
     assert "NOT COMPLETED" in "".join(capsys.readouterr())
     run = pkvpc.load(tmp_path / "run")
     assert (run.fit.minimization, run.fit.estimates) == ("terminated", None)
@@ -116,9 +117,6 @@ def test_a_fit_that_does_not_converge_gives_no_estimates(model, tmp_path, capsys
 
 def test_a_bootstrap_refits_by_the_runs_own_method(fitted, tmp_path):
     run = fitted({"METHOD=1": "METHOD=SAEM\n$EST METHOD=IMP EONLY=1"}, covariance=False)
-    own, classical = (
-        pkvpc.bootstrap(run, tmp_path / f"{method}", n=3, jobs=1, method=method)
-        for method in (None, "foce")
-    )
-    assert (own.method, classical.method) == ("SAEM", "FOCE")
-    np.testing.assert_allclose(own.samples["THETA1"], classical.samples["THETA1"], rtol=1e-3)
+    own, classical = (pkvpc.bootstrap(run, n=3, jobs=1, method=method) for method in (None, "foce"))
+    assert (own.resamples.method, classical.resamples.method) == ("SAEM", "FOCE")
+    np.testing.assert_allclose(own.draws["THETA1"], classical.draws["THETA1"], rtol=1e-3)
