@@ -22,11 +22,16 @@ _BLOCKS = 4
 _DF = 4  # of the t distribution; two uniform numbers then give its radius
 _BITS = 30
 _FEWEST = 32  # samples of a subject
-_FIRST = 64, 256  # the range of their usual number in the first proposal
+_FEW = 64, 256  # the range of their usual number where little precision is needed
 _MOST_EXTRA = 8  # a subject that is hard to sample gets up to this multiple of the usual number
 _AT_ONCE = 2**15  # the samples in memory at a time
 _WIDEST = 2.0  # the largest variance of z that is taken from the curvature at the EBEs
 _UNLIKELY = 100.0  # a sample whose z'z exceeds that of the EBEs by this much is not solved
+
+
+def few_samples(q: int, wanted: float = 0) -> int:
+    """A small number of samples for `q` ETAs: a power of 2 that is at least `wanted` if it can."""
+    return int(2 ** np.ceil(np.log2(np.clip(max(12 * q, wanted), *_FEW))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Proposal:
     @classmethod
     def at_modes(cls, shape: tuple[int, ...], seed: int) -> "Proposal":
         """The first, small proposal, for EBEs of the `shape` (subjects, subpopulations, q)."""
-        n = int(2 ** np.ceil(np.log2(np.clip(12 * shape[-1], *_FIRST))))
+        n = few_samples(shape[-1])
         unit = np.broadcast_to(np.eye(shape[-1]), (*shape, shape[-1]))
         return cls(n, (seed, 0), np.full(shape[0], n), np.zeros(shape), unit)
 

@@ -16,10 +16,12 @@ from pkvpc.estimation.fitting.minimisation import Ending, Minimisation, approach
 from pkvpc.estimation.fitting.optimisers import IterationCallback, Minimiser
 from pkvpc.estimation.fitting.plan import StepRequest
 from pkvpc.estimation.fitting.surface import RESTARTS, ObjectiveSurface, ParameterPoint
+from pkvpc.estimation.importance import few_samples
 
 _ERROR = 0.1  # the Monte Carlo error to which the final OFV is computed...
 _MOST = 2048  # ...unless a subject would need more samples than this, or than ISAMPLE
 _MOST_IN_SEARCH = 1024
+_ERROR_FOR_R = 0.3  # the Monte Carlo error of the OFV that the covariance step can bear
 _MAX_ROUNDS = 10
 _BURN_IN_ROUNDS = 5
 _DOUBT = 4  # a Hessian is dropped if the subjects' gradients promise this multiple of its decrease
@@ -69,7 +71,8 @@ class SampledEstimator:
         if not (sampling := point.evaluation.sampling):
             return covariance(self.surface, point, form, held)
         # Standard errors need fewer samples than the estimates, unless that makes R indefinite.
-        few = min(sampling.proposal.n // 4, _MOST_IN_SEARCH // 4)
+        wanted = sampling.proposal.n * (point.evaluation.error / _ERROR_FOR_R) ** 2
+        few = few_samples(sampling.shifts.shape[-1], wanted)
         found = covariance(self.surface, self.surface.resampled(point, few), form, held)
         if found.matrix is None:
             return covariance(self.surface, self.surface.resampled(point, 4 * few), form, held)
@@ -79,7 +82,7 @@ class SampledEstimator:
         self, guide: ObjectiveSurface, free: np.ndarray, watch: IterationCallback | None
     ) -> list[ParameterPoint]:
         """The iterations that lead near the minimum of the approximation `guide`, if it has any."""
-        start = guide.at(free, restarts=self.step.restarts)
+        start = guide.at(free, restarts=min(self.step.restarts, RESTARTS))
         minimiser = approach(guide, start, self.step.max_evaluations, watch)
         for _ in range(_BURN_IN_ROUNDS if minimiser.iterations else 0):
             before = minimiser.here.point.ofv
@@ -92,9 +95,8 @@ class SampledEstimator:
     def _first(self, free: np.ndarray, near: ParameterPoint | None) -> ParameterPoint:
         """Evaluate at `free`, with the best EBEs that can be found and a proposal adapted once."""
         surface, start = self.surface, near.evaluation.etas if near else None
-        restarts = max(self.step.restarts, RESTARTS)
         values = surface.space.values(free)
-        pilot = surface.objective.evaluate(values, start=start, strict=False, restarts=restarts)
+        pilot = surface.objective.evaluate(values, start=start, strict=False, restarts=RESTARTS)
         return surface.point(free, pilot.renewed())
 
     def _precise(self, point: ParameterPoint) -> ParameterPoint:
