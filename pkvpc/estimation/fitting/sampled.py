@@ -50,8 +50,7 @@ class SampledEstimator:
     def minimise(
         self, free: np.ndarray, earlier: ParameterPoint | None, watch: IterationCallback | None
     ) -> Minimisation | None:
-        guide = replace(self.surface, objective=self.surface.objective.approximate, evaluations=0)
-        attempts = []
+        guide, attempts = self._guide(), []
         if burn_in := self._burn_in(guide, free, watch):
             end, hessian = burn_in[-1], None
             if len(free) <= _MOST_DIFFERENCED:
@@ -70,6 +69,13 @@ class SampledEstimator:
     def covariance(self, point: ParameterPoint, form: str, held: Collection[str]) -> Covariance:
         if not (sampling := point.evaluation.sampling):
             return covariance(self.surface, point, form, held)
+        # Monte Carlo noise would hide that the data cannot tell some parameters apart.
+        guide = self._guide()
+        exact = guide.point(point.free, point.evaluation.etas)
+        if exact.ofv < np.inf and covariance(guide, exact, "S", held).matrix is None:
+            found = covariance(guide, exact, "R", held)
+            if found.matrix is None:
+                return found
         # Standard errors need fewer samples than the estimates, unless that makes R indefinite.
         wanted = sampling.proposal.n * (point.evaluation.error / _ERROR_FOR_R) ** 2
         few = few_samples(sampling.shifts.shape[-1], wanted)
@@ -77,6 +83,10 @@ class SampledEstimator:
         if found.matrix is None:
             return covariance(self.surface, self.surface.resampled(point, 4 * few), form, held)
         return found
+
+    def _guide(self) -> ObjectiveSurface:
+        """The surface of FOCE or Laplace, which approximates this one without noise."""
+        return replace(self.surface, objective=self.surface.objective.approximate, evaluations=0)
 
     def _burn_in(
         self, guide: ObjectiveSurface, free: np.ndarray, watch: IterationCallback | None

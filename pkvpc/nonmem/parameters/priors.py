@@ -46,8 +46,9 @@ class VariancePrior:
 
     def names(self) -> Iterator[tuple[str, int, int]]:
         """Yield the name of each element of the lower triangle, with its place in `mode`."""
-        for i, j in zip(*np.tril_indices(len(self.mode)), strict=True):
-            yield f"{self.kind}({self.first + i},{self.first + j})", i, j
+        for i in range(len(self.mode)):
+            for j in range(i + 1):
+                yield f"{self.kind}({self.first + i},{self.first + j})", i, j
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from pkvpc.cli import main
 from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.in_memory import estimate
 from pkvpc.evaluation.convergence import criteria
-from tests.estimation.one_way import DV, EACH, MEANS, OFV, OMEGA, SIGMA, N, estimates, ofv
+from tests.estimation.one_way import DV, EACH, MEANS, OFV, OMEGA, ROWS, SIGMA, N, estimates, ofv
 
 BINARY = """$PROBLEM Few binary outcomes a subject, for which Laplace's method is biased
 $INPUT ID TIME DV
@@ -120,3 +120,23 @@ def test_a_bootstrap_refits_by_the_runs_own_method(fitted, tmp_path):
     own, classical = (pkvpc.bootstrap(run, n=3, jobs=1, method=method) for method in (None, "foce"))
     assert (own.resamples.method, classical.resamples.method) == ("SAEM", "FOCE")
     np.testing.assert_allclose(own.draws["THETA1"], classical.draws["THETA1"], rtol=1e-3)
+
+
+def test_monte_carlo_noise_gives_no_standard_error_to_a_variance_without_effect(binary):
+    records = pkvpc.load(binary).dataset.records
+    fit = estimate(BINARY.replace("$OMEGA 1", "$OMEGA 1 0.1"), records[:120], covariance=True)
+    assert (fit.successful, fit.covariance) == (True, "failed")
+    assert "WEAKEST IN OMEGA(2,2)" in fit.message
+
+
+@pytest.mark.sweep
+def test_a_covariate_search_keeps_the_method_and_the_prior(model, tmp_path):
+    rows = ROWS.assign(WT=ROWS["ID"] + 50.0, DV=ROWS["DV"] + 0.3 * ROWS["ID"])
+    changes = {"TIME DV": "TIME DV WT", "METHOD=1": "METHOD=SAEM", "$THETA 5": "$THETA (0, 5)"}
+    path = model(changes, more="$PRIOR NWPRI\n$THETAP 14 FIX\n$THETAPV 1 FIX\n")
+    rows.to_csv(tmp_path / "data.csv", index=False)
+    run = pkvpc.fit(path, tmp_path / "run")
+    pkvpc.covariates(run, test="LEVEL:WT:linear", output=tmp_path / "search", jobs=1)
+    final = pkvpc.load(tmp_path / "search" / "final")
+    assert (final.fit.step.method.code, final.has_prior, len(final.thetas)) == ("SAEM", True, 2)
+    assert final.fit.ofv < run.fit.ofv - 10
