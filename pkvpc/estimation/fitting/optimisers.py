@@ -20,7 +20,7 @@ IterationCallback = Callable[[int, float], None]  # gets the iteration's number 
 #: The minimisation has converged if the OFV can fall by less than this, which is 0.03 SE.
 OFV_TOLERANCE = 1e-3
 _GAIN = 1e-5  # a trust-region round ends when the OFV can fall by less than this
-_SAMPLED_GAIN = 4e-3  # both of these for an OFV with Monte Carlo error
+_SAMPLED_GAIN = 4e-3  # the same for an OFV with Monte Carlo error
 _MAX_REFUSED = 8  # consecutive rejected steps, each a quarter as long as the one before
 _MAX_IDLE = 3  # consecutive points whose OFV is within _GAIN of the one before
 _DIFFERENCE = 1e-3  # the step of the Hessian's finite differences, in scaled coordinates
@@ -150,13 +150,14 @@ class Minimiser:
             self.stay(point)
         return point is not None
 
-    def trust_region_round(self, known: np.ndarray | None) -> np.ndarray:
+    def trust_region_round(self, known: np.ndarray | None, least: float = _GAIN) -> np.ndarray:
         """Move towards the minimum with SciPy's trust-region method, until it gains little more.
 
-        `known` is the Hessian at the current point, if it has been computed. Returns the
-        approximate Hessian at the end.
+        `known` is the Hessian at the current point, if it has been computed. A decrease of the OFV
+        below `least` is not sought. Returns the approximate Hessian at the end.
         """
-        least, enough = (_SAMPLED_GAIN,) * 2 if self.surface.is_sampled else (_GAIN, OFV_TOLERANCE)
+        least = max(least, _SAMPLED_GAIN) if self.surface.is_sampled else least
+        enough = max(least, OFV_TOLERANCE)
         origin, scale = self.here.x, self.here.scale
         squares, zero = np.outer(scale, scale), np.zeros(len(scale))
         base = None if known is None else self.here.positive(known)

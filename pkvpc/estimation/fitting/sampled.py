@@ -25,6 +25,7 @@ _ERROR_FOR_R = 0.3  # the Monte Carlo error of the OFV that the covariance step 
 _MAX_ROUNDS = 10
 _BURN_IN_ROUNDS = 5
 _DOUBT = 4  # a Hessian is dropped if the subjects' gradients promise this multiple of its decrease
+_ROUGH = 0.01  # the least decrease of the OFV that the burn-in seeks
 _SETTLED = 1.0  # the burn-in ends with a round that lowers the OFV by less than this
 _MOST_DIFFERENCED = 60  # with more parameters, a Hessian by differences costs more than it saves
 # The decrease of the OFV that may be left: in all and for each parameter, or if that is more, as a
@@ -96,7 +97,7 @@ class SampledEstimator:
         minimiser = approach(guide, start, self.step.max_evaluations, watch)
         for _ in range(_BURN_IN_ROUNDS if minimiser.iterations else 0):
             before = minimiser.here.point.ofv
-            minimiser.trust_region_round(None)
+            minimiser.trust_region_round(None, _ROUGH)
             minimiser.try_other_etas()
             if before - minimiser.here.point.ofv < _SETTLED:
                 break

@@ -100,12 +100,13 @@ def read_prior(problem: Problem, step: int | None = None) -> Prior | None:
             )
         if _rows(given) > _rows(elements):
             raise _mismatch(record, f"The prior of {kind} has more rows than {kind} itself.")
-        variances += [
-            VariancePrior(
-                kind, block[0].block - given[0].block + 1, _matrix(block, record, kind), float(df)
-            )
-            for block, df in zip(blocks, dfs, strict=True)
-        ]
+        absent = {each.index for each in elements if each.fixed and each.initial == 0}
+        for block, df in zip(blocks, dfs, strict=True):
+            first = block[0].block - given[0].block + 1
+            if (first, first) not in absent:  # a variance that is fixed at 0 may have a prior of 0
+                variances.append(
+                    VariancePrior(kind, first, _matrix(block, record, kind), float(df))
+                )
     if thetas or omegas or sigmas or not (means or variances):
         raise _mismatch(record, "The values given for the prior are not those that $PRIOR counts.")
     prior = Prior(_values(means), covariance, tuple(variances))

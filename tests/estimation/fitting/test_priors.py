@@ -62,6 +62,13 @@ def test_a_prior_on_sigma_is_pooled_with_the_residuals(fitted):
     assert estimates(run)[1:] == pytest.approx([MEANS.var() - pooled / EACH, pooled], rel=2e-3)
 
 
+def test_a_variance_that_is_fixed_at_0_may_have_a_prior_of_0(fitted):
+    prior = "$PRIOR NWPRI\n$OMEGAP 3 FIX 0 FIX\n$OMEGAPD 5 FIX 1 FIX\n"
+    run = fitted({"$OMEGA 1": "$OMEGA 1 0 FIX"}, more=prior)
+    (table,) = (each for each in pkvpc.sections.priors(run) if isinstance(each, Table))
+    assert table.data[["parameter", "prior", "df"]].to_numpy().tolist() == [["OMEGA(1,1)", 3, 5]]
+
+
 def test_the_penalty_is_minus_twice_a_log_density_with_its_derivatives():
     random = np.random.default_rng(1)
     mode, spread, *omegas = stats.wishart(5, np.eye(3)).rvs(4, random_state=random)
