@@ -25,6 +25,7 @@ _ERROR_FOR_R = 0.3  # the Monte Carlo error of the OFV that the covariance step 
 _MAX_ROUNDS = 10
 _BURN_IN_ROUNDS = 5
 _DOUBT = 4  # a Hessian is dropped if the subjects' gradients promise this multiple of its decrease
+_SPARE = 3  # subjects beyond one for each parameter, for their gradients to give a Hessian
 _ROUGH = 0.01  # the least decrease of the OFV that the burn-in seeks
 _SETTLED = 1.0  # the burn-in ends with a round that lowers the OFV by less than this
 _MOST_DIFFERENCED = 60  # with more parameters, a Hessian by differences costs more than it saves
@@ -147,18 +148,27 @@ class SampledEstimator:
             if fresh.ofv == np.inf:
                 return "infinite", np.nan
             minimiser.stay(fresh)
-            hessian = minimiser.here.positive(hessian)
-            gain = minimiser.here.gain(hessian)
             left = _LEFT_AT_MOST if n >= _MOST_IN_SEARCH else _LEFT_SHARE * fresh.evaluation.error
             left = max(least, min(left, _LEFT_AT_MOST))
-            # A Hessian from a poor approximation can be far too steep, and hide a decrease.
-            if (other := minimiser.here.gain(minimiser.here.outer_product)) > _DOUBT * max(
-                gain, left
-            ):
-                hessian, gain = None, other
+            hessian = _trusted(minimiser, hessian, left) if is_near else hessian
+            gain = minimiser.here.gain(minimiser.here.positive(hessian))
             if is_near and gain < left:
                 return "converged", gain
         return "infinite" if minimiser.met_infinity else "stalled", gain
+
+
+def _trusted(minimiser: Minimiser, hessian: np.ndarray, left: float) -> np.ndarray:
+    """`hessian`, or a better one if it may hide a decrease of the OFV by more than `left`.
+
+    One that began as that of a poor approximation can be far too steep. The scatter of the
+    subjects' gradients shows that, and replaces it if there are enough subjects.
+    """
+    here = minimiser.here
+    if here.gain(here.outer_product) <= _DOUBT * max(here.gain(here.positive(hessian)), left):
+        return hessian
+    n_subjects, n_parameters = here.scores.shape
+    by_differences = minimiser.curvature() if n_subjects < n_parameters + _SPARE else None
+    return here.outer_product if by_differences is None else by_differences
 
 
 def _rank(attempt: Minimisation) -> float:
