@@ -137,7 +137,7 @@ class SampledEstimator:
         gain, least = np.nan, _LEFT + _LEFT_EACH * len(minimiser.here.x)
         for _ in range(_MAX_ROUNDS):
             before = minimiser.here.point
-            hessian = minimiser.trust_region_round(hessian)
+            hessian = minimiser.trust_region_round(hessian, least / 4)
             if minimiser.is_out_of_evaluations:
                 return "evaluations", np.nan
             point, sampling = minimiser.here.point, minimiser.here.point.evaluation.sampling
