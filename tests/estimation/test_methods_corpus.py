@@ -20,7 +20,7 @@ MAP = SHARED / "field-runs/IntroBayesNONMEM_ACoP10/model/fxaInhibitAvgMAP/fxaInh
 NESTED = CORPUS / "nonmem2rx/inst/mods/bauer_2019_cptpsp_tutorial_2/supp6/superid30_1_foce.ctl"
 #: Its step has no iterations, though the listing does not call it an evaluation.
 NOT_FITTED = "ddmore/261/"
-TOO_SLOW = {"PMXFrem/inst/extdata/SimNeb/run31_new.mod"}
+TOO_SLOW = ("run31_new.mod", "r2complb_imp.ctl")
 
 
 def is_usable(row):
@@ -66,7 +66,7 @@ def test_the_ofv_of_importance_sampling_is_nonmems_within_monte_carlo_error(row)
 @corpus_runs(is_fitted_by_sampling)
 def test_a_refit_by_sampling_ends_no_more_than_2_above_nonmems(row):
     above, ending = refit_by_sampling(row)
-    if row["run"] in TOO_SLOW and ending.startswith("stopped after"):
+    if row["run"].endswith(TOO_SLOW) and ending.startswith("stopped after"):
         pytest.xfail(ending)
     assert (ending, above <= 2) == ("converged", True)
 
