@@ -17,6 +17,9 @@ website:
       - section: Tasks
         contents:
           - docs/report.md
+          - docs/diagnostics.md
+          - docs/pages.md
+          - docs/slides.md
           - docs/analysis.md
           - docs/settings.md
           - docs/submission.md
@@ -28,11 +31,16 @@ website:
           - docs/gallery.qmd
           - docs/fit.md
           - docs/bootstrap.md
+          - docs/sir.md
+          - docs/profiles.md
+          - docs/influence.md
+          - docs/bayesian.md
           - docs/covariates.md
           - docs/documents.md
           - docs/dosing.md
           - docs/exposure-response.md
           - docs/nca.md
+          - docs/data.md
           - docs/simulation.md
           - docs/trials.md
           - docs/trial-endpoints.md

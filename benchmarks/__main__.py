@@ -12,12 +12,25 @@ from benchmarks import (
     report,
     saem,
     simulation,
+    sir,
     trials,
     w1,
     wide,
 )
 
-WORKLOADS = ["W1", "kinds", *simulation.WORKLOADS, "start", "W5", "W6", "SAEM", "W7", "W8", "wide"]
+WORKLOADS = [
+    "W1",
+    "kinds",
+    *simulation.WORKLOADS,
+    "start",
+    "W5",
+    "W6",
+    "SAEM",
+    "W7",
+    "W8",
+    "SIR",
+    "wide",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
@@ -79,7 +92,12 @@ def alone(name: str) -> Iterator[bool]:
     yield wide.run(given.work / name, corpus=given.corpus.absolute())
 
 
+def beside_bootstrap(name: str) -> Iterator[bool]:
+    yield sir.run(given.work / name.lower(), corpus=given.corpus.absolute())
+
+
 RUNNERS = {
+    "SIR": beside_bootstrap,
     "W1": beside_vpc,
     "kinds": beside_vpc,
     "W6": beside_nlmixr2,

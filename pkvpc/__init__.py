@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pkvpc import plots, sections, tables
     from pkvpc.estimation.fitting.api import fit
     from pkvpc.evaluation.covariate_screen import screen
+    from pkvpc.evaluation.findings.api import check_data
     from pkvpc.evaluation.nca.api import nca
     from pkvpc.evaluation.predict import predict
     from pkvpc.evaluation.run_log import compare
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
     from pkvpc.predictive.continuous.result import Vpc
     from pkvpc.predictive.discrete.result import OutcomeCheck
     from pkvpc.refits.bootstrap import bootstrap
+    from pkvpc.refits.case_deletion import influence
     from pkvpc.refits.covariate_search.api import covariates
+    from pkvpc.refits.profile import profile
+    from pkvpc.refits.sir import sir
     from pkvpc.rendering.doctor import doctor
     from pkvpc.reporting.batch import report_all
     from pkvpc.reporting.report import report
@@ -59,6 +63,7 @@ __all__ = [
     "Vpc",
     "__version__",
     "bootstrap",
+    "check_data",
     "check_package",
     "compare",
     "covariates",
@@ -70,12 +75,14 @@ __all__ = [
     "figure",
     "fit",
     "forest",
+    "influence",
     "init",
     "load",
     "nca",
     "package",
     "plots",
     "predict",
+    "profile",
     "report",
     "report_all",
     "report_trial",
@@ -83,6 +90,7 @@ __all__ = [
     "screen",
     "sections",
     "simulate",
+    "sir",
     "summary",
     "tables",
     "trial",
@@ -94,11 +102,15 @@ _MODULES = {
     "run.run": ("Run", "load"),
     "estimation.fitting.api": ("fit",),
     "refits.bootstrap": ("bootstrap",),
+    "refits.sir": ("sir",),
+    "refits.profile": ("profile",),
+    "refits.case_deletion": ("influence",),
     "refits.covariate_search.api": ("covariates",),
     "simulation.exposure.exposures": ("exposures",),
     "simulation.exposure.forest": ("forest",),
     "response.api": ("exposure_response",),
     "response.result": ("ExposureResponse",),
+    "evaluation.findings.api": ("check_data",),
     "evaluation.nca.api": ("nca",),
     "evaluation.predict": ("predict",),
     "simulation.replicates": ("Simulation", "simulate"),

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pkvpc.jobs.progress import Update
+from pkvpc.names import names_in
+from pkvpc.rendering import points
 from pkvpc.rendering.analyst_text import text_files
 from pkvpc.rendering.compose import ComposedDocument, compose
 from pkvpc.rendering.execute import execute, literal, write_body
@@ -15,6 +17,7 @@ from pkvpc.rendering.placeholders import PLACEHOLDER_FILE
 from pkvpc.rendering.prose import Prose
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.reuse import Execution, execution_key
+from pkvpc.rendering.slides import slides
 from pkvpc.rendering.template import Template
 from pkvpc.settings.schema import Settings
 
@@ -56,14 +59,24 @@ class Manuscript:
         files = text_files(self.settings.text, self.run, only=self.template.text_folder)
         return Prose(self.settings, files, self.template)
 
+    @property
+    def is_quick_look(self) -> bool:
+        """Whether this is one of pkvpc's own pages without a title page, and nobody added text."""
+        return self.template.is_built_in and not (self.template.has_title_page or self.prose.files)
+
     def recall(self, *, output: Path, by_products: tuple[Path, ...] = ()) -> Execution | None:
         """Find an execution of the same cells in the cache, if nothing that it read has changed.
 
         Reports in `output`, and the paths in `by_products`, may have come or gone since.
         """
+        # Another template may read other runs, or find its runs by a pattern.
+        given = self.parameters.get("run") if self.template.is_built_in else None
+        run = given if isinstance(given, Path) and "protocol" not in self.parameters else None
         for vector in dict.fromkeys([self.vector, True]):  # vector figures come with the others
             recipe = self._recipe(vector=vector)
-            if execution := Execution.recall(recipe, output=output, by_products=by_products):
+            if execution := Execution.recall(
+                recipe, output=output, by_products=by_products, run=run
+            ):
                 return execution
         return None
 
@@ -105,6 +118,14 @@ class Manuscript:
         main = self.template.is_main_report
         return compose(self._executed, self.prose, main=main, work=self.folder)
 
+    def body(self, to: str) -> str:
+        """The Markdown to typeset in the format `to`, which for slides is a part of the whole."""
+        if to != "pptx":
+            return self.composed.body
+        default = self.template.front_matter.get("slides")
+        default = default if default is None else names_in(default)
+        return slides(self.composed.body, chosen=self.settings.slides, default=default)
+
     def copy_figures(self, work: Path) -> None:
         """Copy the figures and the analyst's pictures into `work`, for typesetting."""
         for source in filter(Path.is_dir, [self._executed / "figures", self.folder / "pictures"]):
@@ -115,7 +136,8 @@ class Manuscript:
         files = {path.name: path for path in self.folder.glob(PLACEHOLDER_FILE)}
         parts = [*self._executed.glob("figures/*"), *self._executed.glob("tables/*")]
         parts += self.folder.glob("tables/*")
-        # The vector copy of a PNG image serves the PDF alone.
+        # The vector copy of a PNG image serves the PDF alone, and its points the HTML page.
+        parts = [p for p in parts if p.suffix != points.SUFFIX]
         parts = [p for p in parts if p.suffix != ".svg" or not p.with_suffix(".png").exists()]
         files |= {f"{p.parent.name}/{p.name}": p for p in parts if self.composed.keeps(p)}
         return files | {RESULTS: self._executed / RESULTS}

@@ -1,4 +1,4 @@
-"""Turn executed Markdown into HTML, PDF or Word, with Quarto."""
+"""Turn executed Markdown into HTML, PDF, Word or PowerPoint, with Quarto."""
 
 import base64
 import re
@@ -11,14 +11,20 @@ from typing import Any, Literal, TypeAlias
 import yaml
 
 from pkvpc.errors import ToolError
-from pkvpc.rendering.extension import assemble_extension, extension_files
+from pkvpc.rendering import points
+from pkvpc.rendering.extension import EXTENSION, assemble_extension, extension_files
+from pkvpc.rendering.page_points import points_element
 from pkvpc.rendering.quarto import Quarto
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
 
-Format: TypeAlias = Literal["html", "pdf", "docx"]
+Format: TypeAlias = Literal["html", "pdf", "docx", "pptx"]
 
-WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx"}
+WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx", "pptx": "pptx"}
+_PANDOC_ALONE = (
+    *("report.md", "--output=report.html", "--toc", "--section-divs", "--mathml", "--wrap=none"),
+    *(f"--template={EXTENSION}/page.html", f"--lua-filter={EXTENSION}/pandoc-alone.lua"),
+)
 _LINKED_IMAGE = re.compile(
     rb'(<img(?: [\w-]+="[^"]*")*? src=")(?:\.pkvpc/[\w/-]+?/)?'
     rb'((?:figures|pictures)/[\w-]+\.\w+)(?=")'
@@ -43,11 +49,13 @@ def publish(
     work: Path,
     quarto: Quarto,
     copy_figures: Callable[[Path], None],
+    pandoc_alone: bool = False,
 ) -> Path:
     """Typeset the Markdown `body` in the format `to`, and return the document's path in `work`.
 
     ``copy_figures(work)`` must wait for the figures and copy them into that folder. For HTML it is
-    called last, so that Quarto can run while the figures are still being drawn.
+    called last, so that Quarto can run while the figures are still being drawn. `pandoc_alone`
+    makes the HTML without Quarto, which suits a document that holds nothing but pkvpc's blocks.
     """
     added = stage(template, settings, to=to, work=work)
     options = _copy_named_files(
@@ -63,7 +71,9 @@ def publish(
     if to != "html":
         copy_figures(work)
     result = subprocess.run(
-        [*quarto.command, "render", "report.md"],
+        [*quarto.pandoc, *_PANDOC_ALONE]
+        if pandoc_alone and to == "html"
+        else [*quarto.command, "render", "report.md"],
         cwd=work,
         env=quarto.environment | {"NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,
@@ -100,6 +110,11 @@ def stage(
 
         copy_template(settings.word_template, work / "company.docx")
         options["reference-doc"] = work / "company.docx"
+    if to == "pptx" and settings.powerpoint_template:
+        from pkvpc.rendering import powerpoint
+
+        powerpoint.copy_template(settings.powerpoint_template, work / "company.pptx")
+        options["reference-doc"] = work / "company.pptx"
     return options
 
 
@@ -128,6 +143,10 @@ def finish(
         from pkvpc.rendering.word import finish_word
 
         finish_word(document, settings, company=company)
+    if to == "pptx":
+        from pkvpc.rendering.powerpoint import finish_slides
+
+        finish_slides(document)
     if to == "pdf":
         from pkvpc.rendering.pdf import finish_pdf
 
@@ -135,14 +154,19 @@ def finish(
 
 
 def _embed_figures(page: Path, work: Path) -> None:
-    """Embed an HTML page's images in the page, so that it is a single file."""
+    """Embed an HTML page's images in the page, with their points, so that it is a single file."""
+    located: dict[str, bytes] = {}
 
     def embed(image: re.Match[bytes]) -> bytes:
         file = work / image[2].decode()
+        if file.with_suffix(points.SUFFIX).exists():
+            located[file.stem] = file.with_suffix(points.SUFFIX).read_bytes()
         kind = {".jpg": b"jpeg", ".svg": b"svg+xml"}.get(file.suffix, b"png")
         return b"%sdata:image/%s;base64,%s" % (image[1], kind, base64.b64encode(file.read_bytes()))
 
-    page.write_bytes(_LINKED_IMAGE.sub(embed, page.read_bytes()))
+    body, end, rest = _LINKED_IMAGE.sub(embed, page.read_bytes()).rpartition(b"</body>")
+    added = points_element(located, page_bytes=len(body)) if located and end else b""
+    page.write_bytes(body + added + end + rest)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import counted, sentences
 from pkvpc.nonmem.listing import Step
 from pkvpc.run.run import Run
+from pkvpc.sections.chains import chains
 from pkvpc.sections.common import caption, section, with_introduction
 from pkvpc.tables import estimation as cells
 
@@ -74,13 +75,20 @@ def _is_saem_function(step: Step) -> bool:
 
 @section("convergence")
 def convergence(run: Run) -> Iterator[Block]:
-    """Trace plots of the OFV and the parameters against iteration, for each estimation step."""
-    yield from with_introduction("the course of the estimation", _traces(run))
+    """Trace plots of the OFV and the parameters against iteration, for each estimation step.
+
+    A Bayesian run has the traces and the densities of its chains, and their R-hat.
+    """
+    fit = run.fit
+    sampling = fit.steps.index(fit.step) + 1 if fit.step and fit.posterior else None
+    yield from with_introduction("the course of the estimation", _traces(run, sampling))
+    if fit.posterior and sampling:
+        yield from chains(run, fit.posterior, sampling)
 
 
-def _traces(run: Run) -> Iterator[Figure]:
+def _traces(run: Run, without: int | None) -> Iterator[Figure]:
     burn_in = "burn-in" + ("" if run.made_by == "NONMEM" else " by a conditional method")
-    for trace in results.traces(run):
+    for trace in (each for each in results.traces(run) if each.step != without):
         yield Figure(
             f"trace-{trace.step}",
             plots.trace(trace.points),
@@ -109,7 +117,9 @@ def correlations(run: Run) -> Iterator[Block]:
         "correlations",
         plots.correlations(pairs),
         caption("Correlation matrix of the parameter estimates", run),
-        "Correlations were obtained from the covariance step.",
+        "Correlations were those of the posterior samples."
+        if run.fit.step and run.fit.step.method.samples
+        else "Correlations were obtained from the covariance step.",
         data=pairs,
     )
 

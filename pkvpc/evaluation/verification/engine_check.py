@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from pkvpc.display import Result
 from pkvpc.errors import REFUSALS, DataError, UnsupportedError, finding_of
 from pkvpc.evaluation.verification.ofv import OfvCheck, compare_ofv
 from pkvpc.evaluation.verification.tables import Comparison, compare_with_tables
@@ -19,7 +20,7 @@ _ITSELF = "The fit was made with the same software, so this was not a comparison
 
 
 @dataclass(frozen=True, eq=False)
-class Verification:
+class Verification(Result):
     """The result of comparing pkvpc's engine with a run's output.
 
     Attributes
@@ -94,6 +95,8 @@ def verify(run: RunLike) -> Verification:
 def _verification(run: Run) -> Verification:
     if run.original:
         return verify(run.original)
+    if run.chains:  # NONMEM computed the tables at one chain's own means
+        return verify(run.chains[0])
     result = replace(_verify(run), against=run.made_by)
     return result if run.settings.subject_level else _without_subjects(result)
 
