@@ -31,7 +31,8 @@ Scheduler = Annotated[
 Method = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="fo, foce, focei, laplace or laplacei; replaces every $ESTIMATION."
+        metavar="NAME",
+        help="fo, foce, focei, laplace, laplacei, its, imp, impmap or saem, for every $ESTIMATION.",
     ),
 ]
 Data = Annotated[

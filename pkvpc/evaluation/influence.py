@@ -10,7 +10,6 @@ from pkvpc.evaluation.final_objective import final_objective
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.predict import record_labels
 from pkvpc.evaluation.verification.engine_check import engine_caveat
-from pkvpc.evaluation.verification.ofv import why_ofv_not_reproducible
 from pkvpc.formatting import counted
 from pkvpc.run.run import Run
 from pkvpc.stats.influence import one_step_cook
@@ -85,7 +84,8 @@ def _gradients(run: Run, observed: np.ndarray) -> np.ndarray:
     """
     table = parameters(run)
     names = list(table.index[~table["fixed"].fillna(False)])
-    if why_ofv_not_reproducible(run) or not (run.fit.estimated and names):
+    is_classical = run.fit.step and run.fit.step.method.follows_gradient and not run.simulates
+    if run.has_prior or not (is_classical and run.fit.estimated and names):
         raise UnsupportedError(
             "Cook scores were not available for this estimation.",
             remedy="They need estimates that were fitted by FO, FOCE or Laplace, without a prior.",

@@ -180,6 +180,8 @@ class Run(Displayed):
         if self.fit.estimates is not None:
             return None
         state, remedy = _NO_ESTIMATES[self.fit.status]
+        if self.fit.status == "crashed" and self.made_by == "pkvpc":  # an EM step, by its listing
+            state, remedy = "did not converge", "Try other initial values, or a simpler model."
         return DataError(f"The run {state}, so there are no final estimates.", remedy=remedy)
 
     def require_estimates(self) -> pd.DataFrame:

@@ -111,7 +111,7 @@ def last_ofv(steps: tuple[Step, ...], outcome: Termination) -> tuple[float | Non
         return last.ofv, "It was evaluated on simulated data."
     if outcome.step is None:
         return last.ofv, "The run gave no final estimates."
-    notes = [_NOT_COMPARABLE.get(last.method.code, "")]
+    notes = ["" if last.method.gives_likelihood else _NOT_COMPARABLE[last.method.code]]
     if last is not outcome.step:
         notes.append(f"It comes from a step of problem {last.problem}, not from the one reported.")
     return last.ofv, " ".join(notes).strip()

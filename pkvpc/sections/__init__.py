@@ -21,6 +21,7 @@ from pkvpc.sections.influence import case_deletion, influential_subjects
 from pkvpc.sections.methods import data_methods, estimation_methods, evaluation_methods
 from pkvpc.sections.mixture import subpopulations
 from pkvpc.sections.model import equations, model
+from pkvpc.sections.priors import priors
 from pkvpc.sections.profile_likelihood import likelihood_profiles
 from pkvpc.sections.random_effects import eta_covariates, eta_distributions, shrinkage
 from pkvpc.sections.resampling import bootstrap, covariate_search, search_candidates
@@ -65,6 +66,7 @@ __all__ = [
     "parameter_table",
     "parameters",
     "predictions",
+    "priors",
     "profiles",
     "provenance",
     "raw_estimates",

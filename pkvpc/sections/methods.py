@@ -196,6 +196,8 @@ def _step_phrase(step: Step) -> str:
     done = (
         "the objective function was evaluated" if method.evaluation else "parameters were estimated"
     )
+    if method.code == "SAEM" and method.gives_likelihood:  # pkvpc's algorithm is another
+        return f"{done} by importance sampling (in place of SAEM, which seeks the same maximum)"
     return f"{done} by {_METHODS[method.code]} ({method.code})"
 
 

@@ -54,7 +54,7 @@ def test_a_wrong_variance_fails_the_check_though_every_prediction_agrees(tmp_pat
 @pytest.mark.parametrize(
     "step",
     [
-        {"method": "Importance Sampling"},
+        {"method": "Direct Sampling"},
         {"control": CONTROL.replace("$PK", "$PRIOR NWPRI\n$PK")},
     ],
     ids=["sampling", "prior"],
@@ -62,6 +62,18 @@ def test_a_wrong_variance_fails_the_check_though_every_prediction_agrees(tmp_pat
 def test_another_kind_of_ofv_is_not_comparable(tmp_path, step):
     result = pkvpc.verify(pkvpc.load(make_run(tmp_path, ofv=true_ofv() + 50, **step)))
     assert (result.verdict, result.ofv.outcome) == ("agrees", "not comparable")
+
+
+@pytest.mark.parametrize(
+    ("factor", "outcome"), [(1, "agrees"), (0.2, "differs")], ids=["right", "wrong OMEGA"]
+)
+def test_an_ofv_by_importance_sampling_is_compared_within_both_errors(tmp_path, factor, outcome):
+    estimates = ESTIMATES | {"OMEGA(2,2)": factor * ESTIMATES["OMEGA(2,2)"]}
+    step = {"method": "Importance Sampling", "ofv": true_ofv(), "estimates": estimates}
+    control = CONTROL.replace("METHOD=1", "METHOD=IMP")
+    check = pkvpc.verify(pkvpc.load(make_run(tmp_path, control=control, **step))).ofv
+    assert check.outcome == outcome
+    assert check.tolerance == pytest.approx(0.1 + 3 * np.hypot(*check.errors), abs=0.01)
 
 
 def test_etas_shrinkage_and_subjects_ofvs_are_computed(tmp_path):

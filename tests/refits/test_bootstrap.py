@@ -99,7 +99,7 @@ def test_a_stratum_keeps_its_size_and_the_run_finds_the_results(fitted, whole):
         ({"stratify": "TIME"}, "changes within ID 1"),
         ({"stratify": "ID"}, "alone in their stratum"),
         ({"stratify": "SEXX"}, "SEX"),
-        ({"method": "saem"}, "no method"),
+        ({"method": "bayes"}, "no method"),
         ({"n": 0}, "Ask for 1"),
     ],
 )

@@ -45,7 +45,9 @@ class EstimationMethod:
     @property
     def gives_likelihood(self) -> bool:
         """Whether the method's OFV is a -2 log likelihood that is a sum over the subjects."""
-        return self.code not in ("SAEM", "BAYES", "NUTS", "DESIGN")
+        if self.code == "SAEM":  # as a fit by pkvpc names its step
+            return "MARGINAL LIKELIHOOD" in self.name.upper()
+        return self.code not in ("BAYES", "NUTS", "DESIGN")
 
     @property
     def follows_gradient(self) -> bool:
