@@ -82,7 +82,8 @@ def windows(bands: pd.DataFrame, x: pd.Series) -> list[tuple[float, float]]:
     periods = sampling_periods(bins["x"].to_numpy()) + after_gap
     profiles = bins.groupby(periods)["x"].agg(["min", "max", "size"])
     lengths = profiles["max"] - profiles["min"]
-    are_profiles = 1 < len(profiles) <= _MOST_WINDOWS and profiles["size"].min() >= _PROFILE
+    fewest = 2 if after_gap.any() else _PROFILE
+    are_profiles = 1 < len(profiles) <= _MOST_WINDOWS and profiles["size"].min() >= fewest
     if not are_profiles or lengths.sum() > _MOSTLY_EMPTY * np.ptp(bins["x"]):
         return []
     near = zip(profiles["min"] - lengths / 2, profiles["max"] + lengths / 2, strict=True)
