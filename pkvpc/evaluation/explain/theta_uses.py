@@ -58,6 +58,8 @@ def how_used(run: Run, theta: Parameter, *, is_known: bool) -> str:
     number = theta.index[0]
     if theta.kind != "THETA" or theta.note == NOT_USED:
         return ""
+    if theta.is_signed and theta.scale == "natural" and run.thetas[number - 1] < 0:
+        return "the SDs are added, not their squares, so this term lowers the error"
     is_indirect = theta.panel == "structural" and bool(theta.note or not theta.variable)
     is_indirect |= theta.panel == "structural" and _is_threshold(run, theta)
     if is_indirect and not is_known and (statement := first_use(run.model, number)):
