@@ -92,6 +92,10 @@ def fit_without(refitting: Refitting, subjects: list[int]) -> Deletion:
         return Deletion(**FAILED, delta_ofv=None, covariance=None)
     matrix = fit.covariance.matrix if fit.covariance else None
     before = whole.final.ofv - whole.final.subject_ofv[subjects].sum()
+    if fit.final.evaluation.sampling:  # with the same samples, most Monte Carlo error cancels
+        values, samples = whole.final.evaluation.values, fit.final.evaluation
+        same = fit.surface.objective.evaluate(values, start=samples, strict=False).ofv
+        before = same if same < np.inf else before
     return Deletion(
         **outcome(fit),
         delta_ofv=float(before - fit.final.ofv),

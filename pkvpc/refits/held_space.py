@@ -1,11 +1,8 @@
 """The estimated parameters with one of them held, even if it is one element of a block."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pkvpc.estimation.fitting.parameter_space import ParameterSpace
-from pkvpc.model.parameter import Parameter
 
 _COMPLEX_STEP = 1e-30
 
@@ -18,9 +15,9 @@ class HeldSpace(ParameterSpace):
     the other effect is added to it.
     """
 
-    def __init__(self, parameters: Sequence[Parameter], name: str, value: float) -> None:
-        super().__init__(parameters)
-        by_name = {each.name: each for each in parameters}
+    def __init__(self, space: ParameterSpace, name: str, value: float) -> None:
+        super().__init__(space.parameters)
+        by_name = {each.name: each for each in space.parameters}
         self._own, self._position, self._value = by_name[name], self.names.index(name), value
         self._alike = [
             i for i, each in enumerate(self.names) if by_name[each].kind == self._own.kind

@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from pkvpc.engine.compiled_model import compile_model
 from pkvpc.errors import DataError
-from pkvpc.estimation.fitting.parameter_space import ParameterSpace
+from pkvpc.estimation.fitting.parameter_space import space_of
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.jobs.output import check_folder, publish_folder
 from pkvpc.jobs.resumable import ResumableJob
@@ -46,7 +47,7 @@ class RefitJob:
         self.original = estimates[[name for name in estimates.index if name in run.declared]]
         parameters(run)  # a wrong setting stops the job now, and not after its fits
         data, control = prepare_refits(run, method)
-        estimated = [run.declared[name] for name in ParameterSpace(run.model.parameters).names]
+        estimated = [run.declared[name] for name in space_of(compile_model(control, 1)).names]
         self.refitting = Refitting(data, control.text, estimates.to_dict(), estimated)
 
     @contextmanager

@@ -106,7 +106,7 @@ class Refitting:
 
         Returns None if the OFV has no value there.
         """
-        space = HeldSpace(self._prepared[0].model.parameters, name, value)
+        space = HeldSpace(self.space, name, value)
         surface = replace(self.optimum.surface, space=space, evaluations=0)
         found = search(surface, surface.at(space.held(near.free), near), MAX_EVALUATIONS)
         if found is None:
@@ -115,8 +115,14 @@ class Refitting:
 
     @cached_property
     def _prepared(self) -> tuple[CompiledModel, FitPlan]:
+        """The model, and its steps up to the last that estimates.
+
+        A later one may evaluate another objective function, whose minimum is somewhere else.
+        """
         control = parse_control(self.text, file=Path(self.data.name))
-        return compile_model(control, 1), read_plan(control.problems[0])
+        plan = read_plan(control.problems[0])
+        last = max(n for n, step in enumerate(plan.steps) if step.max_evaluations)
+        return compile_model(control, 1), replace(plan, steps=plan.steps[: last + 1])
 
 
 def outcome(fit: StepResult) -> Outcome:

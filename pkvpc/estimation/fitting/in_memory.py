@@ -18,7 +18,10 @@ from pkvpc.nonmem.control import parse_control
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The result of a fit's last estimation step. Parameters are named as in a ``.ext`` file."""
+    """The result of a fit's last estimation step. Parameters are named as in a ``.ext`` file.
+
+    If that step only evaluates, the fit's status and method are those of the last that searched.
+    """
 
     #: Every THETA, and every element of the lower triangles of OMEGA and SIGMA.
     values: dict[str, float]
@@ -57,18 +60,19 @@ def estimate(
     """
     compiled, plan = _prepared(text, name, method, covariance)
     engine = build_engine(compiled, records.reset_index(drop=True))
-    *_, last = run_steps(engine, plan, start=start or {}, jobs=jobs)
-    searched = last.estimation
+    steps = list(run_steps(engine, plan, start=start or {}, jobs=jobs))
+    last = steps[-1]
+    searched = next((step for step in reversed(steps) if step.search), last.estimation)
     matrix = last.covariance.matrix if last.covariance else None
     errors = {} if matrix is None else dict(zip(matrix, np.diag(matrix) ** 0.5, strict=True))
     return Estimate(
         values=last.values,
         ofv=float(last.final.evaluation.ofv),
-        successful=last.successful,
+        successful=searched.successful,
         message="\n".join(
             searched.messages + (last.covariance.messages if last.covariance else ())
         ),
-        near_boundary=tuple(last.boundary),
+        near_boundary=tuple(searched.boundary),
         estimated=last.surface.space.names,
         method=searched.surface.objective.method.label,
         iterations=len(searched.search.iterations) - 1 if searched.search else 0,

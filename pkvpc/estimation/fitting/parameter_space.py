@@ -82,7 +82,7 @@ class ParameterSpace:
 
     def __init__(self, parameters: Sequence[Parameter], file: Path | None = None) -> None:
         estimated = [each for each in parameters if not each.fixed and not each.same_as]
-        self.names = tuple(each.name for each in estimated)
+        self.parameters, self.names = tuple(parameters), tuple(each.name for each in estimated)
         for each in parameters:
             _check(each, file)
         self._declared = ParameterValues.from_names({p.name: p.initial or 0.0 for p in parameters})

@@ -58,7 +58,7 @@ class StepResult:
     @property
     def has_estimates(self) -> bool:
         """False if an EM method did not converge. Others keep their values, as in NONMEM."""
-        return self.successful or not self.surface.objective.method.em
+        return self.successful or not self.estimation.surface.objective.method.em
 
     @property
     def values(self) -> dict[str, float]:
