@@ -129,6 +129,8 @@ def read_method(
             line = (first.first("PRIOR") or first.records[0]).line
             raise refusal("an earlier problem's prior", line, "Put the fit into that problem.")
         method = replace(method, prior=read_prior(problem, step))
+        if method.prior and (option := exact_option(options, "PRIORC")) and option.value != "0":
+            raise refusal("the option PRIORC", option.line, "Remove it; it only adds a constant.")
     if label is not None:
         if (key := label.upper().replace("-", "")) in EM_METHODS:
             return _em_method(compiled, method, key, step)

@@ -109,6 +109,7 @@ def test_the_code_may_read_a_theta_of_the_prior(fitted):
         (NAMED.replace("NWPRI", "NWPRI (SIMULATION)"), UnsupportedError, "some problems"),
         (NAMED.replace("NWPRI", "NWPRI NPEXP=2"), UnsupportedError, "NPEXP"),
         (NAMED + "$EST METHOD=1 TTDF=4", UnsupportedError, "TTDF"),
+        (NAMED + "$EST METHOD=1 PRIORC NOPRIOR=0", UnsupportedError, "PRIORC"),
         (NAMED.replace("8 FIX", "8 FIX 1 FIX"), InputError, "2 means and 1 variances"),
         (NAMED.replace("0.25", "0"), InputError, "line 14.*not positive definite"),
         ("$PRIOR NWPRI\n$OMEGAP 1 FIX", InputError, "degrees of freedom"),
