@@ -10,6 +10,7 @@ from pkvpc.evaluation import sampled_occasions
 from pkvpc.evaluation.blq_marks import blq_marks
 from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.evaluation.prediction_curves import curves
+from pkvpc.evaluation.shown import SHOWN
 from pkvpc.evaluation.strokes import log_floors, strokes
 from pkvpc.formatting import plain, with_unit
 from pkvpc.model.doses import additional_doses, courses, is_dose, periods, restarts
@@ -249,11 +250,16 @@ def individuals(
         observed.frame.groupby("subject").size().median() > _MOST_COUNTS
     )
     limits = blq["lloq"].unique()
+    on_a_page = {"x": blq["TIME"], "y": np.nan, "BLQ, limit": blq["lloq"]}  # a limit is no result
     return Individuals(
         points=with_panel(_means(points) if averaged else points).filter(
             [*columns, "ID", "subject"]
         ),
-        blq=with_panel(blq).assign(DV=blq["lloq"].fillna(lowest)).filter([*columns, "lloq"]),
+        blq=with_panel(blq)
+        .assign(DV=blq["lloq"].fillna(lowest))
+        .filter([*columns, "lloq", "subject"])
+        .assign(ID=blq["subject"].map(observed.frame.groupby("subject")["ID"].first()))
+        .assign(**{f"{SHOWN}{name}": values for name, values in on_a_page.items()}),
         averaged=bool(averaged),
         lines=with_panel(lines).filter([*columns, "course"]),
         marks=with_panel(marks).filter(columns),
@@ -320,9 +326,13 @@ def _doses(run: Run) -> pd.DataFrame:
 
 
 def subject_titles(observed: Observations) -> pd.Series:
+    """Title each subject who has observations."""
+    return titles_of(observed.frame.groupby("subject")["ID"].first().astype(float).map(plain))
+
+
+def titles_of(ids: pd.Series) -> pd.Series:
     """Title each subject, as ``ID 7``. A repeated ID also gets the subject's number in the file."""
-    ids = observed.frame.groupby("subject")["ID"].first()
-    titles = ids.map(lambda value: f"ID {plain(float(value))}")
+    titles = ids.map("ID {}".format)
     return titles.mask(titles.duplicated(keep=False), titles + ", no. " + ids.index.astype(str))
 
 

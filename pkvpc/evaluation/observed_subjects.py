@@ -7,6 +7,7 @@ import pandas as pd
 
 from pkvpc.errors import DataError
 from pkvpc.evaluation.goodness_of_fit import Observations
+from pkvpc.evaluation.individual_fits import titles_of
 from pkvpc.evaluation.sampling import assays, follows_doses
 from pkvpc.formatting import sentences
 from pkvpc.run.data_only import DataRun
@@ -72,11 +73,10 @@ def subject_pages(
         ).ngroup(),
         is_flagged=assayed["line"].isin(flagged),
     )[["subject", "ID", "curve", "TIME", "DV", "is_flagged"]]
-    pages = []
+    pages, all_titles = [], titles_of(run.ids)
     for start in range(0, len(chosen), _PER_PAGE):
-        ids = run.ids[chosen[start : start + _PER_PAGE]]
-        titles = "ID " + ids + ids.groupby(ids).cumcount().map(lambda n: f" ({n + 1})" if n else "")
-        page = frame[frame["subject"].isin(ids.index)]
+        titles = all_titles[chosen[start : start + _PER_PAGE]]
+        page = frame[frame["subject"].isin(titles.index)]
         pages.append(
             page.assign(panel=pd.Categorical(page["subject"].map(titles), titles.tolist()))
         )

@@ -22,6 +22,8 @@ _PSN_EXECUTION = re.compile(r"modelfit_dir\d+")
 # What marks the folder of a bootstrap, SIR, covariate search or VPC, which may be of any run.
 _RESULTS = re.compile(r"raw_results.*|scmlog.*|(bootstrap|covariates)\.json|[vn]pc_.*|m1(\.zip)?")
 _LISTINGS = (".lst", ".res", ".out")
+# An analyst's scripts, documents and pictures, which no search for a run's files takes up.
+_UNSOUGHT = re.compile(r"(?i)\.(r|rmd|qmd|py|ipynb|sh|sas|pdf|docx|pptx|xlsx|html|png|jpe?g|svg)")
 
 
 @once_per_look
@@ -61,11 +63,13 @@ class Neighbours:
             self._stems |= {path.stem.casefold() for path in (run.control, run.listing) if path}
 
     def may_come_or_go(self, path: Path) -> bool:
-        """Whether `path` is another run's or lies in the folder of one, or is another data set."""
+        """Whether `path` is another run's or in its folder, another data set, or a document."""
         if str(path).casefold() in self._missing or _RESULTS.fullmatch(path.name):
             return False
         is_data = path.suffix.lower() == ".csv" and path.parent.name != "m1"
-        return is_data or self._is_of_another(path) or self._is_of_another(path.parent)
+        if is_data or (_UNSOUGHT.fullmatch(path.suffix) and not path.is_dir()):
+            return True
+        return self._is_of_another(path) or self._is_of_another(path.parent)
 
     def may_change(self, path: Path) -> bool:
         """Whether `path` is another run's control stream or listing, read only to tell it apart."""

@@ -11,6 +11,8 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
+from pkvpc.evaluation.shown import SHOWN
+
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 SUFFIX = ".points"
 _RECORDS, _ROW = "pk_records", "pk_row"  # an attribute of the plot, and an aesthetic of its layers
 _FURTHER = {"TIME": "Time", "DV": "Observed", "PRED": "PRED", "IPRED": "IPRED"}
+_SCALE = re.compile(r", [\w-]+ scale$")  # which is true of an axis, but not of the values shown
 _TOLERANCE = 5e-4  # of the image's size, within which a place may be computed from a value
 
 
@@ -68,7 +71,7 @@ def _records(
     if data is not None and "ID" in data:
         if _are_rows_of(frame, data, ["ID", columns.get("y", "")]):
             frame = data.loc[frame.index]
-        elif "subject" in frame and "subject" in data:
+        elif "ID" not in frame and "subject" in frame and "subject" in data:
             ids = data.drop_duplicates("subject").set_index("subject")["ID"]
             frame = frame.assign(ID=frame["subject"].map(ids)) if _is_key(data) else frame
     if "ID" not in frame:
@@ -76,6 +79,7 @@ def _records(
     numbers = frame.select_dtypes("number")
     values = {axis: numbers[name] for axis, name in columns.items() if name in numbers}
     values |= {n: numbers[n] for n in _FURTHER if n in numbers and n not in columns.values()}
+    values |= {n.removeprefix(SHOWN): numbers[n] for n in numbers if str(n).startswith(SHOWN)}
     return frame.filter(["ID", "subject"]).assign(**values)
 
 
@@ -130,7 +134,7 @@ def _panel(
     values = records.drop(columns=["ID", "subject"], errors="ignore").dropna(axis=1, how="all")
     if "TIME" in values and "x" in values and values["TIME"].equals(values["x"]):
         values = values.drop(columns="TIME")
-    order = [name for name in ("TIME", "x", "y", *list(_FURTHER)[1:]) if name in values]
+    order = [name for name in dict.fromkeys(["TIME", "x", "y", *values]) if name in values]
     columns = {name: _column(values[name].to_numpy(float), name) for name in order}
     ids = {each: " ".join(plain(each).split()) for each in records["ID"].unique().tolist()}
     subjects = records.get("subject")
@@ -138,7 +142,7 @@ def _panel(
         "title": title,
         "id": "\n".join(records["ID"].map(ids)),
         "subject": "" if subjects is None else "\n".join(map(plain, subjects.tolist())),
-        "values": [[(labels | _FURTHER)[name], text] for name, text in columns.items()],
+        "values": [[(labels | _FURTHER).get(name, name), text] for name, text in columns.items()],
         "x": _places(places[:, 0], columns, "x"),
         "y": _places(1 - places[:, 1], columns, "y"),
     }
@@ -196,7 +200,7 @@ def _labels(plot: ggplot, titles: list[str]) -> tuple[dict[str, str], str]:
         titles = re.split(r"\sversus\s", titles[0].partition("\nr = ")[0], maxsplit=1)
     if len(titles) >= len(lacking):
         labels |= {axis: titles.pop(0 if axis == "y" else -1) for axis in lacking}
-    labels = {axis: " ".join(text.split()) or axis for axis, text in labels.items()}
+    labels = {axis: _SCALE.sub("", " ".join(text.split())) or axis for axis, text in labels.items()}
     return labels, ", ".join(filter(None, (each.partition("\n")[0] for each in titles)))
 
 

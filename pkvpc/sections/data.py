@@ -15,6 +15,7 @@ from pkvpc.evaluation.goodness_of_fit import Observations, time_axes
 from pkvpc.evaluation.panels import pairs
 from pkvpc.evaluation.profiles import profiles as profile_results
 from pkvpc.formatting import counted, in_sentence, listed, sentences
+from pkvpc.run.data_only import DataRun
 from pkvpc.run.run import Run
 from pkvpc.sections.common import (
     PAIRS,
@@ -181,6 +182,13 @@ def covariates(run: Run) -> Iterator[Block]:
     yield from covariate_pairs(run)
 
 
+def subject_ids(run: Run) -> pd.DataFrame:
+    """The ID and the number of each `subject`, by which a page identifies a point."""
+    first = run.records.drop_duplicates("subject").set_index("subject", drop=False)
+    subjects = first.filter(["ID", "subject"]).rename_axis(None)
+    return subjects.assign(ID=run.ids) if isinstance(run, DataRun) else subjects
+
+
 def covariate_pairs(run: Run) -> list[Block]:
     """A plot of each pair of continuous covariates; nothing if there are fewer than two."""
     continuous = covariate_results.covariates(run).continuous
@@ -190,7 +198,7 @@ def covariate_pairs(run: Run) -> list[Block]:
     more = f"The first {MAX_PAIRED} of {varied.shape[1]} covariates are shown."
     figure = Figure(
         "covariate-pairs",
-        plots.pairs(pairs(varied.iloc[:, :MAX_PAIRED])),
+        plots.pairs(pairs(varied.iloc[:, :MAX_PAIRED], subject_ids(run))),
         caption("Correlations between continuous covariates at baseline", run),
         sentences(PAIRS, more if varied.shape[1] > MAX_PAIRED else ""),
         data=varied.corr().rename_axis("covariate").reset_index(),

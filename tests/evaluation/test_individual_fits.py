@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 import pkvpc
+from pkvpc import plots
+from pkvpc.blocks import Figure
 from pkvpc.evaluation import individual_fits as fits
 from pkvpc.evaluation.goodness_of_fit import observations
 from pkvpc.evaluation.strokes import strokes
+from tests.rendering.identified import identified
 
 CONTROL = """$PROBLEM Bolus
 $INPUT ID TIME AMT SS II DV MDV
@@ -94,6 +97,14 @@ def test_blq_samples_within_the_axis_are_marked_at_their_limit(tmp_path):
     assert page.blq[["TIME", "DV"]].to_numpy().tolist() == [[4, 0.4]] * 3
     assert page.lloq == 0.4
     assert not page.layout.root
+
+
+def test_a_page_gives_a_blq_sample_its_subject_and_true_time_and_no_result(tmp_path):
+    page = page_of(tmp_path, [0.1, 0.25, 0.5, 1, 1.5, 4, 12, 24], lloq=0.01, lost=4)
+    assert page.layout.root  # so the crosses are not drawn at their times
+    shown = identified(Figure("fits", plots.individuals(page), "", data=page.points))
+    crosses = [point for point in shown if "BLQ, limit" in point]
+    assert crosses == [{"ID": n, "Time": "4", "BLQ, limit": "0.01"} for n in "123"]
 
 
 def test_crowded_early_samples_get_a_square_root_axis(tmp_path):

@@ -1,8 +1,6 @@
 """Which points of a figure are identified, and as what."""
 
-import base64
 import json
-import zlib
 from unittest import mock
 
 import pandas as pd
@@ -11,26 +9,15 @@ from plotnine import aes, coord_cartesian, geom_point, ggplot, labs
 
 from pkvpc.blocks import Figure
 from pkvpc.rendering import page_points, points
-from pkvpc.rendering.drawing import draw_images
 from pkvpc.rendering.template import read_template
 from pkvpc.resources import TEMPLATES
+from tests.rendering.identified import located, unpacked
 from tests.sections.everything import Collector
 from tests.shared import CORPUS, corpus_runs
 
 ROWS = pd.DataFrame(
     {"ID": [7.0, 8.0, 7.0], "subject": [1, 2, 3], "TIME": [1.0, 500.25, 900.0], "DV": [3, 2, 99]}
 )
-
-
-def located(figure):
-    return draw_images(points.identifiable(figure), vector=False).get(points.SUFFIX)
-
-
-def unpacked(page_bytes=0, **figures):
-    element = page_points.points_element(figures, page_bytes=page_bytes).decode()
-    content = json.loads(element[element.index(">") + 1 : element.index("</")])
-    blocks = (json.loads(zlib.decompress(base64.b64decode(each))) for each in content["columns"])
-    return content["figures"], [text.split("\n") for block in blocks for text in block]
 
 
 def test_a_moved_point_has_the_values_of_the_csv_file_and_a_repeated_id_its_number():

@@ -33,6 +33,8 @@ def add_run(folder, number, parent="", change=0.0):
         ({"run3.mod": CONTROL.replace("tab1", "tab3"), "run3.lst": "again", "run3.cov": ""}, False),
         ({"run4.mod": "$PROBLEM\n", "run4/run4.lst": "", "modelfit_dir4/command.txt": ""}, False),
         ({"other/run1.mod": CONTROL, "data2.csv": ""}, False),
+        ({"plots.R": "", "run2.pdf": "", "Notes.DOCX": ""}, False),
+        ({"boot.R/raw_results_run2.csv": ""}, True),
         ({"run1.lst": "the parent has run again"}, True),
         ({"run2.mod": CONTROL}, True),
         ({"run2.cov": ""}, True),

@@ -19,6 +19,7 @@ from pkvpc.stats.random_curves import fit_random_curves
 from tests.documents import lacking, text_of
 from tests.made_run import make_run
 from tests.made_studies import Design, study, write
+from tests.rendering.identified import identified
 from tests.shared import CORPUS, corpus_runs
 
 
@@ -91,6 +92,29 @@ def test_nominal_times_are_found_and_figures_say_whose_each_point_is(review, sou
     points = blocks["sample-times"].data[["ID", "nominal", "actual"]].astype(float)
     np.testing.assert_allclose(points, source.query("EVID == 0")[["ID", "NTIM", "TIME"]])
     assert all("ID" in block.data for block in blocks.values() if block.subject_level)
+
+
+def test_points_have_the_files_own_ids_and_doses(source, tmp_path):
+    frame = source.assign(ID="S-" + source["ID"].astype(str))
+    review = open_data(write(frame, tmp_path / "study.csv"))
+    figures = named([*data_review.covariates(review), *data_review.dosing(review)])
+    first = frame.groupby("ID").first()
+    weights = [point for point in identified(figures["covariate-pairs"]) if "WT" in point]
+    assert {point["ID"]: float(point["WT"]) for point in weights} == first["WT"].to_dict()
+    events = identified(figures["dosing-histories"])
+    assert {key for point in events for key in point} == {"ID", "Time", "Dose"}
+    doses = {point["ID"]: float(point["Dose"]) for point in events if "Dose" in point}
+    assert doses == first["DOSE"].to_dict()
+
+
+def test_two_subjects_with_one_id_are_told_apart(source, tmp_path):
+    ids = source["ID"].unique()
+    frame = source.assign(ID=source["ID"].replace(ids[-1], ids[0]))
+    review = open_data(write(frame, tmp_path / "study.csv"))
+    figures = named([*data_review.sampling_times(review), *data_review.individual_profiles(review)])
+    names = {f"{ids[0]}, no. 1", f"{ids[0]}, no. {len(ids)}"}
+    assert names <= {point["ID"] for point in identified(figures["sample-times"])}
+    assert {f"ID {name}" for name in names} <= {*figures["subject-profiles-1"].plot.data["panel"]}
 
 
 def test_blq_samples_that_a_filter_removes_are_counted_too(source, review, tmp_path):

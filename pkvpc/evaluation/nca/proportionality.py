@@ -30,8 +30,8 @@ class Proportionality:
     Attributes
     ----------
     exposures
-        A row per profile and metric: the ID, `dose` and `value`, and the `panel`, which names the
-        metric, the dosing and the route.
+        A row per profile and metric: the ID, `subject`, `dose` and `value`, and the `panel`, which
+        names the metric, the dosing and the route.
     fits
         A row per `panel`: its numbers of `profiles` and `subjects`, the `lowest` and `highest`
         dose, the `intercept`, the `slope` with the `lower` and `upper` ends of its 90% confidence
@@ -74,7 +74,7 @@ def proportionality(run: DataRun, endpoint: Endpoint) -> Proportionality:
         {"panel": part["panel"].iloc[0]} | power_model(part["dose"], part["value"], part["subject"])
         for part in parts
     ]
-    return Proportionality(exposures.drop(columns="subject"), pd.DataFrame(fits))
+    return Proportionality(exposures, pd.DataFrame(fits))
 
 
 def power_model(dose: pd.Series, value: pd.Series, subject: pd.Series) -> dict[str, float]:

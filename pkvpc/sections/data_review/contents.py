@@ -117,7 +117,7 @@ def _boxes(run: DataRun) -> Iterator[Figure]:
             if g.groupby(study, observed=True).nunique().max() > 1 or g.nunique() != study.nunique()
         }
         groupings = {"Study": study, **others}
-    measures, names = list(found.continuous), list(groupings)
+    measures, names, ids = list(found.continuous), list(groupings), data.subject_ids(run)
     pages = [
         (measures[row : row + _ROWS], names[panel : panel + _PANELS])
         for panel in range(0, len(names), _PANELS)
@@ -126,7 +126,7 @@ def _boxes(run: DataRun) -> Iterator[Figure]:
     for number, (rows, panels) in enumerate(pages, start=1):
         result = boxes(
             {
-                (textwrap.fill(row, 22), str(panel)): (groupings[panel], found.continuous[row])
+                (textwrap.fill(row, 22), str(panel)): (groupings[panel], found.continuous[row], ids)
                 for row in rows
                 for panel in panels
             }

@@ -6,6 +6,7 @@ from pkvpc.analyses.data_review import DataReview
 from pkvpc.blocks import Block, Figure, Hint, Paragraph, Table
 from pkvpc.evaluation import data_overview
 from pkvpc.evaluation.sampling import doses
+from pkvpc.evaluation.shown import SHOWN
 from pkvpc.formatting import counted, in_sentence, sentences, with_unit
 from pkvpc.plots import data as plots
 from pkvpc.sections.common import (
@@ -56,7 +57,7 @@ def dosing(review: DataReview) -> Iterator[Block]:
     figure = Figure(
         "dosing-histories",
         plots.dosing_histories(
-            events,
+            events.assign(**{f"{SHOWN}y": float("nan"), f"{SHOWN}Dose": events["AMT"]}),
             x_label=run.settings.column_label("TIME"),
             dose_label=with_unit("Dose", run.settings.column("AMT").unit),
         ),
@@ -83,9 +84,9 @@ def sampling_times(review: DataReview) -> Iterator[Block]:
         yield Hint("The option -P nominal=COLUMN names one.")
         return
     clock = in_sentence(run.settings.column_label(nominal.clock))
-    points = nominal.frame.assign(ID=run.records["subject"].map(run.ids))[
-        ["ID", "nominal", "actual"]
-    ]
+    subjects = run.records["subject"]
+    points = nominal.frame.assign(ID=subjects.map(run.ids), subject=subjects)
+    points = points[["ID", "subject", "nominal", "actual"]]
     yield Paragraph(
         f"The column {nominal.column} was taken as the nominal {clock.partition(' (')[0]}."
     )

@@ -135,7 +135,7 @@ def _subjects(review: DataReview, endpoint: Endpoint) -> Iterator[Block]:
                 if n_shown < n_all
                 else "",
             ),
-            data=page[["ID", "TIME", "DV", "is_flagged"]],
+            data=page[["ID", "subject", "TIME", "DV", "is_flagged"]],
             subject_level=True,
         )
 
