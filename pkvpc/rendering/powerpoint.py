@@ -177,5 +177,7 @@ def _fit_table(slide: Any, shape: Any, room: _Box, note: str) -> None:
             cell.vertical_anchor = MSO_ANCHOR.MIDDLE
     shape.left, shape.top = Emu(left), Emu(top)
     if note:
-        below = shape.height + Pt(6)
+        # In a wider font than was allowed for, a cell wraps and the table grows.
+        spare = height - shape.height - Pt(6) - _height(note, width, 10)
+        below = shape.height + Pt(6) + round(min(max(spare, 0), 2 * _LINE * Pt(size)))
         _add_note(slide, note, (left, top + below, width, max(height - below, Pt(12))), most=10)

@@ -8,7 +8,7 @@ from pptx.shapes.picture import Picture
 import pkvpc
 from pkvpc.blocks import Notice
 from pkvpc.rendering import markup
-from pkvpc.rendering.powerpoint import copy_template
+from pkvpc.rendering.powerpoint import copy_template, finish_slides
 from pkvpc.rendering.slides import slides
 from tests.made_run import make_run, true_ofv
 
@@ -31,6 +31,19 @@ More words.
 
 ![C](<figures/c.png>){{#fig-c1}}
 """
+
+
+def test_a_tables_note_leaves_room_for_a_heading_that_wraps(tmp_path):
+    deck = pptx.Presentation()
+    *_, slide = (deck.slides.add_slide(deck.slide_layouts[n]) for n in (0, 1))
+    slide.shapes.add_table(3, 2, 0, 0, 1000, 1000)
+    slide.notes_slide.notes_text_frame.text = "RSE: relative standard error."
+    for shape in [each for each in slide.placeholders if each != slide.shapes.title]:
+        shape.element.getparent().remove(shape.element)
+    deck.save(file := tmp_path / "deck.pptx")
+    finish_slides(file)
+    *_, table, note = pptx.Presentation(file).slides[1].shapes
+    assert note.top - (table.top + table.height) > table.table.rows[0].height
 
 
 @pytest.mark.parametrize(

@@ -169,10 +169,9 @@ def test_the_report_of_a_csv_file_has_its_findings(source, tmp_path, subject_lev
     frame = source.assign(ID=source["ID"] + 987_000)
     frame.loc[frame["ID"] == 987_105, "WT"] = -70
     settings, folder = {"subject_level": subject_level}, tmp_path / "out"
-    (page,) = pkvpc.report(
-        write(frame, tmp_path / "study.csv"), to="html", output=folder, settings=settings
-    )
+    (page,) = pkvpc.report(write(frame, tmp_path / "study.csv"), output=folder, settings=settings)
     assert page.name == "study-data.html"
+    assert ('id="pk-points"' in page.read_text("utf-8")) == subject_level
     assert json.loads((folder / "results.json").read_bytes())["findings"]["covariate-value"] == 1
     if subject_level:
         assert pd.read_csv(folder / "tables/data-findings.csv")[
