@@ -119,7 +119,8 @@ def locate(plot: ggplot) -> bytes:
             panels.append(_panel(plot, own[seen], pixels[seen] / plot.figure.bbox.size, titles))
             drawn_on.append(axes)
     subjects = [set(panel["id"].split("\n")) for panel in panels]
-    if _facets(plot) and all(len(each) == 1 for each in subjects):
+    # The outliers of box plots, whose x is no number, may be of one subject by chance.
+    if _facets(plot) and "x" in records and all(len(each) == 1 for each in subjects):
         for panel, axes in zip(panels, drawn_on, strict=True):
             panel["box"] = _box(axes)
     return json.dumps(panels).encode()

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pandas as pd
 import pytest
-from plotnine import aes, coord_cartesian, geom_point, ggplot, labs
+from plotnine import aes, coord_cartesian, facet_wrap, geom_point, ggplot, labs
 
 from pkvpc.blocks import Figure
 from pkvpc.rendering import page_points, points
@@ -36,6 +36,13 @@ def test_a_moved_point_has_the_values_of_the_csv_file_and_a_repeated_id_its_numb
     assert columns[figures["b"][0]["id"]] == ["7, no. 1", "8"]
     with mock.patch.object(page_points, "_LEAST_ROOM", 10):
         assert unpacked(15_000_000, b=zoomed) == ({"b": None}, [])
+
+
+@pytest.mark.parametrize(("x", "is_a_fit"), [("TIME", True), ("level", False)])
+def test_a_lone_outlier_of_a_category_is_no_individual_fit(x, is_a_fit):
+    plot = ggplot(ROWS[:2].assign(level="a"), aes(x, "DV")) + geom_point() + facet_wrap("subject")
+    panels = json.loads(located(Figure("a", plot, "")))
+    assert ["box" in panel for panel in panels] == [is_a_fit] * 2
 
 
 def test_points_without_a_subject_are_left_alone():
