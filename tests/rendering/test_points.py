@@ -1,36 +1,23 @@
 """Which points of a figure are identified, and as what."""
 
-import base64
 import json
-import zlib
 from unittest import mock
 
 import pandas as pd
 import pytest
-from plotnine import aes, coord_cartesian, geom_point, ggplot, labs
+from plotnine import aes, coord_cartesian, facet_wrap, geom_point, ggplot, labs
 
 from pkvpc.blocks import Figure
 from pkvpc.rendering import page_points, points
-from pkvpc.rendering.drawing import draw_images
 from pkvpc.rendering.template import read_template
 from pkvpc.resources import TEMPLATES
+from tests.rendering.identified import located, unpacked
 from tests.sections.everything import Collector
 from tests.shared import CORPUS, corpus_runs
 
 ROWS = pd.DataFrame(
     {"ID": [7.0, 8.0, 7.0], "subject": [1, 2, 3], "TIME": [1.0, 500.25, 900.0], "DV": [3, 2, 99]}
 )
-
-
-def located(figure):
-    return draw_images(points.identifiable(figure), vector=False).get(points.SUFFIX)
-
-
-def unpacked(page_bytes=0, **figures):
-    element = page_points.points_element(figures, page_bytes=page_bytes).decode()
-    content = json.loads(element[element.index(">") + 1 : element.index("</")])
-    blocks = (json.loads(zlib.decompress(base64.b64decode(each))) for each in content["columns"])
-    return content["figures"], [text.split("\n") for block in blocks for text in block]
 
 
 def test_a_moved_point_has_the_values_of_the_csv_file_and_a_repeated_id_its_number():
@@ -49,6 +36,13 @@ def test_a_moved_point_has_the_values_of_the_csv_file_and_a_repeated_id_its_numb
     assert columns[figures["b"][0]["id"]] == ["7, no. 1", "8"]
     with mock.patch.object(page_points, "_LEAST_ROOM", 10):
         assert unpacked(15_000_000, b=zoomed) == ({"b": None}, [])
+
+
+@pytest.mark.parametrize(("x", "is_a_fit"), [("TIME", True), ("level", False)])
+def test_a_lone_outlier_of_a_category_is_no_individual_fit(x, is_a_fit):
+    plot = ggplot(ROWS[:2].assign(level="a"), aes(x, "DV")) + geom_point() + facet_wrap("subject")
+    panels = json.loads(located(Figure("a", plot, "")))
+    assert ["box" in panel for panel in panels] == [is_a_fit] * 2
 
 
 def test_points_without_a_subject_are_left_alone():
