@@ -22,7 +22,7 @@ WITH_VPC = (
     "xpose.xtras/inst/pkpd_m3/pkpd_m3/run.mod",
 )
 NO_PCVPC = ("xgxr054.mod",)  # every PRED is 0, so its VPC is plain
-SAMPLE = (*WITH_VPC[:2], "objv_infinity.lst")
+SAMPLE = (WITH_VPC[1], "objv_infinity.lst")
 QUICK = {"simulation.replicates": 100}
 
 

@@ -37,14 +37,14 @@ def report(
         ),
     ] = None,
     to: Annotated[
-        str,
+        list[str] | None,
         typer.Option(
             "--to",
             metavar="html,pdf,docx,pptx",
             help="The formats to make (html,pdf; for diagnostics and data, html).",
             show_default=False,
         ),
-    ] = "",
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -81,7 +81,12 @@ def report(
     template = template or reporting.default_template(runs or [])
     if not (runs := runs or []) and not (obs and sim) and not template.endswith(".qmd"):
         raise typer.BadParameter("give RUN, or else -t vpc with --obs and --sim.")
-    options: dict[str, Any] = {"template": template, "to": to, "output": output, "data": data}
+    options: dict[str, Any] = {
+        "template": template,
+        "to": ",".join(to or ()),
+        "output": output,
+        "data": data,
+    }
     options |= {"config": config, "settings": assignments(parameters), "jobs": jobs, "force": force}
     has_spare_core = (jobs or available_cores()) > 1 and not template.endswith(".qmd")
     with started_early() if has_spare_core else nullcontext():

@@ -61,7 +61,8 @@ def listing_outcome(listing: Listing) -> Termination:
 def finished(steps: list[Step]) -> Termination:
     """Return the `Termination` of a run that ended with estimates, from its reported `steps`."""
     search = _last_search_onwards(steps)[0]
-    return Termination("finished", search.termination, steps[-1], estimated=search.method.estimates)
+    estimated = search.method.estimates and not search.is_idle
+    return Termination("finished", search.termination, steps[-1], estimated=estimated)
 
 
 def reported_steps(steps: tuple[Step, ...], *, simulating: set[int]) -> list[Step]:

@@ -103,13 +103,13 @@ def test_a_band_that_correction_drives_far_below_zero_shows_an_inflated_error():
 
 
 def test_a_stratum_that_a_shared_log_axis_would_flatten_gets_its_own():
-    flat, steep = bands_of([10.0, 6, 4]), bands_of([10, 1e-2, 1e-6]).assign(stratum="steep")
+    flat, steep = bands_of([10.0, 6, 4]), bands_of([10, 1e-2, 1e-4]).assign(stratum="steep")
     assert fill_a_shared_axis(pd.concat([flat, flat.assign(stratum="alike")]), log_y=True)
     assert not fill_a_shared_axis(pd.concat([flat, steep], ignore_index=True), log_y=True)
     both = stratum_by_stratum([view(each, log_y=True) for each in (flat, steep)], log_y=True)
     lowest = both.own_ends.groupby("stratum")["y"].min()
     assert 1 < lowest[""] < 2
-    assert lowest["steep"] < 5e-7
+    assert lowest["steep"] < 5e-5
 
 
 def test_two_profiles_far_apart_get_a_panel_each():

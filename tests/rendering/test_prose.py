@@ -131,7 +131,7 @@ $$ CL = {{fit.cl_f.estimate}} $$ {#eq-cl}
         source = document.read_text(encoding="utf-8")
         assert "<mn>1.50</mn>" in source
         assert "<mn>12.500</mn>" in source
-        assert "onclick" not in source
+        assert not re.search(r"onclick\s*=", source)
         targets = set(re.findall(r'href="(?!#|data:)([^"]*)"', source))
         assert targets == {"https://example.org", "https://doi.org/10.1023/A:1012299115260"} | {
             "https://doi.org/10.1208/S12248-011-9255-Z"

@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 
 from pkvpc.nonmem.listing import messages
 from pkvpc.nonmem.listing.methods import described_method, is_set, named_method
@@ -32,8 +31,6 @@ def read_step(text: str, *, header: str, problem: int, subproblem: int) -> Step:
     """Parse the `text` of one estimation step. `header` holds its problem's printed settings."""
     named = re.search(r"#METH: *(.*)", text)
     method = named_method(named[1]) if named else described_method(header + text)
-    if all(is_set(f"({name})", text, r"0\b") for name in ("NBURN", "NITER")):
-        method = replace(method, evaluation=True)
     search = text.partition("\n " + "*" * 60)[0]
     results = pages(text)
     errors = messages.errors(text)
@@ -61,6 +58,7 @@ def read_step(text: str, *, header: str, problem: int, subproblem: int) -> Step:
         minimization=messages.minimization(termination) if method.estimates else "none",
         termination=termination,
         aborted=aborted,
+        is_idle=all(is_set(f"({name})", text, r"0\b") for name in ("NBURN", "NITER")),
         errors=errors,
         warnings=messages.warnings("\n".join([termination, *covariance_messages]), iterations),
         significant_digits=value_after(r"DIGITS IN FINAL EST\.:", termination + "\n"),

@@ -112,6 +112,8 @@ class Step:
     covariance_seconds: float | None = None
     #: Whether ``$COVARIANCE SIRSAMPLE`` went on to sample. No value here is from that sampling.
     followed_by_sir: bool = False
+    #: Whether NBURN and NITER are both 0, so that the initial values were not changed.
+    is_idle: bool = False
 
     @property
     def evaluation(self) -> bool:
