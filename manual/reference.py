@@ -19,7 +19,15 @@ from pkvpc.formatting import listed
 from pkvpc.rendering.document import Document
 from pkvpc.rendering.template import read_template
 from pkvpc.resources import TEMPLATES
-from pkvpc.sections import analysis, comparison, diagnostics, exposure_response, scenarios, trials
+from pkvpc.sections import (
+    analysis,
+    comparison,
+    data_review,
+    diagnostics,
+    exposure_response,
+    scenarios,
+    trials,
+)
 from pkvpc.settings.populations import Populations
 from pkvpc.settings.schema import Settings
 
@@ -111,8 +119,8 @@ def _for_templates() -> Iterator[str]:
     """What else the templates call: the sections of one template, the openers, and methods."""
     cells = [cell for path in TEMPLATES.glob("*.qmd") for cell in read_template(path).cells]
     called = set(re.findall(r"(\w+)\(", "\n".join(cell.code for cell in cells)))
-    sections = (analysis, comparison, diagnostics, exposure_response, scenarios, trials)
-    for home in (*sections, opening, Document, Analysis):
+    sections = (analysis, comparison, data_review, diagnostics, exposure_response)
+    for home in (*sections, scenarios, trials, opening, Document, Analysis):
         name = home.__name__ if inspect.ismodule(home) else f"{home.__module__}.{home.__name__}"
         rows = [
             (f"`{key}{_signature(function)}`", _summary(function))

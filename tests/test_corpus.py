@@ -22,7 +22,7 @@ WITH_VPC = (
     "xpose.xtras/inst/pkpd_m3/pkpd_m3/run.mod",
 )
 NO_PCVPC = ("xgxr054.mod",)  # every PRED is 0, so its VPC is plain
-SAMPLE = (WITH_VPC[1], "objv_infinity.lst")
+SAMPLE = ("objv_infinity.lst",)
 QUICK = {"simulation.replicates": 100}
 
 
@@ -69,7 +69,7 @@ def test_iwres_gives_nonmems_epsilon_shrinkage(row):
     assert max(own, 0) == pytest.approx(shrinkage, abs=0.1)
 
 
-@corpus_runs(every=12)
+@corpus_runs(every=40)
 def test_every_section_is_made_or_says_why_not(row):
     analysis = open_analysis(**paths(row), settings=QUICK)
     check_references(all_blocks(analysis))

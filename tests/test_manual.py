@@ -222,7 +222,7 @@ def test_the_reference_has_every_function_that_a_template_calls(path):
     }
     nodes = list(ast.walk(ast.parse("\n".join(cell.code for cell in read_template(path).cells))))
     # The variables whose methods are called, and then the imported names.
-    homes = dict.fromkeys(["analysis", "project"], "pkvpc.analyses.single_run.Analysis")
+    homes = dict.fromkeys(["analysis", "project", "review"], "pkvpc.analyses.single_run.Analysis")
     homes["doc"] = "pkvpc.rendering.document.Document"
     for node in (each for each in nodes if isinstance(each, ast.ImportFrom)):
         homes |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}

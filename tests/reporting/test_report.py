@@ -60,6 +60,7 @@ def test_the_vpc_template_needs_no_run(tmp_path):
     assert "Prediction-corrected VPC of concentration" in html.read_text(encoding="utf-8")
 
 
+@pytest.mark.sweep
 def test_a_template_renders_under_plain_quarto(tmp_path):
     shutil.copytree(TEMPLATES, tmp_path / "templates")
     make_run(tmp_path / "run")

@@ -67,6 +67,7 @@ def test_a_new_project_renders_with_what_is_written_in_a_chapter(tmp_path):
     assert lacking(tmp_path / "_report/analysis.html", expected) == []
 
 
+@pytest.mark.sweep
 def test_the_walk_through_agrees_with_pkvpc_and_shows_the_plain_vpc_mislead(site):
     quarto_render(site, "reports/pcvpc-walkthrough.qmd", "--to", "html")  # it asserts the former
     page = " ".join((site / "_site/reports/pcvpc-walkthrough.html").read_text("utf-8").split())

@@ -112,7 +112,7 @@ def test_a_forest_row_beyond_the_data_is_marked_in_figure_table_and_text(tmp_pat
     labels = ["Body weight 20 kg ‡", "Body weight 60 kg"]
     assert list(table.cells["Covariate"]) == list(figure.plot.data["label"][:2]) == labels
     reason = "body weight 20 kg (observed: 50 to 94 kg)"
-    assert all(reason in str(text) for text in (figure.note, table.notes, blocks[-3]))
+    assert all(reason in str(text) for text in (figure.note, table.notes, vars(blocks[-3])))
     assert "at body weight 20 kg (by extrapolation)" in str(blocks[-1])
 
 

@@ -36,7 +36,9 @@ def test_npde_and_their_tests_are_those_of_the_npde_package():
     assert tripled == pytest.approx(list(summary["p.value"].values())[:3], rel=1e-4)
 
 
-@pytest.mark.parametrize(("n", "size"), [(600, 5), (75, 40), (150, 300)])
+@pytest.mark.parametrize(
+    ("n", "size"), [(600, 5), (75, 40), pytest.param(150, 300, marks=pytest.mark.sweep)]
+)
 def test_npde_of_the_true_model_are_standard_normal_however_long_the_subject(n, size):
     found = np.array([npde.npde(values) for values in subjects(n, size, 200)])
     assert abs(found.mean()) < 0.07
