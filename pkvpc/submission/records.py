@@ -59,6 +59,12 @@ def nonmem_cells(file: Path, datasets: Sequence[Dataset]) -> FileCells:
     if long := [n for n, line in lines.items() if len(line) > csv.field_size_limit()]:
         cause = f"The line has more than {csv.field_size_limit():,} characters."
         raise InputError(cause, remedy="Shorten its text.", file=file, line=long[0])
+    unpaired = [n for n, line in lines.items() if line.count('"') % 2]
+    if opening := [
+        n for n in unpaired[:-1] if re.search(r'[,\t]"[^"]*$', lines[n].replace('""', ""))
+    ]:
+        cause = "A quoted text goes on in the next line, which NONMEM does not read as part of it."
+        raise InputError(cause, remedy="Remove its line break.", file=file, line=opening[0])
     rows = {n: text_fields(line) for n, line in lines.items() if line.strip()}
     found = _cells(rows, datasets)
     if all(_agrees(found.cells, dataset) for dataset in datasets):

@@ -1,5 +1,7 @@
 import math
 
+import pytest
+
 import pkvpc
 from pkvpc.settings.schema import Settings
 from pkvpc.submission.datasets import Reading, nonmem_data_set, table_data_set
@@ -94,3 +96,10 @@ def test_a_further_table_with_decimal_commas(tmp_path):
     assert table["SCORE"][0] == 1.5
     assert math.isnan(table["SCORE"][1])
     assert table["SITE"].tolist() == ["a, b", "c"]
+
+
+def test_a_text_over_two_lines_is_refused_and_not_cut(tmp_path):
+    stream = ("ID DV", "IGNORE=@")
+    with pytest.raises(pkvpc.PkvpcError, match="goes on in the next line"):
+        data_set(tmp_path, 'ID,DV,NOTE\n1,1,"late,\nand cold"\n1,3,none\n', stream)
+    assert len(data_set(tmp_path, 'ID,DV,NOTE\n1,1,2" tube\n1,3,3" tube\n', stream).table) == 2
