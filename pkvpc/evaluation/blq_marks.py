@@ -37,7 +37,7 @@ def blq_marks(run: Run, observed: Observations) -> pd.DataFrame:
 
 def _named_limit(run: Run, observed: Observations) -> float:
     """The one constant, such as ``LLOQ = 1``, that lies just under the observations; else NaN."""
-    lowest = observed.frame["DV"][observed.frame["DV"] > 0].min()
+    lowest = observed.lowest_positive
     values = np.unique(named_limits(run, run.records.loc[observed.frame.index]))
     near = values[(values > lowest / 3) & (values <= lowest)]
     return float(near[0]) if len(near) == 1 else np.nan

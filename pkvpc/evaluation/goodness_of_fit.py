@@ -27,6 +27,7 @@ from pkvpc.run.predictions import predictions
 from pkvpc.run.run import Run
 
 MAX_COVARIATE_SPLITS = 2
+BACK_TRANSFORMED = "Log-transformed data are shown back-transformed."
 RESIDUALS = ("CWRES", "WRES", "NPDE", "IWRES")
 _PREDICTIONS = {"PRED": "Population prediction", "IPRED": "Individual prediction"}
 
@@ -58,10 +59,15 @@ class Observations:
     why_not: PkvpcError | None
 
     @property
+    def lowest_positive(self) -> float:
+        """The lowest observation above zero; NaN if there is none."""
+        return float(self.frame["DV"][self.frame["DV"] > 0].min())
+
+    @property
     def suits_log(self) -> bool:
         """Whether DV suits a log axis: at least 75% positive, and spanning more than threefold."""
         dv = self.frame["DV"]
-        wide = dv.max() > 3 * dv[dv > 0].min()
+        wide = dv.max() > 3 * self.lowest_positive
         return bool(not self.endpoint.likelihood and (dv > 0).mean() >= 0.75 and wide)
 
     @property
@@ -110,7 +116,7 @@ def observations(run: Run, endpoint: Endpoint, *, engine: bool = True) -> Observ
     if "CWRES" in frame and not is_first_order(run):
         frame = frame.drop(columns="WRES", errors="ignore")  # it misleads after any other method
     censored = f"Censored observations ({len(endpoint.censored):,}) are not shown."
-    back = "Log-transformed data are shown back-transformed." if endpoint.log_base else ""
+    back = BACK_TRANSFORMED if endpoint.log_base else ""
     zeroed = f"Residuals were not available for {counted(n_zeroed, 'subject')} with censored data."
     return Observations(
         endpoint=endpoint,

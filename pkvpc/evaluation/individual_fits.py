@@ -154,10 +154,8 @@ def fit_layout(run: Run, observed: Observations, *, zoomed: bool = False) -> Fit
     divide = partial(sampled_occasions.segments, frame, _doses(run), most=_MOST_SEGMENTS[1])
     found = divide()
     # Panels of like designs should have like axes, so a cut that few would get is the exception.
-    if (
-        sparingly := found.duplicated(["subject", "clock"]).groupby(found["subject"]).any().mean()
-        < 0.5
-    ):
+    is_cut = found.duplicated(["subject", "clock"]).groupby(found["subject"]).any()
+    if sparingly := bool(is_cut.mean() < 0.5):
         found = divide(sparingly=True)
     n_segments = found.groupby("subject").size()
     is_crowded = (n_segments > 2) | (frame.groupby("subject")["TIME"].nunique() > _MOST_TIMES)
@@ -166,7 +164,7 @@ def fit_layout(run: Run, observed: Observations, *, zoomed: bool = False) -> Fit
     return FitLayout(
         log=is_logged or _suits_log_axis(frame),
         n_columns=n_columns,
-        sparingly=bool(sparingly),
+        sparingly=sparingly,
         root=_starts_crowded(frame, _doses(run), found),
     )
 
@@ -233,7 +231,6 @@ def individuals(
         for rows in (sampled, doses, blq)
     )
     points, doses, blq = sampled.loc[points.index], *(r[r["segment"] >= 0] for r in (doses, blq))
-    lowest = observed.frame["DV"][observed.frame["DV"] > 0].min()
 
     def with_panel(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(panel=pd.Categorical(rows["subject"].map(titles), titles))
@@ -250,16 +247,11 @@ def individuals(
         observed.frame.groupby("subject").size().median() > _MOST_COUNTS
     )
     limits = blq["lloq"].unique()
-    on_a_page = {"x": blq["TIME"], "y": np.nan, "BLQ, limit": blq["lloq"]}  # a limit is no result
     return Individuals(
         points=with_panel(_means(points) if averaged else points).filter(
             [*columns, "ID", "subject"]
         ),
-        blq=with_panel(blq)
-        .assign(DV=blq["lloq"].fillna(lowest))
-        .filter([*columns, "lloq", "subject"])
-        .assign(ID=blq["subject"].map(observed.frame.groupby("subject")["ID"].first()))
-        .assign(**{f"{SHOWN}{name}": values for name, values in on_a_page.items()}),
+        blq=_crosses(with_panel(blq), observed, columns),
         averaged=bool(averaged),
         lines=with_panel(lines).filter([*columns, "course"]),
         marks=with_panel(marks).filter(columns),
@@ -271,6 +263,17 @@ def individuals(
         lloq=endpoint.lloq or (limits[0] if len(limits) == 1 and limits[0] > 0 else None),
         layout=layout,
         at_records=dense is not None and dense.at_records,
+    )
+
+
+def _crosses(blq: pd.DataFrame, observed: Observations, columns: list[str]) -> pd.DataFrame:
+    """Give each BLQ sample the height of its cross, its ID, and what a page says of it."""
+    on_a_page = {"x": blq["TIME"], "y": np.nan, "BLQ, limit": blq["lloq"]}  # a limit is no result
+    return (
+        blq.assign(DV=blq["lloq"].fillna(observed.lowest_positive))
+        .filter([*columns, "lloq", "subject"])
+        .assign(ID=blq["subject"].map(observed.frame.groupby("subject")["ID"].first()))
+        .assign(**{f"{SHOWN}{name}": values for name, values in on_a_page.items()})
     )
 
 

@@ -55,9 +55,11 @@ def individuals(result: Individuals) -> ggplot:
     points, blq, lines, doses = result.shown, result.blq, result.strokes, result.doses
     log, n_columns = result.layout.log, result.layout.n_columns
     x_axis, y_axis = time_axes(log=log, sparse=True)
-    cuts: geom_blank | geom_vline | None
-    cuts = geom_blank(aes("TIME"), result.ends, inherit_aes=False) if len(result.ends) else None
-    if not result.has_plain_axis:
+    cuts = ends = None
+    if result.has_plain_axis:
+        wider = result.ends
+        ends = geom_blank(aes("TIME"), wider, inherit_aes=False) if len(wider) else None
+    else:
         inches = 0.85 * WIDTH / n_columns - 0.3
         axis = BrokenAxis(result.segments, inches=inches, root=result.layout.root)
         points, blq, lines, doses = (
@@ -80,6 +82,7 @@ def individuals(result: Individuals) -> ggplot:
     n_rows = layout(result.segments["panel"].nunique(), n_columns)[0]
     return (
         ggplot(points, aes("TIME", "DV"))
+        + ends
         + cuts
         + (geom_path(style, lines[joined], size=0.6) if joined.any() else None)
         + (None if joined.all() else marks)

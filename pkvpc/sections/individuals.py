@@ -7,7 +7,7 @@ from pkvpc.blocks import Block, Figure, Hint, Paragraph, Ref
 from pkvpc.errors import REFUSALS, DataError
 from pkvpc.evaluation import individual_fits as fits
 from pkvpc.evaluation.ebe import checked_ebes
-from pkvpc.evaluation.goodness_of_fit import Observations
+from pkvpc.evaluation.goodness_of_fit import BACK_TRANSFORMED, Observations
 from pkvpc.evaluation.verification.engine_check import engine_caveat
 from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
@@ -129,7 +129,7 @@ def fits_note(run: Run, result: fits.Individuals, observed: Observations) -> str
         "subject's highest."
         if result.n_far_below
         else "",
-        "Log-transformed data are shown back-transformed." if observed.endpoint.log_base else "",
+        BACK_TRANSFORMED if observed.endpoint.log_base else "",
         "Samples above the ULOQ are not shown."
         if len(observed.endpoint.censored) > len(observed.endpoint.blq)
         else "",

@@ -19,6 +19,7 @@ from pkvpc.predictive.result import PredictiveCheck
 from pkvpc.stats.vpc import LEVELS, VpcStatistics, with_outside
 
 _FEWEST_FOR_TAILS = 10  # observations in a bin
+_RUN_TOGETHER = 0.7  # the fraction of the outer bands that overlap the median's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -252,7 +253,7 @@ class Vpc(PredictiveCheck, VpcStatistics):
         bands = self.measured[self.is_drawn]
         return self.options.side_by_side or y_axis.fill_a_shared_axis(bands, log_y=log_y)
 
-    @property
+    @cached_property
     def draws_median_only(self) -> bool:
         """Whether the bins hold so few observations that the three bands would run together."""
         is_default = "pi" in self.chosen and self.options.style == "ci" and not self.is_binless
@@ -263,7 +264,7 @@ class Vpc(PredictiveCheck, VpcStatistics):
         overlap = pairs["sim_lo"].lt(pairs["sim_hi_median"]) & pairs["sim_hi"].gt(
             pairs["sim_lo_median"]
         )
-        return bool(overlap.mean() > 0.7)
+        return bool(overlap.mean() > _RUN_TOGETHER)
 
     def view(self, *, log_y: bool) -> AxisView:
         """Select the bands, points and limits to draw on a linear or a logarithmic y axis."""
