@@ -106,12 +106,15 @@ def _on_study(folder: Path, size: int) -> dict[str, Cost]:
     return _timed(ON_THE_STUDY, folder / "run", folder)
 
 
-def _timed(jobs: dict[str, str], run: Path, output: Path) -> dict[str, Cost]:
-    def command(job: str) -> list[str]:
-        if job.startswith("pkvpc."):
-            job = job.replace("OUT", output.as_posix())
-            return ["-c", f"import pkvpc; run = pkvpc.load({os.fspath(run)!r}); {job}"]
-        words = [word.replace("OUT", str(output)).replace("RUN", str(run)) for word in job.split()]
-        return ["-m", "pkvpc", *words]
+def command(job: str, output: Path, run: Path | None = None) -> list[str]:
+    """Python's arguments for a job, which is a command of pkvpc's or, after `pkvpc.`, a call."""
+    if job.startswith("pkvpc."):
+        loading = f"run = pkvpc.load({os.fspath(run)!r}); " if run else ""
+        return ["-c", f"import pkvpc; {loading}{job.replace('OUT', output.as_posix())}"]
+    words = [word.replace("OUT", str(output)).replace("RUN", str(run)) for word in job.split()]
+    return ["-m", "pkvpc", *words]
 
-    return measure({name: [sys.executable, *command(job)] for name, job in jobs.items()}, repeats=1)
+
+def _timed(jobs: dict[str, str], run: Path, output: Path) -> dict[str, Cost]:
+    commands = {name: [sys.executable, *command(job, output, run)] for name, job in jobs.items()}
+    return measure(commands, repeats=1)
