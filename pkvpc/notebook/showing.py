@@ -34,9 +34,10 @@ def as_text(value: Displayed) -> str:
 
 
 def _blocks_of(value: Displayed) -> list[blocks.Block]:
-    """List what a value shows, less any subject's data that the document's settings withhold."""
+    """List what a value shows, less subjects' data that its run or the document withholds."""
     shown = list(view(value)) or [blocks.Paragraph("There is nothing to show.")]
-    if kernel.settings is None or kernel.settings.subject_level:
+    own = getattr(getattr(value, "run", value), "settings", None)
+    if all(getattr(settings, "subject_level", True) for settings in (kernel.settings, own)):
         return shown
     return [
         subject_level.NOTICE

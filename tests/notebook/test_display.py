@@ -92,6 +92,13 @@ def test_a_document_without_subject_level_data_shows_none(monkeypatch):
     assert "4711" not in page.text + text
 
 
+@pytest.mark.parametrize("subject_level", [True, False])
+def test_a_result_follows_its_own_settings_outside_a_document(tmp_path, subject_level):
+    (file := tmp_path / "data.csv").write_text("ID,TIME,AMT,DV\n4711,2,100,.\n4711,1,.,5\n")
+    page, text = shown(pkvpc.check_data(file, settings={"subject_level": subject_level}))
+    assert ("4711" in page.text, "4711" in text) == (subject_level, subject_level)
+
+
 def test_a_result_without_a_view_shows_its_frames():
     @dataclass
     class Novel(Result):
