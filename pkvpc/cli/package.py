@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pkvpc.cli.options import RUN_HELP, Config, Data, Jobs, Parameters, assignments
+from pkvpc.cli.options import RUN_HELP, Config, Data, Parameters, assignments
 
 
 def package(
@@ -37,7 +37,6 @@ def package(
         Path | None,
         typer.Option(metavar="DIR", help="Copy this package to -o under its files' working names."),
     ] = None,
-    jobs: Jobs = None,
 ) -> None:
     """Write the data sets, programs, define file and reviewer's guide that go with a report.
 
@@ -49,7 +48,7 @@ def package(
     if check:
         from pkvpc.submission.check import check_package
 
-        result = check_package(check, run_template=run_template, jobs=jobs)
+        result = check_package(check, run_template=run_template)
         verdict = "The package passed." if result.passed else "The package failed."
         print(*result.verified, *result.faults, verdict, sep="\n")
         raise typer.Exit(0 if result.passed else 1)
@@ -72,7 +71,6 @@ def package(
             template=template,
             settings=given,
             include=include or (),
-            jobs=jobs,
             **options,
         )
     )

@@ -39,7 +39,6 @@ def package(
     config: Path | str | None = None,
     settings: Mapping[str, Any] | None = None,
     include: Sequence[Path | str] = (),
-    jobs: int | None = None,
 ) -> Path:
     """Write the data sets, programs, define file and reviewer's guide that go with a report.
 
@@ -65,9 +64,7 @@ def package(
         if faults := transport_faults(study, names):
             raise ToolError(faults[0], remedy="Upgrade pyreadstat, which wrote the file.")
         exhibits = {
-            report: _add_results(
-                staging, source, subject, report, several=len(reports) > 1, jobs=jobs
-            )
+            report: _add_results(staging, source, subject, report, several=len(reports) > 1)
             for subject, report in zip(subjects, reports, strict=True)
         }
         documents.write(collection, sources, data_sets, exhibits, final=is_final)
@@ -137,14 +134,13 @@ def _add_results(
     report: CollectedReport,
     *,
     several: bool,
-    jobs: int | None,
 ) -> list[results.Exhibit]:
     """Add a report's numbers, once the package's copies have given the same as the originals."""
-    original = results.compute(template, subject, jobs=jobs, reuse=True)
+    original = results.compute(template, subject, reuse=True)
     with scratch_folder() as work:
         lay_out(staging.study, staging.packed(), work)
         try:
-            copied = results.recompute(report.recipe, work, jobs=jobs).files
+            copied = results.recompute(report.recipe, work).files
             faults = results.differences(original.files, copied)[1]
         except ToolError:
             raise

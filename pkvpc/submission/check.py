@@ -43,9 +43,7 @@ class PackageCheck(Result):
         return not self.faults
 
 
-def check_package(
-    folder: Path | str, *, run_template: bool = False, jobs: int | None = None
-) -> PackageCheck:
+def check_package(folder: Path | str, *, run_template: bool = False) -> PackageCheck:
     """Check a package's checksums and transport files, and compute its report's numbers again.
 
     Parameters
@@ -53,8 +51,6 @@ def check_package(
     run_template
         Allow the package's own template to run. It is Python code, so allow it only for a package
         that you trust. A template of pkvpc's is always taken from the installation.
-    jobs
-        The number of processes; by default, one for each core.
     """
     study, contents = read_contents(Path(folder))
     own = [report.template for report in contents.reports if report.has_own_template]
@@ -65,7 +61,7 @@ def check_package(
             file=Path(folder),
         )
     verified: list[str] = []
-    for sentence, faults in _parts(study, contents, jobs):
+    for sentence, faults in _parts(study, contents):
         if faults:
             return PackageCheck(tuple(verified), tuple(faults))
         verified.append(sentence)
@@ -96,7 +92,7 @@ def transport_faults(study: Path, data_sets: Iterable[str]) -> list[str]:
     return [f"{name}.xpt: {fault}" for name, fault in found.items() if fault]
 
 
-def _parts(study: Path, contents: Contents, jobs: int | None) -> Iterator[tuple[str, list[str]]]:
+def _parts(study: Path, contents: Contents) -> Iterator[tuple[str, list[str]]]:
     """Yield for each part of the check what to say if it passes, and its faults."""
     yield f"Checksums: {counted(len(contents.files), 'file')} unchanged.", _damage(study, contents)
     yield (
@@ -109,7 +105,7 @@ def _parts(study: Path, contents: Contents, jobs: int | None) -> Iterator[tuple[
         for report in contents.reports:
             expected = {name: (study / at).read_bytes() for name, at in report.results.items()}
             try:
-                found = results.recompute(report, work, jobs=jobs).files
+                found = results.recompute(report, work).files
                 count, faults = results.differences(expected, found)
             except ToolError:
                 raise

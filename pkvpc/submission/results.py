@@ -13,7 +13,6 @@ from pathlib import Path
 from pkvpc.errors import ToolError
 from pkvpc.jobs.progress import progress
 from pkvpc.jobs.scratch import scratch_folder
-from pkvpc.jobs.workers import available_cores
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.manuscript import Manuscript
 from pkvpc.rendering.quarto import ensure_quarto
@@ -64,10 +63,8 @@ class ReportNumbers:
     exhibits: list[Exhibit]
 
 
-def compute(
-    template: Template, subject: ReportSubject, *, jobs: int | None, reuse: bool = False
-) -> ReportNumbers:
-    """Run a template's cells. With `reuse`, an up-to-date report in the cache will do."""
+def compute(template: Template, subject: ReportSubject, *, reuse: bool = False) -> ReportNumbers:
+    """Run a template's cells, but draw nothing. With `reuse`, a report in the cache will do."""
     check_parameters(template, subject.parameters)
     with scratch_folder() as scratch, progress("Starting") as update, subject.redacting():
         manuscript = Manuscript(
@@ -80,7 +77,7 @@ def compute(
             False,
         )
         recalled = manuscript.recall(output=scratch) if reuse else None
-        manuscript.execute(recalled, jobs=jobs or available_cores(), update=update)
+        manuscript.execute(recalled, jobs=0, update=update)
         written = "\n".join(map(read_text, manuscript.prose.files.values()))
         exhibits = list(_exhibits(manuscript.composed.body, written))
         files = {
@@ -91,7 +88,7 @@ def compute(
     return ReportNumbers(files, exhibits)
 
 
-def recompute(report: PackedReport, work: Path, *, jobs: int | None) -> ReportNumbers:
+def recompute(report: PackedReport, work: Path) -> ReportNumbers:
     """Compute a report from the files that a package was unpacked to, in the folder `work`."""
     if stray := settings_files(work):
         raise ToolError(
@@ -104,7 +101,7 @@ def recompute(report: PackedReport, work: Path, *, jobs: int | None) -> ReportNu
     paths = {"config": work / SETTINGS} | {key: work / at for key, at in report.paths.items()}
     subject = find_subject(template, [work / run for run in report.runs], paths, report.values)
     load_sources(template, subject)  # refuses runs whose files no longer belong together
-    return compute(template, subject, jobs=jobs)
+    return compute(template, subject)
 
 
 def _exhibits(body: str, written: str) -> Iterator[Exhibit]:

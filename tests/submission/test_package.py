@@ -80,7 +80,6 @@ def make_package(top):
             template=folder / "own.qmd",
             settings={"source": f"{folder}/source.csv"},
             include=[folder / "Build.Data.R", folder / "Spec.XLSX"],
-            jobs=1,
         )
     assert contents_of(folder) == before
     shutil.rmtree(top / "home")
@@ -109,7 +108,7 @@ def change(study, name, old, new, *, with_checksum=False):
 
 
 def faults(study):
-    return pkvpc.check_package(study, run_template=True, jobs=1).faults
+    return pkvpc.check_package(study, run_template=True).faults
 
 
 def test_names_are_plain_and_nothing_private_leaves(made):
@@ -132,7 +131,7 @@ def test_it_passes_elsewhere_without_the_originals(tmp_path, capsys):
     guide = make_package(tmp_path) / "analysis/programs/reviewers-guide.pdf"
     assert "Table 1,Means.,Step 1,tbl-means.csv" in guide.read_text(encoding="utf-8")
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["package", "--check", str(tmp_path / "out"), "--run-template", "-j", "1"])
+        main(["package", "--check", str(tmp_path / "out"), "--run-template"])
     assert "2 numbers computed again" in capsys.readouterr().out
 
 
@@ -225,7 +224,7 @@ def test_numbers_are_compared_also_within_text_but_not_within_file_names():
 def assert_whole(study, tmp_path):
     """The package passes elsewhere, pandas and R read it, and it fails once a value is changed."""
     moved = shutil.move(study, tmp_path / "elsewhere")
-    assert pkvpc.check_package(moved, jobs=1).faults == ()
+    assert pkvpc.check_package(moved).faults == ()
     transports = sorted(moved.rglob("*.xpt"))
     for path in transports:
         assert_pandas_reads(path)
@@ -262,7 +261,7 @@ def test_r_reads_the_transport_file(made):
 )
 def test_runs_of_the_corpus(runs, tmp_path):
     paths = [CORPUS / run for run in runs.split()]
-    study = pkvpc.package(paths, tmp_path / "out", settings=SMALL, jobs=1)
+    study = pkvpc.package(paths, tmp_path / "out", settings=SMALL)
     assert len(assert_whole(study, tmp_path)) == len(paths)
 
 
