@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from pkvpc.errors import InputError
-from pkvpc.rendering.pandoc_reader import PandocInput, read_limited
+from pkvpc.rendering.pandoc_reader import PandocInput
 from pkvpc.rendering.quoting import CODE, COMMENT, MATH, PLACEHOLDER, Place, line_of
+from pkvpc.text import read_text
 
 MAX_MEGABYTES = 0.25
 MAX_NESTING = 50
@@ -46,7 +47,7 @@ class AnalystSource:
     @classmethod
     def read(cls, file: Path) -> "AnalystSource":
         """Read a file, without its front matter and the marks that a word processor adds."""
-        text = read_limited(file, megabytes=MAX_MEGABYTES, what="text file")
+        text = read_text(file, megabytes=MAX_MEGABYTES, what="text file")
         text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
         text = _MARKS.sub(lambda found: found[0].translate(_PASTED), _PRIVATE.sub("\ufffd", text))
         return cls(file, text)

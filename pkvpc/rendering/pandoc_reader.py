@@ -11,7 +11,6 @@ from typing import Any
 from pkvpc.errors import InputError, ToolError
 from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.rendering.quarto import ensure_quarto
-from pkvpc.text import read_text
 
 MAX_SECONDS = 60
 
@@ -23,19 +22,6 @@ class PandocInput:
     file: Path
     text: str
     format: str
-
-
-def read_limited(file: Path, *, megabytes: float, what: str) -> str:
-    """Read a text file, unless it is larger than `megabytes`. `what` names its kind."""
-    if not file.is_file():
-        raise InputError(f"This {what} does not exist.", remedy="Check its name.", file=file)
-    if file.stat().st_size > megabytes * 1e6:
-        raise InputError(
-            f"A {what} can have at most {megabytes:g} MB.",
-            remedy="Check that it is the right file, and leave out what the report does not need.",
-            file=file,
-        )
-    return read_text(file)
 
 
 def read_all(inputs: Sequence[PandocInput]) -> list[Any]:

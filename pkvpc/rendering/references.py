@@ -10,17 +10,22 @@ from typing import Any
 from xml.etree import ElementTree
 
 from pkvpc.errors import InputError
+from pkvpc.formatting import first_few
+from pkvpc.jobs.progress import announce
 from pkvpc.rendering import markup, outline
-from pkvpc.rendering.pandoc_reader import PandocInput, read_limited
+from pkvpc.rendering.pandoc_reader import PandocInput
 from pkvpc.rendering.quoting import line_of
 from pkvpc.rendering.template import Template
 from pkvpc.settings.document import DocumentSettings
+from pkvpc.text import read_text
 
 REFERENCES = "references"
 MAX_MEGABYTES, MAX_STYLE_MEGABYTES = 5, 1
 
 _READERS = {".bib": "biblatex", ".bibtex": "bibtex", ".json": "csljson", ".ris": "ris"}
 _READERS |= {".yaml": "csl-yaml", ".yml": "csl-yaml"}
+_RIS_TAG = re.compile(r"^[ \t]*([A-Z][A-Z\d])[ \t]+[-–](?!\S)", re.MULTILINE)
+_RIS_DATES = ("PY", "Y1", "DA")
 _OWN_PLACE = re.compile(r"::: *\{#refs\}\s*:::+\s*")
 
 
@@ -57,9 +62,10 @@ class Bibliography:
                     remedy=f"Export it as one of {', '.join(_READERS)}.",
                     file=file,
                 )
-            text = read_limited(file, megabytes=MAX_MEGABYTES, what="bibliography")
+            text = read_text(file, megabytes=MAX_MEGABYTES, what="bibliography")
             text = text.replace("\xa0", " ")  # or a pasted "and" would not part two authors
-            yield PandocInput(file, text, _READERS[file.suffix.lower()])
+            reader = _READERS[file.suffix.lower()]
+            yield PandocInput(file, _plain_ris(text) if reader == "ris" else text, reader)
         if self.style:
             yield PandocInput(self.style, _style_as_address(self.style), "csl")
 
@@ -72,7 +78,7 @@ class Bibliography:
                 if isinstance(work.get("DOI"), str):  # styles put the address in front themselves
                     work["DOI"] = re.sub(r"^(?:https?://[\w.]*doi\.org/|doi: *)", "", work["DOI"])
                 if key.startswith(markup.OWN_KEY) or found.setdefault(key, work) != work:
-                    text = read_limited(file, megabytes=MAX_MEGABYTES, what="bibliography")
+                    text = read_text(file, megabytes=MAX_MEGABYTES, what="bibliography")
                     raise InputError(
                         f"The key `{key}` is that of another work too, or starts with "
                         f"`{markup.OWN_KEY}`.",
@@ -92,7 +98,7 @@ class Bibliography:
         self,
         root: outline.Section,
         chapter: outline.Section,
-        works: Mapping[str, object],
+        works: Mapping[str, Mapping[str, Any]],
         cited: set[str],
     ) -> None:
         """Put the list of references into `chapter`, or remove that if nothing is cited.
@@ -103,6 +109,11 @@ class Bibliography:
         cited = cited | {
             work["key"] for each in markup.contents("pk-cite", root.markdown()) for work in each
         }
+        if undated := sorted(key for key in cited & works.keys() if not _has_date(works[key])):
+            announce(
+                f"The bibliography has no date that can be read for {first_few(undated)}, which "
+                "the report cites as undated. Write a date as 2011 or 2011-03-01."
+            )
         is_kept = chapter in root.walk()
         chapter.chunks = [chunk for chunk in chapter.chunks if not _OWN_PLACE.fullmatch(chunk)]
         value = {
@@ -130,9 +141,36 @@ def add_chapter(root: outline.Section) -> outline.Section:
     return chapter
 
 
+def _has_date(work: Mapping[str, Any]) -> bool:
+    issued = work.get("issued", {})
+    return bool(issued.get("date-parts") or issued.get("literal"))
+
+
+def _plain_ris(text: str) -> str:
+    r"""Write RIS as Pandoc needs it: a line for each tag, and the date as a year.
+
+    Publishers put a title above the records, wrap long values, and write dates as 2011/03/01/.
+
+    >>> _plain_ris("Provider: X\n\nTY  - BOOK\nTI  - Two\n lines\nY1  - 2011///\nER  -")
+    'TY  - BOOK\nTI  - Two lines\nPY  - 2011\nER  - \n'
+    """
+    _, *parts = _RIS_TAG.split(text)
+    records: list[list[tuple[str, str]]] = []
+    for tag, value in zip(parts[::2], parts[1::2], strict=True):
+        records += [[]] if tag == "TY" else []
+        if records and tag != "ER":
+            records[-1].append((tag, " ".join(value.split())))
+    lines = []
+    for record in records:
+        dates = " ".join(dict(record).get(tag, "") for tag in _RIS_DATES)
+        lines += [(tag, value) for tag, value in record if tag not in _RIS_DATES]
+        lines += [*(("PY", year) for year in re.findall(r"\d{4}", dates)[:1]), ("ER", "")]
+    return "".join(f"{tag}  - {value}\n" for tag, value in lines) or text
+
+
 def _style_as_address(file: Path) -> str:
     """Check that a CSL style stands alone, and write it as a ``data:`` address for Pandoc."""
-    text = read_limited(file, megabytes=MAX_STYLE_MEGABYTES, what="citation style").lstrip()
+    text = read_text(file, megabytes=MAX_STYLE_MEGABYTES, what="citation style").lstrip()
     text = re.sub(r"\A<\?xml[^<>]*\?>", "", text)  # it may name another encoding
     remedy = "Take the style from the repository of CSL styles again."
     if "<!DOCTYPE" in text:

@@ -17,10 +17,10 @@ from pkvpc.jobs.output import write_file
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.rendering import markup, outline
 from pkvpc.rendering.kernel import RESULTS
-from pkvpc.rendering.pandoc_reader import read_limited
 from pkvpc.rendering.placeholders import PLACEHOLDER_FILE, PlaceholderValues, with_single_numbers
 from pkvpc.rendering.quoting import Quoting
 from pkvpc.settings.document import DocumentSettings
+from pkvpc.text import read_text
 
 CHANGES = "changes"
 MAX_MEGABYTES = 50
@@ -71,7 +71,7 @@ class ReportVersion:
         file = self.folder / name
         if not file.is_file() or not file.resolve().is_relative_to(self.folder.resolve()):
             return None
-        return read_limited(file, megabytes=MAX_MEGABYTES, what="report's file")
+        return read_text(file, megabytes=MAX_MEGABYTES, what="report's file")
 
     def table(self, name: str) -> list[dict[str, str]] | None:
         """The rows of a table's CSV file, or None if there is none."""

@@ -17,7 +17,7 @@ from pkvpc.settings.response import ResponseOptions
 from pkvpc.settings.schema import Settings
 
 Kind: TypeAlias = Literal["binary", "continuous", "time to event"]
-MAX_SUBJECTS, MAX_CATEGORIES = 100_000, 12
+MAX_SUBJECTS, MAX_CATEGORIES, MAX_BYTES = 100_000, 12, 100_000_000
 _YES_NO = {"YES": 1.0, "Y": 1.0, "TRUE": 1.0, "T": 1.0, "NO": 0.0, "N": 0.0, "FALSE": 0.0, "F": 0.0}
 _CENSORING = re.compile(r"CNSR|CENS\w*")
 
@@ -111,6 +111,7 @@ def read_responses(
         found = Responses(_from_frame(given, key), None, options, settings)
     else:
         source = TableSource(Path(given), keys=(key, options.response.upper()))
+        source.require_small(MAX_BYTES)
         rows = read_rows(source, enough=MAX_SUBJECTS + 1)
         found = Responses(without_excluded(rows), Path(given), options, settings)
     if len(found.rows) > MAX_SUBJECTS:

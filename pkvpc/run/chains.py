@@ -46,7 +46,7 @@ def joined(name: str, chains: Sequence[Run]) -> Run:
     for chain, label in zip(chains, _labels(chains), strict=True):
         own = chain.fit.posterior and chain.fit.posterior.samples.droplevel("chain")
         if own is None:
-            why = "its .ext file held too few samples" if chain.fit.step else "it did not finish"
+            why = _why_no_samples(chain.fit)
         elif twin := next((key for key, each in samples.items() if each.equals(own)), ""):
             why = f"its samples were those of {twin}"
         else:
@@ -65,6 +65,14 @@ def joined(name: str, chains: Sequence[Run]) -> Run:
     posterior = Posterior(pd.concat(samples, names=["chain"]), tuple(left_out))
     fit = _pooled([chain.fit for chain in used], posterior)
     return replace(first, files=replace(first.files, name=name), fit=fit, chains=tuple(used))
+
+
+def _why_no_samples(fit: Fit) -> str:
+    if not fit.step:
+        return "it did not finish"
+    if fault := next((text for text in fit.mismatches if ".ext " in text.lower()), ""):
+        return f"its .ext file was set aside. {fault.removesuffix('.')}"
+    return "its .ext file held too few samples"
 
 
 def _labels(chains: Sequence[Run]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from pkvpc.text import read_text
 if TYPE_CHECKING:
     import yaml
 
+MAX_MEGABYTES = 2
 MAX_VALUES = 100_000
 MAX_DEPTH = 20
 
@@ -63,7 +65,7 @@ def _folded(keys: tuple[str, ...]) -> tuple[str, ...]:
 def read_source(path: Path) -> SettingsSource:
     """Read a settings file. Scalars stay text, so that run ``001`` is not the number 1."""
     lines: dict[tuple[str, ...], int] = {}
-    values = _parse(read_text(path), path, lines) or {}
+    values = _parse(read_text(path, megabytes=MAX_MEGABYTES), path, lines) or {}
     if not isinstance(values, dict):
         raise SettingsError(
             "The settings are not keys with values.",
@@ -94,7 +96,7 @@ def _parse(text: str, file: Path | None, lines: dict[tuple[str, ...], int]) -> A
     from pkvpc.settings import yaml_text
 
     def value_of(node: yaml.Node, keys: tuple[str, ...]) -> Any:
-        if len(keys) > MAX_DEPTH or len(lines) > MAX_VALUES:
+        if len(keys) > MAX_DEPTH:
             raise _too_large(file)
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else yaml_text.scalar(node)
@@ -133,7 +135,7 @@ def compose_yaml(text: str, file: Path | None) -> "yaml.Node | None":
     from pkvpc.settings import yaml_text
 
     try:
-        return yaml_text.document(text)
+        root = yaml_text.document(text)
     except RecursionError:
         raise _too_large(file) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # those from an escape like \U
@@ -145,11 +147,14 @@ def compose_yaml(text: str, file: Path | None) -> "yaml.Node | None":
             file=file,
             line=mark.line + 1 if mark else None,
         ) from error
+    if root and next(islice(yaml_text.values(root), MAX_VALUES, None), None):
+        raise _too_large(file)
+    return root
 
 
 def _too_large(file: Path | None) -> SettingsError:
     return SettingsError(
-        f"The settings hold over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
-        remedy="Check that this is the settings file.",
+        f"There are over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
+        remedy="Check that this is the right file.",
         file=file,
     )

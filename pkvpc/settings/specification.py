@@ -10,13 +10,14 @@ from pathlib import Path
 
 import yaml
 
-from pkvpc.errors import SettingsError
+from pkvpc.errors import InputError, SettingsError
+from pkvpc.formatting import counted
 from pkvpc.settings import yaml_text
 from pkvpc.settings.schema import Column
 from pkvpc.settings.source import compose_yaml
 from pkvpc.text import read_text
 
-MAX_BYTES = 1_000_000
+MAX_MEGABYTES, MAX_NAMED_FILES = 1, 10
 
 _SETUP = "SETUP__"
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
@@ -84,10 +85,11 @@ def read_specification(paths: Iterable[Path]) -> Specification:
 
 
 def _text(path: Path) -> str:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        cause = f"The specification is larger than {MAX_BYTES:,} bytes, the most that pkvpc reads."
-        raise SettingsError(cause, remedy="Check that this is the specification.", file=path)
-    if "\0" in (text := read_text(path)):
+    try:
+        text = read_text(path, megabytes=MAX_MEGABYTES, what="specification")
+    except InputError as error:
+        raise error.recast(SettingsError) from None
+    if "\0" in text:
         remedy = "Save the sheet of variables as CSV, and name that file."
         raise SettingsError("The specification is not a text file.", remedy=remedy, file=path)
     return text
@@ -101,19 +103,34 @@ def is_number(text: str) -> bool:
         return False
 
 
-def _from_yspec(path: Path, files: list[Path]) -> dict[str, SpecifiedVariable]:
-    """Read a yspec file, and add the lookup and import files that it names to `files`."""
+def _from_yspec(
+    path: Path, files: list[Path], *, extends: Path | None = None
+) -> dict[str, SpecifiedVariable]:
+    """Read a yspec file, and add the files that it names to `files`.
+
+    An extension is a whole specification, of which only the columns count that are not in the
+    one that it `extends`. Its own extension is not read, as in yspec.
+    """
     columns = _columns(path)
     setup = _fields(columns.pop(_SETUP, None))
     glue = {name: _scalar(node) for name, node in _fields(setup.get("glue")).items()}
-    others: dict[str, dict[str, tuple[Path, Fields]]] = {"lookup_file": {}, "import": {}}
-    for key, found in others.items():
-        for node in _items(setup.get(key)):
-            files.append(other := (path.parent / _scalar(node)).resolve())
+
+    def named(key: str, most: int = MAX_NAMED_FILES) -> Iterator[Path]:
+        if len(nodes := _items(setup.get(key))) > most:
+            cause = f"`{key}` can name at most {counted(most, 'file')}."
+            raise _error(path, nodes[most], cause, "Join them.")
+        for node in nodes:
+            other = (path.parent / _scalar(node).replace("\0", "")).resolve()
             # A specification may have come with someone else's run, and it is copied to a package.
-            if not other.is_relative_to(path.resolve().parent.parent):
+            if not other.is_relative_to((extends or path).resolve().parent.parent):
                 cause = f"`{key}` names a file outside the folder above the specification's."
                 raise _error(path, node, cause, "Copy it beside the specification.")
+            files.append(other)
+            yield other
+
+    others: dict[str, dict[str, tuple[Path, Fields]]] = {"lookup_file": {}, "import": {}}
+    for key, found in others.items():
+        for other in named(key):
             found |= {name: (other, _fields(each)) for name, each in _columns(other).items()}
     variables = {
         name: _variable(*entry, glue) for name, entry in others["import"].items() if name != _SETUP
@@ -128,6 +145,8 @@ def _from_yspec(path: Path, files: list[Path]) -> dict[str, SpecifiedVariable]:
         if "values" in own:  # the other file's meanings belong to its own values
             file, borrowed = path, {k: v for k, v in borrowed.items() if k != "decode"}
         variables[name] = _variable(file, borrowed | own, glue)
+    for other in () if extends else named("extend_file", most=1):
+        variables = _from_yspec(other, files, extends=path) | variables
     return variables
 
 
@@ -243,6 +262,8 @@ def _from_table(path: Path) -> dict[str, SpecifiedVariable]:
             entries.setdefault(name, {})[entry] = None
     except csv.Error as fault:
         raise error(f"This is not valid CSV: {fault}.", "Check its quotes.") from fault
+    if not facts:
+        raise error("The specification lists no variables.", "Give a row for each.")
     return {name: _tabled(facts[name], "\n".join(entries[name]).strip()) for name in facts}
 
 

@@ -48,6 +48,17 @@ def pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.Node]]:
     return iter(found)
 
 
+def values(root: yaml.Node) -> Iterator[yaml.Node]:
+    """Yield all values below `root`, each as often as aliases repeat it, which may be for ever."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        inner = node.value if isinstance(node, yaml.CollectionNode) else []
+        inner = [value for _, value in inner] if isinstance(node, yaml.MappingNode) else inner
+        yield from inner
+        waiting += inner
+
+
 def may_have_decimal_commas(node: yaml.SequenceNode) -> bool:
     """Whether a list is ambiguous, like ``[0,5, 12]`` but unlike ``[0, 5, 12]`` or ``[0,5,12]``."""
     tight = [_is_fraction(*pair) for pair in pairwise(node.value)]

@@ -12,13 +12,12 @@ import pandas as pd
 
 from pkvpc.errors import InputError
 from pkvpc.nonmem.dataset import Dataset
-from pkvpc.nonmem.dataset.fields import NULLS, number, read_fields
+from pkvpc.nonmem.dataset.fields import NULLS, data_text, number, read_fields
 from pkvpc.nonmem.dataset.text_columns import text_fields
 from pkvpc.nonmem.inputs import DATE_ORDERS
 from pkvpc.nonmem.tables import TableSource
 from pkvpc.nonmem.tables.header import split_rows
 from pkvpc.nonmem.tables.layout import any_layout
-from pkvpc.text import read_text
 
 #: In a column of numbers, these stand for a missing value.
 NOT_AVAILABLE = ("NA", "NaN", "N/A", "#N/A")
@@ -55,7 +54,7 @@ def nonmem_cells(file: Path, datasets: Sequence[Dataset]) -> FileCells:
     Fields are split as a spreadsheet would, so that a text keeps its blanks, unless NM-TRAN would
     then have read other numbers.
     """
-    lines = dict(enumerate(read_text(file).split("\n"), start=1))
+    lines = dict(enumerate(data_text(file).split("\n"), start=1))
     if long := [n for n, line in lines.items() if len(line) > csv.field_size_limit()]:
         cause = f"The line has more than {csv.field_size_limit():,} characters."
         raise InputError(cause, remedy="Shorten its text.", file=file, line=long[0])

@@ -210,7 +210,7 @@ def test_what_people_type_means_what_it_did_without_an_empty_line(composed):
     [
         ("refs.bib", "@book{a, title={A}}\n@book{b title", "refs.bib, line 2: Pandoc cannot"),
         ("refs.bib", "\n@book{pkvpc:beal2001, title={A}}", "line 2: The key `pkvpc:beal2001`"),
-        ("refs.bib", "%" * 5_000_001, "at most 5 MB"),
+        ("refs.bib", "%" * 5_000_001, "larger than 5 MB"),
         ("refs.docx", "", "must be BibTeX"),
         ("a.csl", "<style>\n<link rel='independent-parent'/></style>", "line 2: .*downloaded"),
         ("a.csl", "<!DOCTYPE a>\n<style/>", "DOCTYPE"),
@@ -239,6 +239,20 @@ def test_a_bibliography_is_read_as_reference_managers_save_it(composed, tmp_path
     (listed,) = markup.contents("pk-bibliography", composed("@a", bibliography=tmp_path / name))
     (work,) = json.loads(listed["works"])
     assert [author["family"] for author in work["author"]] == ["Mentré", "Lee"]
+
+
+@pytest.mark.parametrize("date", ["PY  - 2011/03/01/", "Y1  - 2011///", "DA  - 2011/03/01"])
+def test_ris_is_read_as_publishers_export_it(composed, tmp_path, date):
+    text = f"Provider: X\n\nTY  - BOOK\nID  - a\nTI  - On two\nlines\n{date}\nER  -"
+    body = composed("@a", bibliography=written(tmp_path / "a.ris", text))
+    (work,) = json.loads(next(markup.contents("pk-bibliography", body))["works"])
+    assert (work["title"], work["issued"]) == ("On two lines", {"date-parts": [[2011]]})
+
+
+def test_a_cited_work_whose_date_cannot_be_read_is_named(composed, tmp_path, capsys):
+    text = "references: [{id: a, issued: 15.01.1976}, {id: b, issued: 1976}, {id: c}]"
+    composed("@a and @b", bibliography=written(tmp_path / "a.yaml", text))
+    assert "no date that can be read for a, which" in capsys.readouterr().err
 
 
 def test_a_bibliography_includes_no_other_file(composed, tmp_path):

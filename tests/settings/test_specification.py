@@ -5,7 +5,6 @@ import pytest
 import pkvpc
 from pkvpc.errors import SettingsError
 from pkvpc.evaluation.provenance import run_inputs
-from pkvpc.settings import specification
 from pkvpc.settings.load import load_settings
 from pkvpc.settings.specification import SpecifiedVariable, read_specification
 from tests.made_run import make_run
@@ -62,6 +61,17 @@ def test_every_notation_of_yspec(tmp_path):
     }
 
 
+def test_an_extension_adds_columns_with_its_own_lookups_and_changes_none(tmp_path):
+    (tmp_path / "lookup.yml").write_text(LOOKUP)
+    (tmp_path / "more.yml").write_text(
+        "SETUP__: {lookup_file: lookup.yml, extend_file: spec.yml}\nWT: {short: Other}\nAGE:\n"
+    )
+    found = read(tmp_path, "SETUP__: {extend_file: more.yml}\nWT: {short: Weight}", "spec.yml")
+    assert {name: each.label for name, each in found.items()} == {"WT": "Weight", "AGE": "Age"}
+    files = read_specification([tmp_path / "spec.yml"]).files
+    assert [file.name for file in files] == ["spec.yml", "more.yml", "lookup.yml"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -91,9 +101,12 @@ def test_a_table_as_people_save_it(text, tmp_path):
         ("s.yml", "SEX:\n  values: [0, 1]\n  decode: [a]\n", "line 3: `decode` has 1"),
         ("s.yml", "WT: weight\n", "line 1: The entry of WT is not keys"),
         ("s.yml", "SETUP__: {lookup_file: ../../../x.yml}\n", "outside the folder"),
-        ("s.yml", "#" * (specification.MAX_BYTES + 1), "larger than 1,000,000 bytes"),
+        ("s.yml", "#" * 1_000_001, "larger than 1 MB"),
+        ("s.yml", f"SETUP__: {{import: {['s.yml'] * 11}}}", "at most 10 files"),
+        ("s.yml", "A: &a {values: *a}", "over 100,000 values"),
+        ("s.csv", "Variable,Label\n", "lists no variables"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_mistake_is_named(name, text, message, tmp_path):
     with pytest.raises(SettingsError, match=message):

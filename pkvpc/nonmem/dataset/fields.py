@@ -53,7 +53,7 @@ def data_text(path: Path) -> str:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise too_large
     if not is_gzipped(path):
-        return read_text(path)
+        return read_text(path, megabytes=MAX_BYTES / 1e6)
     with TableSource(path).open() as stream:
         stream.seek(MAX_BYTES)  # unpacks without keeping anything
         if stream.read(1):

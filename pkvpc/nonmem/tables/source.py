@@ -86,12 +86,12 @@ class TableSource:
         is_packed = self.path.suffix.lower() in (".gz", ".zip") or is_gzipped(self.path)
         return MAX_UNPACKED if is_packed else float("inf")
 
-    def require_small(self) -> None:
-        """Raise `InputError` if the file is too large to hold in memory, without loading it."""
+    def require_small(self, limit: int = MAX_IN_MEMORY) -> None:
+        """Raise `InputError` if the file holds more than `limit` bytes, without loading it."""
         with self.open() as stream:
-            stream.seek(MAX_IN_MEMORY)
+            stream.seek(limit)
             if stream.read(1):
-                raise self.too_large(MAX_IN_MEMORY)
+                raise self.too_large(limit)
 
     def blocks(self, *, limit: float | None = None) -> Generator[bytes, None, None]:
         """Yield the file in growing blocks of whole lines, as UTF-8 with Unix line ends."""
@@ -118,8 +118,9 @@ class TableSource:
                 size = min(2 * size, _LARGEST_BLOCK)
 
     def too_large(self, limit: float) -> InputError:
+        size = f"{limit / 1e9:g} GB" if limit >= 1e9 else f"{limit / 1e6:g} MB"
         return self.error(
-            f"The file holds more than {limit / 1e9:g} GB of text, the most that pkvpc reads here.",
+            f"The file holds more than {size} of text, the most that pkvpc reads here.",
             remedy="Write a table with fewer columns or rows.",
         )
 

@@ -13,6 +13,7 @@ from pkvpc.stats.bins import Floats
 
 #: The LMS method describes no child beyond three standard deviations, so none is drawn there.
 LARGEST_Z = 3
+MAX_BYTES = 5_000_000
 _CHARTS = Path(__file__).with_name("growth_charts")
 _AGES = {"AGEMOS": "months", "MONTH": "months", "WEEK": "weeks", "DAY": "days", "AGE": None}
 _SEXES = {"1": 0, "M": 0, "MALE": 0, "BOYS": 0, "2": 1, "F": 1, "FEMALE": 1, "GIRLS": 1}
@@ -66,6 +67,7 @@ def read_lms_table(files: LmsFiles, folder: Path, measurement: str) -> LmsTable:
 
 def _by_sex(source: TableSource, sex: int | None, unit: str | None) -> dict[int, Floats]:
     """Read one file's rows for boys (0) and girls (1). `sex` is given if it has only one."""
+    source.require_small(MAX_BYTES)
     rows = read_rows(source).rename(columns=str.upper)
     column = next((name for name in rows if name in _AGES or age_unit(name)), "age")
     needed = [column, "L", "M", "S", *(["SEX"] if sex is None else [])]
@@ -78,6 +80,9 @@ def _by_sex(source: TableSource, sex: int | None, unit: str | None) -> dict[int,
         raise source.error("The column Age does not tell its unit.", remedy=remedy)
     rows = rows[rows["L"].astype(str).str.upper() != "L"]  # CDC repeats the header for the girls
     values = pd.DataFrame({name: finite_numbers(rows[name], source) for name in needed[:4]})
+    if (is_missing := values.isna()).any(axis=None):
+        line, name = is_missing.stack().idxmax()
+        raise source.error(f"{name} has no value.", remedy="Fill it in from the source.", line=line)
     values[column] *= YEARS[unit]
     is_valid = (values["M"] > 0) & (values["S"] > 0) & (values[column] >= 0)
     is_valid &= LARGEST_Z * (values["L"] * values["S"]).abs() < 1

@@ -21,6 +21,7 @@ from pkvpc.stats.bins import Floats
 from pkvpc.stats.copula import Copula, fit_copula
 
 People = dict[str, Floats]
+MAX_BYTES = 250_000_000  # of a file of subjects
 _BATCH = 4096  # fixed, so that the first subjects do not depend on how many are asked for
 _TRIED, _FEWEST_ELIGIBLE = 50_000, 0.001
 _SURPLUS, _MOST_DRAWN = 16, 40_000  # of the subjects from whom a balanced sample is taken
@@ -262,7 +263,9 @@ def _from_run(run: Run, names: list[str]) -> pd.DataFrame:
 
 def _from_file(run: Run, path: Path, names: list[str]) -> pd.DataFrame:
     """Read each subject's first covariate values from a file with one or more rows per ID."""
-    rows = read_rows(source := TableSource(path, keys=("ID", *names)))
+    source = TableSource(path, keys=("ID", *names))
+    source.require_small(MAX_BYTES)
+    rows = read_rows(source)
     if "ID" not in rows:
         raise source.error("The header has no ID.", remedy="Start with a line such as ID,WT,AGE.")
     values = pd.DataFrame(index=rows.index)
