@@ -3,6 +3,7 @@
 import io
 import math
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -20,39 +21,63 @@ MOST_MEGABYTES = 100  # of a template, unpacked
 _TEMPLATE, _DECK = (b"presentationml.%s.main+xml" % kind for kind in (b"template", b"presentation"))
 _TITLES = (PP_PLACEHOLDER.TITLE, PP_PLACEHOLDER.CENTER_TITLE)
 _CONTENT = (PP_PLACEHOLDER.OBJECT, PP_PLACEHOLDER.BODY)
+_BELOW_TITLE = {"content": _CONTENT, "a subtitle": (PP_PLACEHOLDER.SUBTITLE, *_CONTENT)}
+_UNREADABLE = (
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),  # as an archive
+    *(LookupError, ValueError, PythonPptxError, XMLSyntaxError),
+)
 _CHARACTER, _LINE = 0.52, 1.2  # a letter's mean width and a line's height, in ems
 _TABLE_TYPE = 1.1  # points for each inch of a table's width, at which its columns hold their words
 _Box = tuple[int, int, int, int]  # left, top, width and height
 
 
 def copy_template(source: Path, target: Path) -> None:
-    """Copy a ``.pptx`` or ``.potx`` template to `target`, with layouts named as Pandoc expects."""
+    """Copy a ``.pptx`` or ``.potx`` template to `target`, with layouts as Pandoc expects them."""
     try:
         deck = pptx.Presentation(_as_deck(source))
-    except (OSError, KeyError, ValueError, PythonPptxError, XMLSyntaxError, zipfile.BadZipFile):
+        layouts = list(deck.slide_layouts)
+    except _UNREADABLE:
+        layouts = []
+    if not (layouts and deck.slide_width):
         raise InputError(
             "This is not a PowerPoint presentation or template that can be read.",
-            remedy="Check its name, or save it as .pptx or .potx, without macros.",
+            remedy="Check its name, or save it as .pptx or .potx, without macros or a password.",
             file=source,
-        ) from None
-    layouts = list(deck.slide_layouts)
-    suitable = {
-        "Title Slide": [each for each in layouts if _places(each, [PP_PLACEHOLDER.CENTER_TITLE])],
-        "Title and Content": sorted(
-            (each for each in layouts if _places(each, _TITLES) and len(_places(each)) == 1),
-            key=lambda each: not _places(each, [PP_PLACEHOLDER.OBJECT]),
-        ),
-    }
-    for name, found in suitable.items():
-        if not any(each.name.casefold() == name.casefold() for each in layouts):
-            if not found:
-                raise InputError(
-                    f"The template has no layout like PowerPoint's “{name}”.",
-                    remedy="Add one under View, Slide Master, or give that name to one of them.",
-                    file=source,
-                )
-            found[0].name = name
+        )
+
+    def layout(name: str, second: str, suitable: list[Any]) -> Any:
+        """Take the layout of this `name`, or else give that to the first `suitable` one."""
+        named = [each for each in layouts if each.name.casefold() == name.casefold()]
+        for found in (named or suitable)[:1]:
+            if _places(found, _TITLES) and _places(found, _BELOW_TITLE[second]):
+                found.name = name
+                layouts.remove(found)
+                return found
+        raise InputError(
+            f"The template has no layout “{name}” with placeholders for a title and for {second}.",
+            remedy="Add one under View, Slide Master, or give that name to one of them.",
+            file=source,
+        )
+
+    plain = [each for each in layouts if _places(each, _TITLES) and len(_places(each)) == 1]
+    plain.sort(key=lambda each: (_is_cover(each), not _places(each, [PP_PLACEHOLDER.OBJECT])))
+    _declare(layout("Title and Content", "content", plain), PP_PLACEHOLDER.OBJECT, _CONTENT)
+    covers = sorted(filter(_is_cover, layouts), key=lambda each: not _places(each, _TITLES[1:]))
+    cover = layout("Title Slide", "a subtitle", covers)
+    _declare(cover, PP_PLACEHOLDER.CENTER_TITLE, _TITLES)
+    _declare(cover, PP_PLACEHOLDER.SUBTITLE, _CONTENT)
     deck.save(str(target))
+
+
+def _is_cover(layout: Any) -> bool:
+    is_first = layout == layout.slide_master.slide_layouts[0]
+    return is_first or bool(_places(layout, [PP_PLACEHOLDER.CENTER_TITLE]))
+
+
+def _declare(layout: Any, kind: PP_PLACEHOLDER, alike: Any) -> None:
+    """Give a layout a placeholder of the one `kind` that Pandoc fills, by changing one `alike`."""
+    if not _places(layout, [kind]):
+        _places(layout, alike)[0].element.ph.type = kind
 
 
 def _as_deck(source: Path) -> io.BytesIO:
@@ -65,6 +90,8 @@ def _as_deck(source: Path) -> io.BytesIO:
                 file=source,
             )
         for name in given.namelist():
+            if name.endswith("vbaProject.bin"):
+                raise ValueError("it has macros")
             content, is_types = given.read(name), name == "[Content_Types].xml"
             copy.writestr(name, content.replace(_TEMPLATE, _DECK) if is_types else content)
     return deck

@@ -88,6 +88,50 @@ def test_a_template_gets_the_layouts_names_of_pandoc_or_is_refused(tmp_path):
         copy_template(tmp_path / "old.ppt", tmp_path / "copy.pptx")
 
 
+def changed_template(folder, *changes):
+    """PowerPoint's default template, with bytes replaced in the parts that have a name."""
+    pptx.Presentation().save(plain := folder / "plain.pptx")
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(folder / "own.pptx", "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            for part, old, new in changes:
+                content = content.replace(old, new) if part in name else content
+            target.writestr(name, content)
+    return folder / "own.pptx"
+
+
+@pytest.mark.parametrize("name", [b"Title Slide", b"Cover"])
+def test_placeholders_for_text_become_those_that_pandoc_fills(tmp_path, name):
+    source = changed_template(
+        tmp_path,
+        ("Layout1.xml", b"Title Slide", name),
+        ("Layout1.xml", b"ctrTitle", b"title"),
+        ("Layout1.xml", b"subTitle", b"body"),
+        ("Layout2.xml", b'<p:ph idx="1"', b'<p:ph type="body" idx="1"'),
+    )
+    copy_template(source, tmp_path / "copy.pptx")
+    layouts = list(pptx.Presentation(tmp_path / "copy.pptx").slide_layouts)[:2]
+    kinds = {x.name: [p.placeholder_format.type.name for p in x.placeholders][:2] for x in layouts}
+    assert kinds == {
+        "Title Slide": ["CENTER_TITLE", "SUBTITLE"],
+        "Title and Content": ["TITLE", "OBJECT"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("Layout1.xml", b"subTitle", b"pic"), "“Title Slide” with .* a subtitle"),
+        (("Layout2.xml", b'type="title"', b'type="pic"'), "“Title and Content” with"),
+        (("presentation.xml", b"p:sldSz", b"p:other"), "not a PowerPoint"),
+        (("slideMaster1.xml.rels", b"slideLayout2.", b"gone."), "not a PowerPoint"),
+    ],
+)
+def test_a_template_that_would_lose_text_or_is_damaged_is_refused(tmp_path, change, message):
+    with pytest.raises(pkvpc.PkvpcError, match=message):
+        copy_template(changed_template(tmp_path, change), tmp_path / "copy.pptx")
+
+
 @pytest.mark.sweep
 def test_the_deck_is_editable_and_on_the_companys_template(tmp_path):
     settings = {"simulation.replicates": 20, "compound": "<AB*1*>"}
