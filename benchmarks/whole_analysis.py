@@ -5,19 +5,20 @@ The study is none of the examples': three arms of twice-daily doses for a week, 
 
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+import pkvpc
 from benchmarks.measure import SEED, Cost, measure, verdict
 from benchmarks.wide import MOST_GROWTH, command
 
 SIZES = (100, 1000)
 #: In this order, since later jobs read what earlier ones wrote. The subjects grow tenfold, but for
-#: the project's runs (2 and 20) and the chains' samples (1,000 and 10,000 in each of four).
+#: the project's runs (1 and 10) and the chains' samples (1,000 and 10,000 in each of four).
 JOBS = {
     "check_data": "pkvpc.check_data('OUT/data.csv')",
     "report -t data": "report OUT/data.csv -o OUT/reports/data --force",
@@ -110,14 +111,14 @@ OUTCOMES = {
 }
 
 
-def run(folder: Path, *, field_runs: Path, only: Collection[str] = JOBS) -> bool:
+def run(folder: Path, *, field_runs: Path) -> bool:
     """Time each job once, print the results, and say whether they grow no faster than they may."""
     shutil.rmtree(folder := folder.absolute(), ignore_errors=True)
     for size in SIZES:
         write_inputs(folder / str(size), size, field_runs)
     print(f"\nAnalysis: {SIZES[0]:,} and {SIZES[1]:,} subjects\n{'CPU s':>40}{'peak MB':>16}")
     checks = {}
-    for name in only:
+    for name in JOBS:
         few, many = (timed(name, folder / str(size)) for size in SIZES)
         costs = f"{few.cpu:8.1f}{many.cpu:8.1f}{few.megabytes:8.0f}{many.megabytes:8.0f}"
         print(f"{name:24}{costs}", flush=True)
@@ -132,8 +133,6 @@ def timed(name: str, folder: Path) -> Cost:
 
 def write_inputs(folder: Path, size: int, field_runs: Path) -> None:
     """Write the inputs of all jobs, for a study of `size` subjects."""
-    import pkvpc
-
     (project := folder / "project").mkdir(parents=True)
     random = np.random.default_rng([SEED, size])
     subjects = _subjects(size, random)
@@ -141,11 +140,10 @@ def write_inputs(folder: Path, size: int, field_runs: Path) -> None:
     for place, records in ((folder, data), (project, data[data["ID"] <= 30])):
         records.to_csv(place / "data.csv", index=False, na_rep=".", float_format="%.5g")
     (folder / "run1.mod").write_text(MODEL)
-    for number in range(1, size // 50 + 1):
+    for number in range(1, size // 100 + 1):
         parent = f";; 1. Based on: run{number // 2}\n" * (number > 1)
         model = MODEL.replace("WT/75", f"WT/{70 + number}").replace("sdtab1", f"sdtab{number}")
-        (control := folder / f"run{number + 1}0.mod").write_text(parent + model)
-        control = control.rename(project / f"run{number}.mod")
+        (control := project / f"run{number}.mod").write_text(parent + model)
         fitted = pkvpc.fit(control, folder / "fitted" / control.stem).files.folder
         shutil.copytree(fitted, project, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     shutil.rmtree(folder / "fitted")

@@ -136,7 +136,8 @@ def _pooled(fits: Sequence[Fit], posterior: Posterior) -> Fit:
     moments = {"estimate": drawn.mean(), "se": drawn.std()}
     estimates.update(pd.DataFrame(moments | {"sd_corr": scaled.mean(), "sd_corr_se": scaled.std()}))
     # A SAME block repeats its first, and would make the matrix singular.
-    distinct = drawn.loc[:, ~drawn.T.duplicated()]
+    columns = pd.Index([each.to_numpy().tobytes() for _, each in drawn.items()])
+    distinct = drawn.loc[:, ~columns.duplicated()]
     eigenvalues = np.linalg.eigvalsh(distinct.corr()).tolist() if distinct.size else []
     ofv = float(samples["OFV"].mean())
     step = replace(first.step, ofv=ofv)
