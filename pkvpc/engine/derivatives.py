@@ -139,6 +139,7 @@ class TangentCall(KernelCall):
             "d_lags": len(job.schedule.events),
             "d_infusions": 2 * self.state["capacity"],
             "d_held": n + 1,
+            "d_slopes": 2 * n,
             "states": 2 * n,
             "inflows": 2 * n,
         }

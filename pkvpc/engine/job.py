@@ -142,6 +142,8 @@ class KernelCall:
             n_variables=slots.size,
             n_outputs=len(outputs),
             draws_anew=program.source.draws_anew,
+            has_equations=program.has_equations,
+            drains=program.kinetics.drains,
             has_depot="#KA" in program.solver_inputs,
             is_timed=program.equations.timed,
             calls_between=program.source.calls["PK"] == -2,
@@ -151,7 +153,7 @@ class KernelCall:
             compartments=program.compartments,
             inputs=_integers(read),
             outputs=_integers([slots.first[name] for name in outputs]),
-            transfers=_integers(list(program.source.kinetics.transfers.values())),
+            transfers=_integers(list(program.kinetics.transfers.values())),
             accumulates=program.accumulating,
             regrows=program.regrowing,
             initial=initial,
@@ -179,7 +181,7 @@ class KernelCall:
             program.slots.size,
             np.max(subjects["end"] - subjects["start"]),
         )
-        sizes = {"backup": size, "normals": size, "seen": size, "modes": 44, "matrix": n * n}
+        sizes = {"backup": size, "normals": size, "seen": size, "modes": 124, "matrix": n * n}
         sizes |= {"rates": n + 4, "held": n, "guess": n}
         self._run = compiled("run").ctypes
         if program.source.draws:

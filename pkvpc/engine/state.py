@@ -39,9 +39,9 @@ class SolverKind(IntEnum):
     """The method that advances the compartment amounts through time."""
 
     NONE = 0  # $PRED, which has no compartments
-    CLOSED = auto()  # closed forms: ADVAN1 to 4, 11 and 12
-    MATRIX = auto()  # the matrix exponential: ADVAN5 and 7
-    ODE = auto()  # differential equations: $DES and ADVAN10
+    CLOSED = auto()  # closed forms: ADVAN1 to 4, 11 and 12, and a $DES that is like them
+    MATRIX = auto()  # the matrix exponential: ADVAN5 and 7, and any other linear $DES
+    ODE = auto()  # differential equations: a nonlinear $DES, and ADVAN10
 
 
 class Fault(IntEnum):
@@ -231,6 +231,9 @@ STATE = layout(
         "invariant",  # the statements of $DES that depend on neither time nor amounts
         "rhs",  # the rest of $DES, which gives DADT
         "jacobian",  # the derivatives of DADT with respect to the amounts and time
+        "depots",  # the exact solution for the compartments of $DES that only drain
+        "explicit_step",  # tries a step of the explicit method on these equations
+        "rosenbrock_step",  # tries a step of the stiff method
         "error",  # $ERROR or $PRED
         # The model.
         "method",  # its `SolverKind`
@@ -243,6 +246,8 @@ STATE = layout(
         "n_mutable",  # the number of slots before THETA, OMEGA and SIGMA, which come last
         "n_variables",  # the number of slots in all
         "has_depot",  # 1 if a closed form has a depot compartment
+        "has_equations",  # 1 if the model has differential equations, which may be solved exactly
+        "drains",  # 0 if `inputs` are the elements of a rate matrix, the losses included
         "is_timed",  # 1 if $DES reads the time T
         "calls_between",  # 1 if $PK is also run at lagged and additional doses (CALLFL = -2)
         "shows_des",  # 1 if an output or another block of code reads a variable of $DES
@@ -329,6 +334,7 @@ STATE = layout(
         "d_lags",  # array: the derivatives of each dose record's lag time
         "d_infusions",  # array: the derivatives of each infusion's rate and end, in pairs
         "d_held",  # array: the derivatives of `held`
+        "d_slopes",  # array: DADT followed by its derivatives, as $DES writes them
         "d_work",  # array: the workspace of the solver that carries derivatives
         "d_search",  # array: its workspace for steady states
         # The progress of the loop.
@@ -358,7 +364,6 @@ STATE = layout(
         "limit",  # the time beyond which the ODE solver may not step
         "first_end",  # the time at which the next infusion ends; infinite if none runs
         "passed",  # the model event times up to this one have been passed
-        "step",  # the time step whose exponentials are stored in `modes`
         "value",  # the value of the variable that caused the fault
     ],
 )

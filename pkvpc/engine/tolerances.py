@@ -9,15 +9,14 @@ import numpy as np
 from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.compiler.statements import mentioned
 from pkvpc.engine.events import Schedule
-from pkvpc.engine.state import SolverKind
 
 TOLERANCE = 1e-6  # the default relative tolerance of a simulation
 _FINER = (1, 1e-3, 1e-6, 1e-9, 1e-12, 1e-18, 1e-27, 1e-40)
 
 
 def stated_tolerance(program: Program) -> float:
-    """The relative tolerance that the control stream asks of NONMEM; 0 for linear models."""
-    if program.method != SolverKind.ODE:
+    """The relative tolerance that the control stream asks of NONMEM; 0 without $DES."""
+    if not program.has_equations:
         return 0.0
     text = " ".join(each.code for each in program.problem.all("SUBROUTINES", "TOL"))
     digits = re.findall(r"(?i)\b(?:TOL|NRD(?:\([ \d]*\))?)[\s=]*(\d{1,2})\b", text)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from pkvpc.model.expressions import ZERO, Variable, read, spelling, written
 from pkvpc.model.hoisting import Statements, hoist
+from pkvpc.model.linear_equations import LinearEquations, linear_equations
 from pkvpc.model.switches import HORIZON, STRIDE, differentiate_with_horizon
 from pkvpc.nonmem.code.tree import Expression, Name, Number, Statement, Subscripted
 
 _TIME = Name("T")
+_HOISTED = "#fixed"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Equations:
     arrays: Mapping[str, str]  # generated arrays, each with the array whose shape it has
     timed: bool  # whether DADT depends on T
     accumulating: frozenset[int]  # the compartments on which no DADT depends, such as an AUC
+    linear: LinearEquations  # those of the equations that can be solved exactly
 
 
 def prepare_equations(des: Sequence[Statement], n: int) -> Equations:
@@ -41,7 +44,7 @@ def prepare_equations(des: Sequence[Statement], n: int) -> Equations:
     numbers = range(1, n + 1)
     amounts = {i: _element("A", i) for i in numbers}
     varying = {"A", "T", "DADT"}
-    invariant, rhs = hoist(des, varying=varying, rounded="A", prefix="#fixed")
+    invariant, rhs = hoist(des, varying=varying, rounded="A", prefix=_HOISTED)
     inputs, states = _inputs(rhs), list(amounts.values())
     timed = "T" in inputs
     found = differentiate_with_horizon(rhs, _TIME, states)
@@ -58,6 +61,7 @@ def prepare_equations(des: Sequence[Statement], n: int) -> Equations:
         arrays=found.arrays,
         timed=timed,
         accumulating=frozenset(i for i in numbers if inputs.isdisjoint(("A", f"A({i})"))),
+        linear=linear_equations(invariant, rhs, n, _HOISTED),
     )
 
 

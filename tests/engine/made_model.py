@@ -10,9 +10,12 @@ from pkvpc.run.engine import engine_for, final_values
 from pkvpc.run.run import load
 
 BOLUS = "$SUB ADVAN1\n$PK\nK = 0.1\nS1 = 10\n"
-BOLUS_ODE = (
+BOLUS_LINEAR = (
     "$SUB ADVAN13 TOL=6\n$MODEL COMP=CENTRAL\n$DES\nDADT(1) = -K*A(1)\n$PK\nK = 0.1\nS1 = 10\n"
 )
+#: A factor of 1 with which an equation does not look linear, so that the ODE solver gets it.
+DISGUISE = "*1**A(1)"
+BOLUS_ODE = BOLUS_LINEAR.replace("A(1)", f"A(1){DISGUISE}")
 BOLUS_MATRIX = "$SUB ADVAN5\n$MODEL COMP=CENTRAL\n$PK\nK10 = 0.1\nS1 = 10\n"
 
 

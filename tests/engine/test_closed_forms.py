@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.linalg import expm
 
 from pkvpc.engine.engine import build_engine
-from tests.engine.made_model import dose, frame, made, predicted, samples
+from tests.engine.made_model import DISGUISE, dose, frame, made, predicted, samples
 
 ADVANS = {1: (0, 1), 2: (1, 1), 3: (0, 2), 4: (1, 2), 11: (0, 3), 12: (1, 3)}  # depot, the rest
 TIMES = (0.01, 0.5, 3, 20, 100)
@@ -97,7 +97,7 @@ def test_rates_may_coincide_or_vanish(advan, rates, gap):
 
 
 @cache
-def three_ways(advan):
+def every_way(advan):
     """The runs of a model whose rate constants are data items, by each method."""
     depot, count = ADVANS[advan]
     constants, n = flows(depot, count, *(f"X{i}" for i in range(6))), depot + count
@@ -107,14 +107,15 @@ def three_ways(advan):
         i: "".join(f" {'-+'[b == i]} {k}*A({a})" for (a, b), k in constants.items() if i in (a, b))
         for i in range(1, n + 1)
     }
+    equations = f"$SUB ADVAN13 TOL=9\n{model}\n$DES\n"
+    equations += "".join(f"DADT({i}) = {sum_}\n" for i, sum_ in terms.items())
     codes = (
         f"$SUB ADVAN{advan}\n$PK\n"
         + "".join(f"{name} = {k}\n" for name, k in named(constants, depot).items()),
         f"$SUB ADVAN7\n{model}\n$PK\n"
         + "".join(f"K{a}T{b} = {k}\n" for (a, b), k in constants.items()),
-        f"$SUB ADVAN13 TOL=9\n{model}\n$DES\n"
-        + "".join(f"DADT({i}) = {sum_}\n" for i, sum_ in terms.items())
-        + "$PK\n",
+        f"{equations}$PK\n",
+        f"{equations}DADT({n}) = DADT({n}){DISGUISE}\n$PK\n",
     )
     items = dict.fromkeys(["BIO", "LAG", *(f"X{i}" for i in range(6))], 1)
     return [made(code + rest, [items]) for code in codes]
@@ -141,7 +142,7 @@ STEPS = st.tuples(st.sampled_from([0, 0.5, 4, 7]), DOSES | st.just({}), st.sampl
     lag=st.sampled_from([0, 0.5, 3]),
     steps=st.lists(STEPS, min_size=1, max_size=8),
 )
-def test_the_three_methods_agree_over_any_dosing_history(advan, rates, lag, steps):
+def test_the_methods_agree_over_any_dosing_history(advan, rates, lag, steps):
     rows, time = [], 0
     for wait, event, which in [(0, {"EVID": 1, "AMT": 50}, 0), *steps, (5, {}, 1)]:
         items = {f"X{i}": k for i, k in enumerate(rates[which])}
@@ -150,7 +151,7 @@ def test_the_three_methods_agree_over_any_dosing_history(advan, rates, lag, step
     records = frame(rows).assign(subject=1, MDV=lambda rows: rows["EVID"].ne(0) * 1)
     closed, *others = (
         build_engine(engine.compiled, records).predict(values)["Y"][records["MDV"] == 0].to_numpy()
-        for engine, values in three_ways(advan)
+        for engine, values in every_way(advan)
     )
     for other in others:
         assert other == pytest.approx(closed, rel=1e-6, abs=1e-7)

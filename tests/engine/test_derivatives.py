@@ -48,6 +48,8 @@ MODELS = {
     "equal rates": "$SUB ADVAN2\n" + PK + "KA = 0.4*EXP(ETA(2))\nK = 0.4*EXP(ETA(2))\n",
     "matrix": "$SUB ADVAN5\n" + COMPARTMENTS + PK,
     "saturable": SOLVED + EQUATIONS.format(extra="THETA(2)*A(2)/(S2 + A(2))", speed=1),
+    "linear equations": SOLVED + EQUATIONS.format(extra="0", speed=1),
+    "linear, in other units": SOLVED + EQUATIONS.format(extra="0", speed="THETA(2)"),
     "stiff": SOLVED + EQUATIONS.format(extra="0.001*A(2)**2", speed=3000),
 }
 ITEMS = {"CMT": 0, "RATE": 0, "SS": 0, "II": 0, "ADDL": 0, "WT": 1}
@@ -152,6 +154,14 @@ FEATURES = {
     ),
     "endogenous steady state": (
         ONE_SOLVED + "I_SS = 1\nKIN = 3*EXP(ETA(2))\n$DES\nDADT(1) = KIN - K*A(1)",
+        [],
+    ),
+    "depot that hardly drains": (
+        ONE_SOLVED + "A_0(1) = 1 + ETA(1)\nKA = 0.1*ETA(2) - 0.01\n$DES\nDADT(1) = -KA*A(1)",
+        [dose(1, RATE=20)],
+    ),
+    "variable of linear equations": (
+        ONE_SOLVED + "$DES\nC = A(1)*EXP(ETA(2))\nDADT(1) = -K*C\n$ERROR\nF = C",
         [],
     ),
     "switch in the equations": (

@@ -7,10 +7,22 @@ import pandas as pd
 import pytest
 
 from pkvpc.errors import DataError, UnsupportedError
-from tests.engine.made_model import BOLUS, BOLUS_MATRIX, BOLUS_ODE, dose, made, predicted, samples
+from tests.engine.made_model import (
+    BOLUS,
+    BOLUS_LINEAR,
+    BOLUS_MATRIX,
+    BOLUS_ODE,
+    DISGUISE,
+    dose,
+    made,
+    predicted,
+    samples,
+)
 
 every_method = pytest.mark.parametrize(
-    "model", [BOLUS, BOLUS_MATRIX, BOLUS_ODE], ids=["closed", "matrix", "ode"]
+    "model",
+    [BOLUS, BOLUS_MATRIX, BOLUS_LINEAR, BOLUS_ODE],
+    ids=["closed", "matrix", "linear", "ode"],
 )
 ORAL = "$SUB ADVAN2\n$PK\nK = 0.1\nKA = 1\nS2 = 10\n"
 PEAK = 10 / (1 - exp(-1.2))  # at steady state on 100 every 12
@@ -180,6 +192,7 @@ def test_the_output_compartment_collects_while_on_and_is_emptied_when_read(model
     [
         "$SUB ADVAN5\n$PK\nK12 = 0.1\n",
         "$SUB ADVAN6 TOL=6\n$PK\nK = 0.1\n$DES\nDADT(1) = -K*A(1)\nDADT(2) = K*A(1)\n",
+        f"$SUB ADVAN6 TOL=6\n$PK\nK = 0.1\n$DES\nDADT(1) = -K*A(1)\nDADT(2) = K*A(1){DISGUISE}\n",
     ],
 )
 def test_a_compartment_that_is_off_stays_empty(model):

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from pkvpc.errors import DataError, UnsupportedError
-from tests.engine.made_model import BOLUS, BOLUS_ODE, dose, made, predicted, samples, simulated
+from tests.engine.made_model import (
+    BOLUS,
+    BOLUS_LINEAR,
+    BOLUS_ODE,
+    dose,
+    made,
+    predicted,
+    samples,
+    simulated,
+)
 
 # X is 0 on the second subject's records, which start at the third.
 ROWS = [row | {"ID": 7 + n, "X": 1 - n} for n in (0, 1) for row in (dose(), *samples(5))]
@@ -34,6 +43,7 @@ CLEARANCE = "$SUB ADVAN1 TRANS2\n$PK\nCL = 1\n"
         (BOLUS + "IF (X == 0) EXIT 2", "EXIT 2", 3, 8),
         (BOLUS + "Z = THETA(X)\n$THETA 1", "subscript 0", 3, 8),
         (BOLUS_ODE.replace("K*A(1)", "Z*A(1)") + "Z = 1/X", "cannot be solved", 4, 11),
+        (BOLUS_LINEAR.replace("K*A(1)", "Z*A(1)") + "Z = 1/X", "K10 is infinite", 4, 11),
         (BOLUS_ODE.replace("-K*A(1)", "(1 - X)*A(1)**2"), "cannot be solved", 4, (6, 7)),
         (BOLUS_ODE + "$DES\nDO WHILE (X*A(1) == 0)\nZ = 1\nENDDO", "DO WHILE", 4, 12),
     ],

@@ -6,6 +6,7 @@ from functools import reduce
 
 from llvmlite import ir
 
+from pkvpc.engine.vectors import call_function, intrinsic, spread
 from pkvpc.model.operations import COMPARISONS, SMALLEST
 
 DOUBLE = ir.DoubleType()
@@ -55,19 +56,31 @@ def apply(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> ir
     if name == "PDZ":
         return builder.fdiv(number(1), apply(builder, "PZR", [x]))
     if name == "PHI":
-        tail = _call(builder, "erfc", [builder.fmul(x, number(-math.sqrt(0.5)))])
+        tail = call_function(builder, "erfc", [builder.fmul(x, number(-math.sqrt(0.5)))])
         return builder.fmul(tail, number(0.5))
-    return _call(builder, _C_LIBRARY.get(name) or f"llvm.{_INTRINSICS[name]}.f64", arguments)
+    if name in _C_LIBRARY:
+        return call_function(builder, _C_LIBRARY[name], arguments)
+    return intrinsic(builder, _INTRINSICS[name], *arguments)
+
+
+def like(builder: ir.IRBuilder, model: ir.Value, value: ir.Value) -> ir.Value:
+    """The number `value`, repeated in every lane if `model` is a SIMD vector."""
+    return value if model.type == DOUBLE else spread(builder, value)
+
+
+def times(builder: ir.IRBuilder, factor: ir.Value, value: ir.Value) -> ir.Value:
+    """Emit the product of the number `factor` and a number or SIMD vector."""
+    return builder.fmul(like(builder, value, factor), value)
+
+
+def add_product(
+    builder: ir.IRBuilder, base: ir.Value, factor: ir.Value, value: ir.Value
+) -> ir.Value:
+    """Emit `base` plus `times` of the others, as one instruction if the processor has that."""
+    return intrinsic(builder, "fmuladd", like(builder, value, factor), value, base)
 
 
 def _extreme(builder: ir.IRBuilder, name: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """Emit MIN or MAX of two values, which is NaN if either value is."""
     wins = builder.fcmp_ordered("<" if name == "MIN" else ">", a, b)
     return builder.select(builder.or_(wins, builder.fcmp_unordered("uno", a, a)), a, b)
-
-
-def _call(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> ir.Value:
-    """Emit a call to a function of LLVM or the C library that takes and returns doubles."""
-    kind = ir.FunctionType(DOUBLE, [DOUBLE] * len(arguments))
-    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
-    return builder.call(function, arguments)

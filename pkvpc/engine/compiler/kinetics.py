@@ -48,6 +48,11 @@ class Kinetics:
     equations: Statements = ()
     #: The basic parameters that must be positive: those of ADVAN10, and of any TRANS but 1.
     positive: tuple[str, ...] = ()
+    #: The statements that compute the rate constants of a linear ``$DES``.
+    in_des: Statements = ()
+    #: Whether the source loses what each rate constant moves. If not, the constants are the
+    #: elements of the rate matrix, whose diagonal has the losses.
+    drains: bool = True
 
 
 def kinetics(model: Model, defined: Mapping[str, int], line: int) -> Kinetics:
@@ -80,12 +85,9 @@ def kinetics(model: Model, defined: Mapping[str, int], line: int) -> Kinetics:
         if (n - depot, trans) not in _RATE_CONSTANTS:
             raise refusal(f"TRANS{trans} with ADVAN{advan}", file, line)
         text = _RATE_CONSTANTS[n - depot, trans or 1].format(*range(depot, depot + 4))
-        transfers = {"#K10": (depot, n)}
-        for j in range(1, n - depot):
-            transfers |= {f"#K1{j + 1}": (depot, depot + j), f"#K{j + 1}1": (depot + j, depot)}
+        transfers = closed_form_transfers(n, depot)
         if depot:
             text += "; KA_ = KA"
-            transfers["#KA"] = (0, 1)
     elif advan in (5, 7):
         raise refusal(f"ADVAN{advan} with TRANS{trans}", file, line)
     else:
@@ -95,6 +97,19 @@ def kinetics(model: Model, defined: Mapping[str, int], line: int) -> Kinetics:
     return Kinetics(
         method, transfers, _with_parameter_lines(formulas(text, line), defined), positive=positive
     )
+
+
+def closed_form_transfers(n: int, depot: int) -> dict[str, tuple[int, int]]:
+    """The `Kinetics.transfers` of `n` compartments, of which `depot` (0 or 1) are depots.
+
+    There are none if no closed form has that many compartments.
+    """
+    if not 1 <= n - depot <= 3:
+        return {}
+    transfers = {"#K10": (depot, n)}
+    for j in range(1, n - depot):
+        transfers |= {f"#K1{j + 1}": (depot, depot + j), f"#K{j + 1}1": (depot + j, depot)}
+    return transfers | ({"#KA": (0, 1)} if depot else {})
 
 
 def _joined_compartments(name: str, n: int) -> tuple[int, int] | None:

@@ -10,10 +10,13 @@ from llvmlite.binding import ExecutionEngine
 
 from pkvpc.engine.compiler.emitter import Emitter
 from pkvpc.engine.compiler.implicit_code import initialization
+from pkvpc.engine.compiler.kinetics import Kinetics
+from pkvpc.engine.compiler.linear_kinetics import exact_kinetics
 from pkvpc.engine.compiler.refusals import compartment_arrays
 from pkvpc.engine.compiler.slots import Slots, assign_slots
 from pkvpc.engine.compiler.source import ModelSource
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas, inputs, mentioned
+from pkvpc.engine.compiler.steps import System, write_steps
 from pkvpc.engine.state import COMPARTMENT, ONE, ZERO, SolverKind
 from pkvpc.model.derivatives import TANGENT
 from pkvpc.model.equations import Equations, prepare_equations
@@ -50,7 +53,22 @@ class Program:
 
     @property
     def method(self) -> SolverKind:
-        return self.source.kinetics.method
+        return self.kinetics.method
+
+    @property
+    def has_equations(self) -> bool:
+        """Whether NONMEM solves the model as differential equations, whatever the `method` here."""
+        return self.source.kinetics.method == SolverKind.ODE
+
+    @cached_property
+    def kinetics(self) -> Kinetics:
+        """Those of the model's ADVAN or, if its ``$DES`` is linear, those that solve it exactly."""
+        source, des = self.source, self.problem.first("DES")
+        if not (self.has_equations and des) or source.initial_steady_state:
+            return source.kinetics
+        pk, line = source.blocks["PK"], des.line
+        exact = exact_kinetics(self.equations, self.n, pk, switches=self.switches, line=line)
+        return exact or source.kinetics
 
     @property
     def n(self) -> int:
@@ -71,7 +89,7 @@ class Program:
     def equations(self) -> Equations:
         """``$DES`` prepared for the ODE solver, with its Jacobian; empty for other models."""
         des, numbers = self.source.blocks["DES"], range(1, self.n + 1)
-        if self.method != SolverKind.ODE:
+        if not self.has_equations:
             return prepare_equations((), 0)
         zeros = ";".join(f"DADT({i}) = 0" for i in numbers)
         held = ";".join(f"IF (OFF_({i}) == 1) DADT({i}) = 0" for i in numbers if self.switches)
@@ -119,9 +137,11 @@ class Program:
     @cached_property
     def solver_inputs(self) -> tuple[str, ...]:
         """The variables on which the flows between compartments depend."""
+        if self.method != SolverKind.ODE:
+            return tuple(self.kinetics.transfers)
         des = self.source.blocks["DES"]
         read = inputs(des) - assigned(des).keys() - {"A", "T", "THETA", "OMEGA", "SIGMA"}
-        return (*self.source.kinetics.transfers, *sorted(read & self.slots.first.keys()))
+        return tuple(sorted(read & self.slots.first.keys()))
 
     def shows_equations(self, outputs: Iterable[str]) -> bool:
         """Whether the `outputs`, ``$PK`` or ``$ERROR`` read any variable that ``$DES`` assigns."""
@@ -139,14 +159,14 @@ class Program:
         """For each compartment, 1 if it only collects (as an AUC does) and has no steady state."""
         sources = {source + 1 for source, _ in self.source.kinetics.transfers.values()}
         numbers = set(range(1, self.n + 1))
-        found = self.equations.accumulating if self.method == SolverKind.ODE else numbers - sources
+        found = self.equations.accumulating if self.has_equations else numbers - sources
         return np.array([i in found for i in sorted(numbers)], dtype=float)
 
     @cached_property
     def regrowing(self) -> np.ndarray:
         """For each compartment, 1 if its amount can multiply and so regrow from almost nothing."""
         found: frozenset[int] = frozenset()
-        if self.method == SolverKind.ODE:
+        if self.has_equations:
             thetas = enumerate(read_thetas(self.problem.all("THETA")), start=1)
             negative = {f"THETA({i})" for i, theta in thetas if (theta.initial or 0) < 0}
             found = regrowing(self.source.blocks["PK"], self.source.blocks["DES"], self.n, negative)
@@ -155,13 +175,12 @@ class Program:
     @cached_property
     def _jacobian_stores(self) -> Statements:
         """The statements that copy the Jacobian into the solver's arrays ``dfda`` and ``dfdt``."""
-        equations = self.equations
-        numbers = range(1, self.n + 1 if self.method == SolverKind.ODE else 0)
+        equations, numbers = self.equations, range(1, self.n + 1)
         slopes: list[tuple[str, tuple[int, ...], tree.Expression | None]] = [
             ("#DFDT", (i if i <= self.n else i + self.n_states - self.n,), equations.dfdt.get(i))
             for i in sorted({*numbers, *equations.dfdt})
         ]
-        slopes += [("#DFDA", (i, j), equations.dfda.get((i, j))) for i in numbers for j in numbers]
+        slopes += [("#DFDA", at, value) for at, value in equations.dfda.items()]
         return tuple(
             tree.Assignment(tree.Subscripted(name, tuple(map(tree.Number, at))), value or NOUGHT)
             for name, at, value in slopes
@@ -174,15 +193,17 @@ class Program:
     def _plain_functions(self) -> dict[str, Statements]:
         """The statements of each function that the event loop calls, by its field in the state."""
         blocks, equations = self.source.blocks, self.equations
-        return {
+        functions = {
             "start": initialization(blocks["PK"] + blocks["ERROR"]),
             "mix": blocks["MIX"],
             "pk": blocks["PK"],
-            "invariant": equations.invariant,
+            "invariant": equations.invariant + self.kinetics.in_des,
             "rhs": equations.rhs,
-            "jacobian": equations.jacobian + self._jacobian_stores,
             "error": blocks["ERROR"],
         }
+        if self.method == SolverKind.ODE:
+            functions["jacobian"] = equations.jacobian + self._jacobian_stores
+        return functions
 
     @cached_property
     def machine_code(self) -> tuple[ExecutionEngine, Mapping[str, int]]:
@@ -212,5 +233,12 @@ class Program:
                 uniform=self.source.uniform,
                 traces=self.traces,
             ).write(statements)
-        code = assemble(module, wide=emitter is not Emitter)
-        return code, {name: code.get_function_address(name) for name in self._functions}
+        names = [*self._functions]
+        if self.method == SolverKind.ODE:
+            equations = self.equations
+            couplings = [(i - 1, j - 1) for i, j in sorted(equations.dfda)]
+            depots = [i - 1 for i in sorted(equations.linear.depots)]
+            system = System(n, self.n_states > n, couplings, equations.timed, depots)
+            names += write_steps(module, system)
+        code = assemble(module, wide=emitter is not Emitter or self.method == SolverKind.ODE)
+        return code, {name: code.get_function_address(name) for name in names}

@@ -43,15 +43,17 @@ def refresh_parameters(s: Row) -> None:
     v, seen, changed = reals(s.variables), reals(s.seen), s.is_new != 0
     for i in range(s.n_positive):
         parameter(s, integers(s.positive)[i], False)
+    if s.has_equations:
+        run_block(s, s.invariant)
+    may_be_negative = s.has_equations or s.method == SolverKind.MATRIX
     for i in range(s.n_inputs):
         slot = integers(s.inputs)[i]
-        if s.method == SolverKind.CLOSED or (s.method == SolverKind.MATRIX and not v[slot] <= 0):
+        if s.method != SolverKind.ODE and not (may_be_negative and v[slot] <= 0):
             parameter(s, slot, True)
         changed |= not (seen[i] == v[slot] or (seen[i] != seen[i] and v[slot] != v[slot]))
         seen[i] = v[slot]
     changed |= update_sensitivities(s, SensitivityTask.PARAMETERS.value, 0) != 0
     if s.method == SolverKind.ODE:
-        run_block(s, s.invariant)
         s.is_broken |= changed
         if s.is_new:
             ask_solver(s.solver, s.address, Task.PREPARE.value)

@@ -7,13 +7,17 @@ the transformation would lose precision, the matrix exponential is used instead.
 
 import math
 
-from pkvpc.engine.kernel.memory import Row, clear, out_of_line, reals, slots
-from pkvpc.engine.solvers.calls import Pointer, inlined, inner
+import numpy as np
+
+from pkvpc.engine.kernel.memory import Row, clear, copy, out_of_line, reals, slots
+from pkvpc.engine.solvers.calls import Pointer, inlined, inner, pointer
+from pkvpc.engine.solvers.simd import four_exponentials
 
 # Offsets in the array `modes`. For each mode: its rate, the fraction that is left after a time
 # step, and what a unit infusion adds in that step. Then the 4 by 4 matrices that turn amounts into
-# modes, and modes into amounts.
-RATE, LEFT, ADDED, TO_MODES, TO_AMOUNTS = 0, 4, 8, 12, 28
+# modes, and modes into amounts. Since intervals recur, 16 earlier steps and their LEFT follow.
+RATE, LEFT, ADDED, TO_MODES, TO_AMOUNTS, _STEPS, _KEPT = 0, 4, 8, 12, 28, 44, 60
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _APART = 1e-4  # two rates must differ by more than this fraction of their sum
 
 
@@ -52,13 +56,15 @@ def _disposition_rates(k: Pointer, count: int, rates: Pointer) -> None:
 def split_into_modes(s: Row) -> bool:
     """Fill `s.modes` with the eigenvalues and eigenvectors for the rate constants in `s.seen`.
 
-    Returns False if two rates are too close for the closed form to be precise.
+    Returns False if two rates are too close for the closed form to be precise, or one is negative.
     """
     out_of_line()
     k, modes, depot = reals(s.seen), reals(s.modes), s.has_depot
     count, ka = s.n - depot, k[s.n_inputs - 1]
-    clear(modes, TO_AMOUNTS + 16)
-    s.step = 0.0
+    for i in range(s.n_inputs):
+        if k[i] < 0:
+            return False
+    clear(modes, _KEPT)
     _disposition_rates(k, count, modes)
     if depot:
         modes[RATE + count] = ka
@@ -106,12 +112,14 @@ def to_modes(modes: Pointer, x: Pointer) -> tuple[float, float, float, float]:
 
 @inlined
 def advance_closed_form(s: Row, step: float) -> None:
-    """Advance the amounts by the time `step` with the closed form, including running infusions."""
+    """Advance the amounts by a time `step` above 0 with the closed form, infusions included."""
     modes, amounts, n = reals(s.modes), slots(s, s.amounts), s.n
-    if step != s.step:
-        s.step = step
-        for i in range(n):
-            modes[LEFT + i] = math.exp(-modes[RATE + i] * step)
+    place = np.int64(np.float64(step).view(np.uint64) * _MIXER >> np.uint64(60))
+    kept = pointer(modes, _KEPT + 4 * place)
+    if modes[_STEPS + place] != step:
+        modes[_STEPS + place] = step
+        four_exponentials(pointer(modes, RATE), step, kept)
+    copy(kept, pointer(modes, LEFT), 4)
     a, b, c, d = to_modes(modes, amounts)
     a, b = a * modes[LEFT], b * modes[LEFT + 1]
     c, d = c * modes[LEFT + 2], d * modes[LEFT + 3]

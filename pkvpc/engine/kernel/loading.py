@@ -27,7 +27,8 @@ _ENTRIES = {
 def _version(name: str) -> str:
     """The cache key of a compiled function, which changes whenever its source files do."""
     package = _ENTRIES[name].partition(".")[0]
-    patterns = {"kernel/*.py", "solvers/*.py", "state.py", "vectors.py", f"{package}/*.py"}
+    patterns = {"kernel/*.py", "solvers/*.py", "state.py", f"{package}/*.py"}
+    patterns |= {"vectors.py", "exponential.py"}
     files = sorted(path for each in patterns for path in Path(__file__).parents[1].glob(each))
     # The key includes the layouts as this process imported them, since code that was compiled for
     # other layouts would read and write at wrong addresses.

@@ -239,7 +239,7 @@ def process_record(s: Row, event: Row, is_first: bool) -> None:
         if event.starts:
             _start(s, event)
         else:
-            s.is_stale |= s.method == SolverKind.ODE
+            s.is_stale |= s.has_equations  # $DES may read any data item
             _advance_to(s, event, event.time, event.calls_pk != 0)
         if event.observed >= 0:
             _check_scale(s, event)

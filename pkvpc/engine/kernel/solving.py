@@ -31,7 +31,7 @@ def solve_linear(address: int, task: int) -> int:
         clear(flows, n * n)
         for i in range(s.n_inputs):
             source, target = ends[2 * i], ends[2 * i + 1]
-            flows[source * n + source] -= reals(s.seen)[i]
+            flows[source * n + source] -= s.drains * reals(s.seen)[i]
             if target < n and not slots(s, s.off)[target]:
                 flows[target * n + source] += reals(s.seen)[i]
         matrix_exponential.set_matrix(work, n, flows)
@@ -52,9 +52,10 @@ def solve_equations(address: int, task: int) -> int:
         if s.is_broken:
             ode.restart(work, n, s.now, amounts)
         v, rates = reals(s.variables), reals(s.inflows)
+        functions = s.rhs, s.jacobian, s.depots, s.explicit_step, s.rosenbrock_step
         halt = integers(s.stop)
         status = ode.advance(
-            work, n, s.rhs, s.jacobian, v, rates, s.until, s.limit, s.rtol, s.atol, amounts, halt
+            work, n, functions, v, rates, s.until, s.limit, s.rtol, s.atol, amounts, halt
         )
         return status if can_continue(s) else ode.STOPPED
     if task == Task.SIZE:

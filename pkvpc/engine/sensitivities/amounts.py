@@ -100,8 +100,8 @@ def _run_equations(s: Row) -> Pointer:
     """Run ``$DES`` at the current time. Returns DADT and its derivatives, without infusions."""
     short_loops()
     _pack(s, slots(s, s.amounts), tangents(s, s.amounts), reals(s.states))
-    call(s.rhs, (s.now, reals(s.states), reals(s.d_work), reals(s.variables)))
-    return reals(s.d_work)
+    call(s.rhs, (s.now, reals(s.states), reals(s.d_slopes), reals(s.variables)))
+    return reals(s.d_slopes)
 
 
 @inlined_once
@@ -127,7 +127,7 @@ def add_time_shift(s: Row, d_time: Pointer) -> None:
         for k in range(s.n_inputs):
             source, target = ends[2 * k], ends[2 * k + 1]
             flow = reals(s.seen)[k] * slots(s, s.amounts)[source]
-            slopes[source] -= flow
+            slopes[source] -= s.drains * flow
             if target < s.n and not slots(s, s.off)[target]:
                 slopes[target] += flow
     lost = 0.0

@@ -65,8 +65,9 @@ def _series(s: Row, h: float, amounts: Pointer, rates: Pointer) -> None:
             source, target, constant = 2 * ends[2 * k], ends[2 * k + 1], reals(s.seen)[k]
             flow = constant * term[source]
             d_flow = constant * term[source + 1] + lanes(s.d_seen)[k] * term[source]
-            following[source] -= flow
-            following[source + 1] -= d_flow
+            if s.drains:
+                following[source] -= flow
+                following[source + 1] -= d_flow
             if target < s.n and not slots(s, s.off)[target]:
                 following[2 * target] += flow
                 following[2 * target + 1] += d_flow

@@ -29,7 +29,7 @@ def follow_derivatives(address: int, what: int) -> int:
     if what == SensitivityTask.PARAMETERS:
         return int(amounts.read_input_derivatives(s))
     if what == Task.SIZE:  # both sizes are counted in SIMD vectors
-        return 2 * s.n if s.method == SolverKind.ODE else matrix_exponential.workspace_size(s.n)
+        return 0 if s.method == SolverKind.ODE else matrix_exponential.workspace_size(s.n)
     if what == Task.SEARCH_SIZE:
         return steady_state.workspace_size(s.n)
     if what == Task.PREPARE:

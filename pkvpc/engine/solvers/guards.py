@@ -2,7 +2,7 @@
 
 import math
 
-from pkvpc.engine.solvers import workspace as at
+from pkvpc.engine.solvers import layout as at
 from pkvpc.engine.solvers.calls import Pointer, inlined
 from pkvpc.engine.solvers.workspace import evaluate, vector
 
@@ -24,7 +24,7 @@ def keeps_sign(
             break
     else:
         return True
-    edge, slope = vector(work, n, at.KNOWN), vector(work, n, at.TRIAL_SLOPE)
+    edge, slope = vector(work, n, at.SPARE), vector(work, n, at.TRIAL_SLOPE)
     for i in range(n):
         edge[i] = 0.0 if i < count and trial[i] < 0 <= state[i] else trial[i]
     evaluate(work, rhs, variables, t, edge, slope)
@@ -49,7 +49,7 @@ def is_stuck(
     That happens when the Jacobian is steep only near 0, as it is with a very small KM.
     """
     trial, slope = vector(work, n, at.TRIAL), vector(work, n, at.TRIAL_SLOPE)
-    raised, raised_slope = vector(work, n, at.KNOWN), vector(work, n, at.KNOWN + 1)
+    raised, raised_slope = vector(work, n, at.SPARE), vector(work, n, at.SPARE + 1)
     least = work[at.ATOL]
     for i in range(int(work[at.AMOUNTS])):
         if trial[i] < least and h * slope[i] > 10 * least and trial[i] >= 0:

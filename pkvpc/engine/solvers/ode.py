@@ -1,13 +1,16 @@
 """The ODE solver, which changes between an explicit and a stiff method as the problem needs.
 
 Call `reset` for each subject, `restart` wherever the amounts or the equations jump, and `advance`
-for each time wanted. The equations are two C functions, given by address:
+for each time wanted. The equations are two C functions, given by address, from which
+`pkvpc.engine.compiler.steps` generates a step of each method:
 
     void rhs(double t, double* a, double* dadt, double* variables)
     void jacobian(double t, double* a, double* dfda, double* dfdt, double* variables)
 
-Each must write every element of its results, zeros too; ``dfda`` is n by n, row-major. They are
-called at trial points, so what they leave in ``variables`` belongs to no particular time.
+Each must write all of its results, but for the elements of ``dfda`` (n by n, row-major) that are
+always 0. They are called at trial points, so what they leave in ``variables`` belongs to no
+particular time.
+
 ``jacobian`` may put in ``dfdt[n]`` how long it is until the equations jump; a step then ends there.
 In ``dfdt[n + 1]`` it may put a limit on the next step, and must then do so at every call. For that
 it finds the slopes of the amounts in ``dfdt`` on entry.
@@ -15,12 +18,24 @@ it finds the slopes of the amounts in ``dfdt`` on entry.
 
 import math
 
-from pkvpc.engine.solvers import explicit, guards, regrowth, rosenbrock, step_control
-from pkvpc.engine.solvers import workspace as at
-from pkvpc.engine.solvers.calls import Array, Pointer, inlined, inner, kernel, pointer, short_loops
-from pkvpc.engine.solvers.simd import padded
-from pkvpc.engine.solvers.workspace import clip_negative_amounts, evaluate, vector, weight_of
+from pkvpc.engine.solvers import guards, interpolation, regrowth, step_control
+from pkvpc.engine.solvers import layout as at
+from pkvpc.engine.solvers.calls import (
+    Array,
+    Pointer,
+    call,
+    inlined,
+    inner,
+    kernel,
+    pointer,
+    short_loops,
+)
+from pkvpc.engine.solvers.simd import load, padded, store
+from pkvpc.engine.solvers.workspace import clip_negative_amounts, evaluate, linearise, vector
 from pkvpc.engine.vectors import WIDTH
+
+#: The addresses of ``rhs``, ``jacobian``, ``depots``, ``explicit_step`` and ``rosenbrock_step``.
+Functions = tuple[int, int, int, int, int]
 
 OK, TOO_MANY_STEPS, STEP_UNDERFLOW, NOT_FINITE, STOPPED, OUT_OF_RANGE = range(6)
 
@@ -36,7 +51,7 @@ MARGIN = 1e-13  # the relative rounding error allowed for in the time of a switc
 @kernel
 def workspace_size(n: int) -> int:
     """The length of the float64 workspace that the ODE solver needs for `n` states."""
-    return at.HEADER + WIDTH + (at.JACOBIAN + 3 * n) * padded(n)
+    return at.HEADER + WIDTH + (at.JACOBIAN + n) * padded(n)
 
 
 @kernel
@@ -87,8 +102,7 @@ def restart(work: Array, n: int, t: float, y: Array) -> None:
 def advance(
     work: Array,
     n: int,
-    rhs: int,
-    jacobian: int,
+    functions: Functions,
     variables: Array,
     rates: Array,
     t_out: float,
@@ -104,8 +118,8 @@ def advance(
 
     Parameters
     ----------
-    rhs, jacobian, variables
-        The addresses of the equations' two functions, and the array that is passed to them.
+    functions, variables
+        The addresses of the equations' functions, and the array that is passed to them.
     rates : shape (n,)
         Constant infusion rates, which are added to DADT.
     t_out
@@ -123,6 +137,7 @@ def advance(
     space, out = pointer(work, 0), pointer(y_out, 0)
     space[at.RTOL], space[at.ATOL] = rtol, min(atol, 0.1 * rtol * space[at.SCALE])
     given, inputs = pointer(variables, 0), pointer(rates, 0)
+    rhs, jacobian, depots, _, _ = functions
     while space[at.STATUS] == OK and t_out - space[at.ORIGIN] > space[at.ELAPSED]:
         if space[at.ELAPSED] >= space[at.SWITCH] - space[at.ORIGIN]:
             _move_origin(space, space[at.SWITCH], MARGIN * (1 + abs(space[at.SWITCH])))
@@ -130,14 +145,13 @@ def advance(
             if not _begin(space, n, rhs, given, inputs):
                 space[at.STATUS] = NOT_FINITE
                 break
-            if space[at.TIMED]:
-                _find_switch(space, n, jacobian, given)
+            _find_switch(space, n, jacobian, given)
         stop, switch = max(t_stop, t_out), space[at.SWITCH]
         space[at.LATEST] = min(_before(stop, 0.4 * RESOLUTION), _before(switch, MARGIN))
         span = min(stop, switch) - space[at.ORIGIN]
         wanted = min(t_out - space[at.ORIGIN], span)
         space[at.STATUS] = _integrate(
-            space, n, rhs, jacobian, given, inputs, wanted, span, pointer(halt, 0)
+            space, n, functions, given, inputs, wanted, span, pointer(halt, 0)
         )
     wanted = t_out - space[at.ORIGIN]
     status = int(space[at.STATUS])
@@ -148,9 +162,13 @@ def advance(
         return status
     fraction = 1 - (space[at.ELAPSED] - wanted) / space[at.LAST_STEP]
     if space[at.LAST_STIFF]:
-        rosenbrock.interpolate(space, n, fraction, out)
+        interpolation.after_rosenbrock_step(space, n, fraction, out)
     else:
-        explicit.interpolate(space, n, fraction, out)
+        spare, part = vector(space, n, at.SPARE), fraction * space[at.LAST_STEP]
+        interpolation.after_explicit_step(space, n, fraction, spare)
+        call(depots, (0.0, part, space, vector(space, n, 0), given, inputs))
+        for i in range(n):
+            out[i] = spare[i]
     clip_negative_amounts(space, out)
     return status
 
@@ -159,8 +177,7 @@ def advance(
 def _integrate(
     work: Pointer,
     n: int,
-    rhs: int,
-    jacobian: int,
+    functions: Functions,
     variables: Pointer,
     rates: Pointer,
     wanted: float,
@@ -172,6 +189,7 @@ def _integrate(
     Returns OK or the reason for failure.
     """
     short_loops()
+    rhs, jacobian, _, explicit_step, rosenbrock_step = functions
     t, rejected = work[at.ELAPSED], 0
     while t < wanted:
         work[at.TRIALS] += 1
@@ -180,7 +198,7 @@ def _integrate(
         if halt[0]:
             return STOPPED
         if not rejected and (work[at.STIFF] or work[at.STRIDE] or work[at.ANY_VANISHED]):
-            rosenbrock.linearise(work, n, jacobian, variables, t)
+            linearise(work, n, jacobian, variables, t)
         shortest = RESOLUTION * (t + work[at.TIMED] * abs(work[at.ORIGIN])) + SHORTEST
         planned = max(min(work[at.NEXT_STEP], step_control.longest(work, t, span)), shortest)
         allowed = max(min(planned, step_control.stride(work, t)), shortest)
@@ -188,10 +206,9 @@ def _integrate(
         h = span - t if is_last else allowed
         if work[at.ANY_REGROWS]:
             regrowth.choose_tolerances(work, n, t, h)
-        if work[at.STIFF]:
-            error = rosenbrock.try_step(work, n, rhs, variables, rates, t, h)
-        else:
-            error = explicit.try_step(work, n, rhs, variables, rates, t, h)
+        step = rosenbrock_step if work[at.STIFF] else explicit_step
+        call(step, (t, h, work, vector(work, n, 0), variables, rates))
+        error = work[at.ERROR]
 
         if error <= 1 and not guards.keeps_sign(work, n, rhs, variables, rates, t + h):
             error = 1e4
@@ -248,11 +265,14 @@ def _move_origin(work: Pointer, t: float, margin: float) -> None:
 
 @inlined
 def _find_switch(work: Pointer, n: int, jacobian: int, variables: Pointer) -> None:
-    """Store in SWITCH the time at which the equations next take another branch, if they say."""
+    """Store in SWITCH the time at which the equations next take another branch, if they say.
+
+    This also evaluates the Jacobian, from which the explicit step takes the depots' rate constants.
+    """
     drift = vector(work, n, at.DRIFT)
     drift[n] = math.inf
-    rosenbrock.linearise(work, n, jacobian, variables, 0.0)
-    if drift[n] > 0:
+    linearise(work, n, jacobian, variables, 0.0)
+    if work[at.TIMED] and drift[n] > 0:
         work[at.SWITCH] = work[at.EARLIEST] + drift[n]
 
 
@@ -266,9 +286,12 @@ def _begin(work: Pointer, n: int, rhs: int, variables: Pointer, rates: Pointer) 
         size = speed = 0.0
         for i in range(n):
             slope[i] += rates[i]
-            scale = weight_of(work, n, i, int(work[at.AMOUNTS]), state, state)
-            size += abs(state[i]) * scale
-            speed += abs(slope[i]) * scale
+            weight = 0.0  # of a derivative, which need only be finite
+            if i < work[at.AMOUNTS]:
+                absolute = work[at.ATOL] * (1 - vector(work, n, at.RELATIVE)[i])
+                weight = 1 / (absolute + work[at.RTOL] * abs(state[i]))
+            size += abs(state[i]) * weight
+            speed += abs(slope[i]) * weight
         if size + speed < math.inf:
             doubling = max(size, 1.0) / speed
             remembered = min(work[at.FIRST_STEP], doubling)
@@ -284,8 +307,10 @@ def _accept(work: Pointer, n: int, h: float) -> None:
     state, slope = vector(work, n, at.STATE), vector(work, n, at.SLOPE)
     trial, trial_slope = vector(work, n, at.TRIAL), vector(work, n, at.TRIAL_SLOPE)
     previous = vector(work, n, at.PREVIOUS)
-    for i in range(n):
-        previous[i], state[i], slope[i] = state[i], trial[i], trial_slope[i]
+    for lane in range(0, n, WIDTH):
+        store(previous, lane, load(state, lane))
+        store(state, lane, load(trial, lane))
+        store(slope, lane, load(trial_slope, lane))
     work[at.LAST_STEP], work[at.LAST_STIFF] = h, work[at.STIFF]
 
 

@@ -7,9 +7,8 @@ it should have regrown.
 
 import math
 
-from pkvpc.engine.solvers import workspace as at
+from pkvpc.engine.solvers import layout as at
 from pkvpc.engine.solvers.calls import Array, Pointer, inlined, kernel, pointer
-from pkvpc.engine.solvers.simd import padded
 from pkvpc.engine.solvers.workspace import vector
 
 SMALLEST = 1e-280
@@ -51,7 +50,8 @@ def follow_vanished(work: Pointer, n: int, h: float) -> bool:
             logarithm[i] = 0.0
             continue
         if logarithm[i]:
-            logarithm[i] += h * vector(work, n, at.JACOBIAN)[i * padded(count) + i]
+            rate = vector(work, n, at.JACOBIAN)[i * count + i]
+            logarithm[i] += h * rate if abs(rate) < math.inf else 0.0
             if logarithm[i] > math.log(work[at.ATOL]):
                 return False
         elif state[i] != 0 and abs(previous[i]) >= SMALLEST:

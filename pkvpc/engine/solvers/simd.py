@@ -15,6 +15,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from pkvpc.engine.exponential import exponential
 from pkvpc.engine.solvers.calls import Lowering, Pointer, inlined, intrinsic
 from pkvpc.engine.vectors import VECTOR, WIDTH, spread
 
@@ -102,6 +103,26 @@ def unit(_: object, lane: types.Type) -> Lowering:
         return builder.select(is_chosen, VECTOR([1.0] * WIDTH), VECTOR(None))
 
     return LANES(types.float64), generate
+
+
+@intrinsic
+def four_exponentials(_: object, rates: types.Type, time: types.Type, out: types.Type) -> Lowering:
+    """Write to the pointer `out` the values ``exp(-rate time)`` of the first four `rates`."""
+
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
+        four = ir.VectorType(ir.DoubleType(), 4)
+        source, target = (builder.bitcast(x, four.as_pointer()) for x in arguments[::2])
+        times = spread(builder, builder.fneg(arguments[1]), four)
+        powers = builder.fmul(builder.load(source, align=8), times)
+        builder.store(exponential(builder, powers)[0], target, align=8)
+        return context.get_dummy_value()
+
+    return types.none(rates, types.float64, out), generate
 
 
 @inlined

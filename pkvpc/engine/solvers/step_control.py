@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from pkvpc.engine.solvers import workspace as at
+from pkvpc.engine.solvers import layout as at
 from pkvpc.engine.solvers.calls import Pointer, inlined
 
 SAFETY = 0.9
+COST = 2.0  # the time of a Rosenbrock step, in explicit steps
 CRAWL = 2e-5  # a step counts as very short below about CRAWL * (elapsed time + 1)
 MOST_CRAWLED = 1000  # consecutive very short steps; locating a pulse takes fewer than 100
 LEAST_PATIENCE, MOST_PATIENCE = 3, 48  # steps between trials of the other method
@@ -68,8 +69,8 @@ def consider_other_method(work: Pointer, room: float) -> None:
     Once the score is high enough, the other method gets one trial step, long enough to make it the
     cheaper. `room` is the longest step that is possible from here.
     """
-    h, cost = work[at.NEXT_STEP], 2.3 + work[at.AMOUNTS] / 16  # Rosenbrock over explicit
-    other = 1.2 * (h / cost if work[at.STIFF] else h * cost)
+    h = work[at.NEXT_STEP]
+    other = 1.2 * h * (1 / COST if work[at.STIFF] else COST)
     reach = other * work[at.STIFFNESS]  # the explicit method is stable up to 3.5
     if work[at.STIFF]:
         work[at.EVIDENCE] = work[at.EVIDENCE] + 1 if reach < 2.5 else 0.0

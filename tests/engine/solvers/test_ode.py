@@ -1,21 +1,43 @@
 import ctypes
+import functools
+import itertools
 import math
 
 import numpy as np
 import pytest
+from llvmlite import ir
 from scipy.integrate import quad, solve_ivp
 from scipy.linalg import expm
 from scipy.stats import gamma
 
-from pkvpc.engine.solvers import explicit, ode, rosenbrock
-from pkvpc.engine.solvers import workspace as at
-from pkvpc.engine.solvers.calls import kernel, pointer
+from pkvpc.engine.compiler.steps import System, write_steps
+from pkvpc.engine.solvers import interpolation, ode
+from pkvpc.engine.solvers import layout as at
+from pkvpc.engine.solvers.calls import call, kernel, pointer
+from pkvpc.engine.solvers.workspace import evaluate, linearise, vector
+from pkvpc.native.machine_code import assemble
 
 DOUBLES = ctypes.POINTER(ctypes.c_double)
 RHS = ctypes.CFUNCTYPE(None, ctypes.c_double, *[DOUBLES] * 3)
 JACOBIAN = ctypes.CFUNCTYPE(None, ctypes.c_double, *[DOUBLES] * 4)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@functools.cache
+def compiled_steps(n):
+    """The steps for `n` equations, whose function's address is the first of the variables."""
+    module, doubles = ir.Module(), ir.DoubleType().as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [ir.DoubleType(), *[doubles] * 3])
+    rhs = ir.Function(module, kind, "rhs")
+    builder = ir.IRBuilder(rhs.append_basic_block())
+    address = builder.load(builder.bitcast(rhs.args[3], kind.as_pointer().as_pointer()))
+    builder.call(address, rhs.args)
+    builder.ret_void()
+    system = System(n, False, [*itertools.product(range(n), repeat=2)], is_timed=True)
+    names = write_steps(module, system)
+    code = assemble(module)
+    return code, tuple(map(code.get_function_address, names))
 
 
 class Solver:
@@ -31,7 +53,7 @@ class Solver:
             for i, value in enumerate(equations(t, np.array(a[:n]))):
                 out[i] = value
 
-        def linearise(t, a, dfda, dfdt, _):
+        def differentiate(t, a, dfda, dfdt, _):
             self.jacobians += 1
             y = np.array(a[:n])
             columns = [np.imag(equations(t, y + 1e-50j * unit)) * 1e50 for unit in np.eye(n)]
@@ -41,8 +63,10 @@ class Solver:
                 dfdt[i] = value
             dfdt[n] = min((x - t for x in self.switches if x > t), default=math.inf)
 
-        self.functions = RHS(rhs), JACOBIAN(linearise)
-        self.addresses = [ctypes.cast(each, ctypes.c_void_p).value for each in self.functions]
+        self.functions = RHS(rhs), JACOBIAN(differentiate)
+        addresses = [ctypes.cast(each, ctypes.c_void_p).value for each in self.functions]
+        self.addresses = (*addresses, *compiled_steps(n)[1])
+        self.variables = np.array(addresses).view(float)
         self.work = np.full(ode.workspace_size(n), np.nan)
         ode.reset(self.work, n, timed)
         self.restart(t, y)
@@ -51,9 +75,9 @@ class Solver:
         ode.restart(self.work, self.n, float(t), np.array(y, dtype=float))
 
     def advance(self, t, stop):
-        y, given = np.zeros(self.n), (np.zeros(1), self.rates, float(t), float(stop))
+        y, given = np.zeros(self.n), (self.variables, self.rates, float(t), float(stop))
         return ode.advance(
-            self.work, self.n, *self.addresses, *given, *self.tolerances, y, self.halt
+            self.work, self.n, self.addresses, *given, *self.tolerances, y, self.halt
         ), y
 
     def at(self, times, stop=None):
@@ -82,25 +106,22 @@ def robertson(t, y):
 
 
 @kernel
-def one_step(work, n, rhs, jacobian, zeros, h, is_stiff, out):
+def one_step(work, n, functions, variables, zeros, h, is_stiff, out):
     """A step from time 0, giving the amounts 0.4 of the way through, at its end, and its error."""
-    space, nothing = pointer(work, 0), pointer(zeros, 0)
-    state, trial = at.vector(space, n, at.STATE), at.vector(space, n, at.TRIAL)
+    space, given = pointer(work, 0), pointer(variables, 0)
+    state, trial = vector(space, n, at.STATE), vector(space, n, at.TRIAL)
     space[at.LATEST] = space[at.LAST_STEP] = h
     space[at.ATOL] = 1.0
-    at.evaluate(space, rhs, nothing, 0.0, state, at.vector(space, n, at.SLOPE))
-    if is_stiff:
-        rosenbrock.linearise(space, n, jacobian, nothing, 0.0)
-        error = rosenbrock.try_step(space, n, rhs, nothing, nothing, 0.0, h)
-    else:
-        error = explicit.try_step(space, n, rhs, nothing, nothing, 0.0, h)
+    evaluate(space, functions[0], given, 0.0, state, vector(space, n, at.SLOPE))
+    linearise(space, n, functions[1], given, 0.0)
+    call(functions[4] if is_stiff else functions[3], (0.0, h, space, state, given, zeros))
     for i in range(n):
-        at.vector(space, n, at.PREVIOUS)[i], state[i] = state[i], trial[i]
-        out[1, i], out[2, i] = trial[i], math.sqrt(error)
+        vector(space, n, at.PREVIOUS)[i], state[i] = state[i], trial[i]
+        out[1, i], out[2, i] = trial[i], math.sqrt(space[at.ERROR])
     if is_stiff:
-        rosenbrock.interpolate(space, n, 0.4, pointer(out, 0))
+        interpolation.after_rosenbrock_step(space, n, 0.4, pointer(out, 0))
     else:
-        explicit.interpolate(space, n, 0.4, pointer(out, 0))
+        interpolation.after_explicit_step(space, n, 0.4, pointer(out, 0))
 
 
 @pytest.mark.parametrize("is_stiff", [False, True])
@@ -110,7 +131,9 @@ def test_steps_are_of_order_five_and_their_estimates_and_interpolants_of_four(is
 
     def errors(h):
         solver, found = Solver(equations, [1, 0.5]), np.zeros((3, 2))
-        one_step(solver.work, 2, *solver.addresses, np.zeros(2), h, is_stiff, found)
+        one_step(
+            solver.work, 2, solver.addresses, solver.variables, np.zeros(2), h, is_stiff, found
+        )
         options = {"rtol": 3e-14, "atol": 1e-16, "method": "DOP853", "max_step": h / 10}
         exact = solve_ivp(equations, (0, h), [1, 0.5], t_eval=[0.4 * h, h], **options).y.T
         found[:2] -= exact
