@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.evaluation.parameters import back_transformed
 from pkvpc.evaluation.refit_summaries import converged, estimated_rows, other_optimum
 from pkvpc.formatting import counted, first_few
@@ -19,7 +20,7 @@ RULE = f"ΔOFV > {LIMIT_OFV:.2f} or Cook score > {LIMIT_COOK:g}"
 
 
 @dataclass(frozen=True, eq=False)
-class CaseInfluence:
+class CaseInfluence(Result):
     """The changes that the deletion of each case makes.
 
     Attributes
@@ -56,16 +57,10 @@ class CaseInfluence:
         order = self.cases.sort_values(["influential", "cook", "delta_ofv"], ascending=False)
         return order.head(N_LISTED)
 
-    def _repr_html_(self) -> str:
-        cells = self.table.to_html(float_format="{:.3g}".format, na_rep="")
-        return f"<p>Case deletion by {self.deletions.made_by}.</p>{cells}"
-
 
 def case_influence(run: Run, deletions: CaseDeletions) -> CaseInfluence:
     """Summarise the fits that converged, by case and by parameter."""
-    cases = deletions.fits.loc[
-        converged(run, deletions.fits["status"]), ["case", "subjects", *MEASURES]
-    ]
+    cases = deletions.fits.loc[converged(run, deletions), ["case", "subjects", *MEASURES]]
     table = estimated_rows(run, deletions.values.columns)
     values = back_transformed(run, deletions.values.loc[cases.index, table.index]).astype(float)
     centre = back_transformed(run, deletions.centre[table.index].to_frame().T).iloc[0]
@@ -93,17 +88,20 @@ def found_case_influence(run: Run) -> CaseInfluence | None:
 
 def names_cases(run: Run, result: CaseInfluence) -> bool:
     """Whether the settings allow the cases to be named."""
-    return run.settings.shows_subjects or bool((result.deletions.fits["subjects"] > 1).all())
+    return run.settings.shows_subjects or result.deletions.has_only_groups
 
 
 def influence_findings(run: Run, result: CaseInfluence) -> Iterator[str]:
     """Yield a sentence on any influential cases, and on fits that say nothing of their case."""
     own, cases = result.deletions, result.cases
-    for lead, found in {
-        f"Case deletion identified {{}} as influential ({RULE})": cases[cases["influential"]],
-        "The fit failed or did not converge on deletion of {}": own.fits.drop(cases.index),
-    }.items():
-        if len(found):
-            which = f": {result.heading} {first_few(found['case'])}" * names_cases(run, result)
-            yield f"{lead.format(counted(len(found), result.noun))}{which}."
-    yield from other_optimum("case deletion", own.method, own.centre_ofv, own.original_ofv)
+
+    def named(found: pd.DataFrame) -> str:
+        return f": {result.heading} {first_few(found['case'])}" if names_cases(run, result) else ""
+
+    if len(influential := cases[cases["influential"]]):
+        count = counted(len(influential), result.noun)
+        yield f"Case deletion identified {count} as influential ({RULE}){named(influential)}."
+    if len(failed := own.fits.drop(cases.index)):
+        count = counted(len(failed), result.noun)
+        yield f"The fit failed or did not converge on deletion of {count}{named(failed)}."
+    yield from other_optimum(run, "case deletion", own.method, own.centre_ofv)

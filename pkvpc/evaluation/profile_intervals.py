@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pkvpc.display import Result
 from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.parameters import back_transformed, parameters
 from pkvpc.evaluation.refit_summaries import converged, estimated_rows, other_optimum
@@ -20,7 +21,7 @@ _LOWER_OFV = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class ProfileIntervals:
+class ProfileIntervals(Result):
     """The 95% confidence intervals from likelihood profiles, on the parameter table's scale.
 
     Attributes
@@ -44,17 +45,12 @@ class ProfileIntervals:
     endings: pd.DataFrame
     curves: pd.DataFrame
 
-    def _repr_html_(self) -> str:
-        table = self.table[["label", "estimate", "lower", "upper"]]
-        cells = table.to_html(float_format="{:.3g}".format, na_rep="")
-        return f"<p>Likelihood profiles by {self.profiles.made_by}.</p>{cells}"
-
 
 def profile_intervals(run: Run, profiles: Profiles) -> ProfileIntervals:
     """Interpolate where each profile has risen by 3.84, from the fits that converged."""
     fits = profiles.fits.assign(
         delta_ofv=profiles.fits["ofv"] - profiles.centre_ofv,
-        converged=converged(run, profiles.fits["status"]),
+        converged=converged(run, profiles),
     )
     table = estimated_rows(run, fits["name"]).assign(
         **dict.fromkeys(["median", "lower", "upper", "se", "rse"], np.nan)
@@ -107,7 +103,7 @@ def profile_findings(run: Run, result: ProfileIntervals) -> Iterator[str]:
             f"The profile of {labels[lowest['name']]} reached an OFV {-lowest['delta_ofv']:.2f} "
             "below that of the estimates, which were therefore not at the global minimum."
         )
-    yield from other_optimum("likelihood profiling", own.method, own.centre_ofv, own.original_ofv)
+    yield from other_optimum(run, "likelihood profiling", own.method, own.centre_ofv)
 
 
 def _limit(run: Run, name: str, fits: pd.DataFrame, centre: float, side: str) -> tuple[float, str]:
@@ -125,9 +121,8 @@ def _limit(run: Run, name: str, fits: pd.DataFrame, centre: float, side: str) ->
     is_near = min(abs(low - _LIMIT), abs(high - _LIMIT)) < (_NEAR if high >= _LIMIT else _NEAR / 5)
     is_jump = high >= _LIMIT and outer - inner < 0.01 * outer
     if high > low and (is_near or is_jump):
-        return centre + SIDES[side] * (
-            inner + (_LIMIT - low) / (high - low) * (outer - inner)
-        ), FOUND
+        distance = inner + (_LIMIT - low) / (high - low) * (outer - inner)
+        return centre + SIDES[side] * distance, FOUND
     passed = (fits["delta_ofv"] > LIMIT_OFV - 1) & ~fits["converged"]
     return np.nan, NOT_CONVERGED if passed.any() else NOT_REACHED
 

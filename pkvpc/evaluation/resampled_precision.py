@@ -251,7 +251,7 @@ def findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
             "In some bootstrap runs a parameter remained at its initial value: "
             f"{first_few(named)}. The corresponding interval may be too narrow."
         )
-    yield from other_optimum("bootstrap", own.method, own.refit_ofv, own.original_ofv)
+    yield from other_optimum(run, "bootstrap", own.method, own.refit_ofv)
 
 
 def has_drifted(iteration: SirIteration, n_parameters: int) -> bool:
@@ -304,4 +304,4 @@ def _sir_findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
             f"A SIR sample had an OFV {fall:.2f} below that of the estimates, which were therefore "
             "not at the global minimum."
         )
-    yield from other_optimum("SIR", own.method, own.refit_ofv, own.original_ofv)
+    yield from other_optimum(run, "SIR", own.method, own.refit_ofv)

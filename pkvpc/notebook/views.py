@@ -7,6 +7,7 @@ each of its data frames and its notes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
@@ -15,8 +16,10 @@ from pkvpc.blocks import Block, Bullets, Figure, Notice, Paragraph, Strong, Tabl
 from pkvpc.formatting import capitalised, counted, plain, sentences
 
 if TYPE_CHECKING:
+    from pkvpc.evaluation.case_influence import CaseInfluence
     from pkvpc.evaluation.covariate_screen import Screen
     from pkvpc.evaluation.findings.api import DataCheck
+    from pkvpc.evaluation.profile_intervals import ProfileIntervals
     from pkvpc.evaluation.resampled_precision import ResampledPrecision
     from pkvpc.evaluation.summary import Summary
     from pkvpc.evaluation.verification.engine_check import Verification
@@ -130,8 +133,11 @@ def _summary(result: Summary) -> Iterator[Block]:
         ]
         align = alignment(cells, left=("Parameter", "Description", "Index", "Meaning"))
         yield Table("", cells, "", notes, align)
-    yield Paragraph(Strong("Flags") if result.flags else "No flags.")
-    yield from [Bullets(result.flags)] if result.flags else []
+    if result.flags:
+        yield Paragraph(Strong("Flags"))
+        yield Bullets(result.flags)
+    else:
+        yield Paragraph("No flags.")
 
 
 @_view_of("Run")
@@ -164,12 +170,13 @@ def _verification(result: Verification) -> Iterator[Block]:
     from pkvpc.tables import engine
 
     yield Paragraph([Strong(f"Engine check: {result.verdict}. "), result.summary])
-    yield from _cells(engine.checks(result)) if result.checks else []
+    if result.checks:
+        yield from _cells(engine.checks(result))
 
 
-def _check(result: Vpc | OutcomeCheck, figure: Figure | None) -> Iterator[Block]:
+def _check(result: Vpc | OutcomeCheck, figure: Figure) -> Iterator[Block]:
     yield Paragraph(result.heading)
-    yield from [figure] if figure else []
+    yield figure
     yield _frame(result.table)
     yield from _notes([*result.notes, *result.hints])
 
@@ -216,7 +223,8 @@ def _screen(result: Screen) -> Iterator[Block]:
         f"Covariate screen: {counted(result.n_tests, 'test')}, with "
         f"{counted(len(result.findings), 'finding')}."
     )
-    yield from [_frame(result.tests.sort_values("p"), most=20)] if len(result.tests) else []
+    if len(result.tests):
+        yield _frame(result.tests.sort_values("p"), most=20)
 
 
 @_view_of("ResampledPrecision")
@@ -226,6 +234,22 @@ def _precision(result: ResampledPrecision) -> Iterator[Block]:
         sentences(f"{result.title} by {result.resamples.made_by}: {counts}.", result.shortfall)
     )
     yield _frame(result.table.rename_axis(result.table.index.name or "name"))
+
+
+@_view_of("ProfileIntervals")
+def _profiles(result: ProfileIntervals) -> Iterator[Block]:
+    yield Paragraph(f"Likelihood profiles by {result.profiles.made_by}, with 95% intervals.")
+    yield _frame(result.table[["label", "estimate", "lower", "upper"]])
+
+
+@_view_of("CaseInfluence")
+def _case_deletion(result: CaseInfluence) -> Iterator[Block]:
+    yield Paragraph(f"Case deletion by {result.deletions.made_by}.")
+    yield _frame(result.table.drop(columns="case"), "The range of each estimate.")
+    yield replace(
+        _frame(result.highest, f"The most influential {result.noun}s."),
+        subject_level=not result.deletions.has_only_groups,
+    )
 
 
 @_view_of("CovariateSearch")

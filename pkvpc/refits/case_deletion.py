@@ -11,7 +11,8 @@ from pkvpc.estimation.fitting.plan import CovarianceStep
 from pkvpc.evaluation.case_influence import CaseInfluence, case_influence
 from pkvpc.formatting import plain
 from pkvpc.refits.job import Output, RefitJob
-from pkvpc.refits.refitting import FAILED, Outcome, Refitting, outcome
+from pkvpc.refits.refitting import Refitting, outcome
+from pkvpc.refits.single_fit import FAILED, Outcome
 from pkvpc.refits.subject_groups import require_subjects, subject_values
 from pkvpc.run.case_deletions import COLUMNS, FILE, CaseDeletions
 from pkvpc.run.run import Run, as_run

@@ -17,7 +17,8 @@ from pkvpc.jobs.resumable import ResumableJob
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.refits.prerequisites import prepare_refits
-from pkvpc.refits.refitting import Optimum, Outcome, Refitting, describe_optimum
+from pkvpc.refits.refitting import Optimum, Refitting, describe_optimum
+from pkvpc.refits.single_fit import Outcome
 from pkvpc.run.discovery import warn_if_not_near_run
 from pkvpc.run.run import Run
 

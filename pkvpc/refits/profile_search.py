@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pkvpc.estimation.fitting.surface import ParameterPoint
-from pkvpc.refits.refitting import FAILED, Outcome, Refitting, outcome
+from pkvpc.refits.refitting import Refitting, outcome
+from pkvpc.refits.single_fit import FAILED, Outcome
 from pkvpc.run.profiles import LIMIT_OFV, SIDES
 
 _LIMIT = math.sqrt(LIMIT_OFV)

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -22,18 +21,7 @@ from pkvpc.estimation.fitting.surface import ParameterPoint
 from pkvpc.model.parameter import Parameter
 from pkvpc.nonmem.control import parse_control
 from pkvpc.refits.held_space import HeldSpace
-from pkvpc.refits.single_fit import RefitData
-
-
-class Outcome(TypedDict):
-    """How a fit ended, in types that JSON can hold. A failed fit has no OFV and no estimates."""
-
-    status: str
-    ofv: float | None
-    values: dict[str, float]
-
-
-FAILED = Outcome(status="failed", ofv=None, values={})
+from pkvpc.refits.single_fit import Outcome, RefitData, fit_status
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +115,8 @@ class Refitting:
 
 def outcome(fit: StepResult) -> Outcome:
     """Reduce a fit to its status, OFV and estimates."""
-    status = "near a boundary" if fit.boundary else "successful"
-    return Outcome(
-        status=status if fit.successful else "terminated", ofv=fit.final.ofv, values=fit.values
-    )
+    status = fit_status(converged=fit.successful, near_boundary=bool(fit.boundary))
+    return Outcome(status=status, ofv=fit.final.ofv, values=fit.values)
 
 
 class Optimum(Outcome):

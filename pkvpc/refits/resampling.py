@@ -41,8 +41,10 @@ class Resampling:
         samples can be added later.
         """
         drawn = np.arange(len(self.strata))
+        if sample == 0:
+            return drawn
         random = np.random.default_rng([self.seed, sample])
-        for stratum in np.unique(self.strata) if sample else ():
+        for stratum in np.unique(self.strata):
             members = np.flatnonzero(self.strata == stratum)
             drawn[members] = random.choice(members, len(members))
         return np.sort(drawn)

@@ -9,26 +9,44 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.in_memory import estimate
 
+FitStatus = Literal["successful", "near a boundary", "terminated", "failed"]
 
-class Refit(TypedDict):
-    """The result of one fit, in types that JSON can hold.
+
+class Outcome(TypedDict):
+    """How a fit ended, in types that JSON can hold.
+
+    `values` are the final estimates, by parameter name. A failed fit has none, and no OFV.
+    """
+
+    status: FitStatus
+    ofv: float | None
+    values: dict[str, float]
+
+
+FAILED = Outcome(status="failed", ofv=None, values={})
+
+
+def fit_status(*, converged: bool, near_boundary: bool) -> FitStatus:
+    """The status of a fit that gave an OFV."""
+    if not converged:
+        return "terminated"
+    return "near a boundary" if near_boundary else "successful"
+
+
+class Refit(Outcome):
+    """The result of one fit of a bootstrap or a covariate search.
 
     Attributes
     ----------
     message
-        Why the minimisation terminated or failed. A failed fit has no OFV and no estimates.
-    values
-        The final estimates, by parameter name.
+        Why the minimisation terminated or failed.
     near_boundary
         The names of the parameters whose estimates are near a bound.
     method
         The estimation method.
     """
 
-    status: Literal["successful", "near a boundary", "terminated", "failed"]
     message: str
-    ofv: float | None
-    values: dict[str, float]
     near_boundary: list[str]
     method: str
 
@@ -56,12 +74,9 @@ def refit(data: RefitData, text: str, start: Mapping[str, float] | None = None) 
     try:
         fit = estimate(text, data.records, start=start, name=data.name)
     except DataError as error:
-        return Refit(
-            status="failed", message=error.cause, ofv=None, values={}, near_boundary=[], method=""
-        )
-    at_bound = "near a boundary" if fit.near_boundary else "successful"
+        return Refit(**FAILED, message=error.cause, near_boundary=[], method="")
     return Refit(
-        status=at_bound if fit.successful else "terminated",  # type: ignore[typeddict-item]
+        status=fit_status(converged=fit.successful, near_boundary=bool(fit.near_boundary)),
         message="" if fit.successful else " ".join(fit.message.split()),
         ofv=float(fit.ofv),
         values={name: float(value) for name, value in fit.values.items()},

@@ -37,6 +37,11 @@ class CaseDeletions(RefitResults):
     kind: ClassVar[str] = "case deletion"
     by: str
 
+    @property
+    def has_only_groups(self) -> bool:
+        """Whether every case has several subjects, so that its name identifies nobody."""
+        return bool((self.fits["subjects"] > 1).all())
+
     def as_bytes(self) -> bytes:
         """The content of ``influence.json``."""
         return versioned_json("case deletion", FORMAT_VERSION, {"by": self.by} | self.content())

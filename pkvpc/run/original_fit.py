@@ -65,8 +65,11 @@ def find_refits(
                 yield file, partial(psn[tool], run)
 
     results, passed_over = [], []
-    for folder in result_folders(run, named, setting=setting):
-        for file, read in readers(folder) if run.fit.estimates is not None else ():
+    folders = result_folders(run, named, setting=setting)
+    if run.fit.estimates is None:
+        return [], []
+    for folder in folders:
+        for file, read in readers(folder):
             try:
                 if found := read(file):
                     results.append(found)
@@ -113,10 +116,12 @@ def psn_fits(run: Run, file: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         facts["minimization_successful"] != 1,
         facts["estimate_near_boundary"] == 1,
     ]
-    return facts.assign(status=np.select(endings, STATUSES[:0:-1], STATUSES[0])), values
+    return facts.assign(
+        status=np.select(endings, ["failed", "terminated", "near a boundary"], "successful")
+    ), values
 
 
-def checked_statuses(statuses: Iterable[str]) -> None:
+def check_statuses(statuses: Iterable[str]) -> None:
     """Raise a `ValueError` if a stored result names an outcome that a fit cannot have."""
     if not set(statuses) <= set(STATUSES):
         raise ValueError("status")

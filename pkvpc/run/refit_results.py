@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from pkvpc.display import Result
-from pkvpc.run.original_fit import checked_statuses
+from pkvpc.run.original_fit import check_statuses
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,7 +53,7 @@ class RefitResults(Result):
 def stored_fields(content: Any, columns: Mapping[str, type]) -> dict[str, Any]:
     """The fields of `RefitResults` from their stored `content`. The fits have these `columns`."""
     names, rows = content["parameters"], pd.DataFrame(content["fits"])
-    checked_statuses(rows["status"])
+    check_statuses(rows["status"])
     return {
         "made_by": "pkvpc",
         "fits": rows[list(columns)].astype(columns),

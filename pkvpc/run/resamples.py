@@ -9,7 +9,7 @@ import pandas as pd
 
 from pkvpc.nonmem.psn_samples import earlier_sir_iterations, read_raw_results, requested_samples
 from pkvpc.run.discovery import read_versioned_json, versioned_json
-from pkvpc.run.original_fit import checked_statuses, find_refits, largest, psn_fits
+from pkvpc.run.original_fit import check_statuses, find_refits, largest, psn_fits
 from pkvpc.run.run import Run
 
 FILE = "bootstrap.json"
@@ -168,7 +168,7 @@ def _read_sir(path: Path) -> Resamples:
 
 def _bootstrap_1(content: Any) -> Resamples:
     rows = pd.DataFrame(content["samples"]).set_index("sample")
-    checked_statuses(rows["status"])
+    check_statuses(rows["status"])
     return Resamples(
         "bootstrap",
         samples=rows[["status", "ofv", "message"]].astype({"ofv": float}).assign(weight=1),

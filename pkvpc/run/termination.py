@@ -1,5 +1,6 @@
 """How a run ended, and which of its steps holds the estimates to report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,7 +46,7 @@ def listing_outcome(listing: Listing) -> Termination:
         return Termination(stopped, errors)
     simulating = {problem.number for problem in listing.problems if problem.simulates}
     steps = reported_steps(listing.steps, simulating=simulating)
-    if failed := next((step for step in _last_search_onwards(steps) if step.aborted), None):
+    if failed := next((step for step in last_search_onwards(steps) if step.aborted), None):
         words = [failed.termination, *(e for e in failed.errors if e not in failed.termination)]
         return Termination("crashed", "\n".join(words).strip())
     if listing.ending == "open" and (steps or not errors):
@@ -60,7 +61,7 @@ def listing_outcome(listing: Listing) -> Termination:
 
 def finished(steps: list[Step]) -> Termination:
     """Return the `Termination` of a run that ended with estimates, from its reported `steps`."""
-    search = _last_search_onwards(steps)[0]
+    search = last_search_onwards(steps)[0]
     estimated = search.method.estimates and not search.is_idle
     return Termination("finished", search.termination, steps[-1], estimated=estimated)
 
@@ -118,7 +119,7 @@ def last_ofv(steps: tuple[Step, ...], outcome: Termination) -> tuple[float | Non
     return last.ofv, " ".join(notes).strip()
 
 
-def _last_search_onwards(steps: list[Step]) -> list[Step]:
+def last_search_onwards(steps: Sequence[Step]) -> Sequence[Step]:
     """Return the last step that estimates and the evaluations after it, which depend on it."""
     searches = [i for i, step in enumerate(steps) if step.method.estimates]
     return steps[searches[-1] if searches else -1 :]

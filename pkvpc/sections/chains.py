@@ -11,9 +11,7 @@ from pkvpc.plots.chains import chain_densities, chain_traces
 from pkvpc.run.posterior import Posterior
 from pkvpc.run.run import Run
 from pkvpc.sections.common import caption, with_introduction
-from pkvpc.sections.parameter_pages import parameter_pages
-
-_SCALE = "Parameters are on the scale of the parameter table, with variability as variances."
+from pkvpc.sections.parameter_pages import SCALE_NOTE, parameter_pages
 
 
 def chains(run: Run, posterior: Posterior, step: int) -> Iterator[Block]:
@@ -39,11 +37,14 @@ def chains(run: Run, posterior: Posterior, step: int) -> Iterator[Block]:
     each = "" if is_single else "Colours: chains. "
     traces = [
         Figure(
-            f"trace-{step}" + f"-{number}" * (number > 1),
+            f"trace-{step}-{number}" if number > 1 else f"trace-{step}",
             chain_traces(points := results.traces(run, posterior, names)),
             caption(f"Trace plots of the posterior samples{part}", run),
-            f"{each}Burn-in is not shown, and long chains are thinned for display. {_SCALE}"
-            + " OFV: objective function value of the sample." * (number == 1),
+            sentences(
+                f"{each}Burn-in is not shown, and long chains are thinned for display.",
+                SCALE_NOTE,
+                "OFV: objective function value of the sample." if number == 1 else "",
+            ),
             data=points,
         )
         for number, part, names in parameter_pages(pd.Index(["OFV", *table.index]))
@@ -55,7 +56,7 @@ def chains(run: Run, posterior: Posterior, step: int) -> Iterator[Block]:
             chain_densities(curves := results.densities(run, posterior, names)),
             caption(f"Posterior densities of the parameters{part}", run),
             f"{each}Curves: kernel density estimates, without the outermost 0.2% of the samples "
-            f"on each side. {_SCALE}",
+            f"on each side. {SCALE_NOTE}",
             data=curves,
         )
         for number, part, names in parameter_pages(table.index)

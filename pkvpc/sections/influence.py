@@ -22,9 +22,15 @@ from pkvpc.plots.influence import influence as plot
 from pkvpc.run.case_deletions import MEASURES, find_case_deletions
 from pkvpc.run.run import Run
 from pkvpc.sections.common import caption, require_individuals, section, with_table_introduction
-from pkvpc.sections.refit_wording import read_from, refit_check
+from pkvpc.sections.parameter_pages import SCALE_NOTE
+from pkvpc.sections.refit_wording import read_from, refit_check, search_hints
 from pkvpc.tables.cells import alignment, cells
 from pkvpc.tables.resampling import deleted_cases, deletion_ranges
+
+_NONE_FOUND = (
+    "No case deletion of this fit lies beside the run. “pkvpc influence” makes one, and the "
+    "results of PsN's cdd are read too."
+)
 
 
 @section("influential subjects")
@@ -79,12 +85,7 @@ def influential_subjects(run: Run) -> Iterator[Block]:
 def case_deletion(run: Run) -> Iterator[Block]:
     """The influence of each case according to the refits without it, if any lie beside the run."""
     found, notes = find_case_deletions(run)
-    yield from map(Hint, notes)
-    if found is None and not run.fit.posterior:
-        yield Hint(
-            "No case deletion of this fit lies beside the run. “pkvpc influence” makes one, and "
-            "the results of PsN's cdd are read too."
-        )
+    yield from search_hints(run, notes, is_found=found is not None, remedy=_NONE_FOUND)
     if found is None:
         return
     result = case_influence(run, found)
@@ -104,9 +105,7 @@ def case_deletion(run: Run) -> Iterator[Block]:
         "deletion-ranges",
         deletion_ranges(result, named=named),
         caption("Parameter estimates on case deletion", run),
-        notes=[
-            "Parameters are on the scale of the parameter table, with variability as variances."
-        ],
+        notes=[SCALE_NOTE],
         data=result.table.drop(columns=[] if named else "case").reset_index(),
     )
     yield from with_table_introduction("the range of each estimate over the deletions", [ranges])
@@ -117,13 +116,14 @@ def case_deletion(run: Run) -> Iterator[Block]:
 def _deletion_text(run: Run, result: CaseInfluence) -> list[Inline]:
     own, n = result.deletions, len(result.deletions.fits)
     label = in_sentence(run.settings.column(own.by).label or own.by)
-    grouped = f" of subjects, defined by {label}" if own.by else " of subjects"
-    cases = counted(n, result.noun) + grouped * (result.noun != "subject")
+    cases = counted(n, result.noun)
+    if result.noun != "subject":
+        cases += f" of subjects, defined by {label}" if own.by else " of subjects"
     refit = ""
     if own.made_by == "pkvpc":
         refit = (
             f"The fits used pkvpc's own implementation of {own.method}, starting from the final "
-            f"estimates. {refit_check(own.centre_ofv, own.original_ofv)}"
+            f"estimates. {refit_check(run, own.centre_ofv)}"
         )
     is_judged = result.cases[["delta_ofv", "cook"]].notna().any(axis=None)
     none = f"No {result.noun} met the criteria for influence ({RULE})."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pkvpc.formatting import part_of
 
+SCALE_NOTE = "Parameters are on the scale of the parameter table, with variability as variances."
 _MOST_PANELS = 20
 
 

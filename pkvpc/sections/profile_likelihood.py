@@ -14,30 +14,28 @@ from pkvpc.plots.resampling import likelihood_profiles as plot
 from pkvpc.run.profiles import LIMIT_OFV, find_profiles
 from pkvpc.run.run import Run
 from pkvpc.sections.common import caption, section, with_introduction, with_table_introduction
-from pkvpc.sections.parameter_pages import parameter_pages
-from pkvpc.sections.refit_wording import read_from, refit_check
+from pkvpc.sections.parameter_pages import SCALE_NOTE, parameter_pages
+from pkvpc.sections.refit_wording import read_from, refit_check, search_hints
 from pkvpc.tables.resampling import profile_limits
 
-_SCALE = "Parameters are on the scale of the parameter table, with variability as variances."
+_NONE_FOUND = (
+    "No likelihood profiles of this fit lie beside the run. “pkvpc profile” makes them, and the "
+    "results of PsN's llp are read too."
+)
 
 
 @section("likelihood profiles")
 def likelihood_profiles(run: Run) -> Iterator[Block]:
     """Profile-likelihood confidence intervals and their curves, if any lie beside the run."""
     found, notes = find_profiles(run)
-    yield from map(Hint, notes)
-    if found is None and not run.fit.posterior:
-        yield Hint(
-            "No likelihood profiles of this fit lie beside the run. “pkvpc profile” makes them, "
-            "and the results of PsN's llp are read too."
-        )
+    yield from search_hints(run, notes, is_found=found is not None, remedy=_NONE_FOUND)
     if found is None:
         return
     result, refit = profile_intervals(run, found), ""
     if found.made_by == "pkvpc":
         refit = (
             f"The fits used pkvpc's own implementation of {found.method}. "
-            f"{refit_check(found.centre_ofv, found.original_ofv)}"
+            f"{refit_check(run, found.centre_ofv)}"
         )
     yield Paragraph(
         [
@@ -55,12 +53,12 @@ def likelihood_profiles(run: Run) -> Iterator[Block]:
     )
     yield Hint(read_from(found.file))
     cells = profile_limits(result, parameters(run))
-    wald = " Wald CI: confidence interval from the standard error." * ("Wald 95% CI" in cells)
+    wald = "Wald CI: confidence interval from the standard error." if "Wald 95% CI" in cells else ""
     table = Table(
         "profile-intervals",
         cells,
         caption("Profile-likelihood 95% confidence intervals", run),
-        notes=[_SCALE + wald],
+        notes=[sentences(SCALE_NOTE, wald)],
         row_labels=[relabelled(run, label) for label in cells["Parameter"]],
         data=result.table[["label", "estimate", "lower", "upper"]].reset_index(),
     )
@@ -85,6 +83,6 @@ def _figures(run: Run, result: ProfileIntervals) -> Iterator[Figure]:
             plot(points, limits.dropna()),
             caption(f"Likelihood profiles{part}", run),
             note=f"ΔOFV: increase in OFV over its minimum. Points: fits.{crosses} Dashed line: "
-            f"ΔOFV = {LIMIT_OFV:.2f}. Dotted lines: 95% confidence limits. {_SCALE}",
+            f"ΔOFV = {LIMIT_OFV:.2f}. Dotted lines: 95% confidence limits. {SCALE_NOTE}",
             data=points,
         )

@@ -12,11 +12,15 @@ from pkvpc.run.resamples import Resamples, find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import CovariateSearch, find_searches
 from pkvpc.sections.common import caption, section, with_introduction, with_table_introduction
-from pkvpc.sections.parameter_pages import parameter_pages
-from pkvpc.sections.refit_wording import read_from, refit_check
+from pkvpc.sections.parameter_pages import SCALE_NOTE, parameter_pages
+from pkvpc.sections.refit_wording import read_from, refit_check, search_hints
 from pkvpc.tables import resampling as cells
 from pkvpc.tables.cells import alignment
 
+_NONE_FOUND = (
+    "No bootstrap or sampling importance resampling (SIR) of this fit lies beside the run. "
+    "“pkvpc bootstrap” and “pkvpc sir” make them, and PsN's results are read too."
+)
 _TEXT_COLUMNS = ("Direction", "Effect", "Form", "Result")
 _SEARCH_HEADS = {"Tested": "Models tested", "Effect": "Covariate effect", "p": "p-value"}
 
@@ -30,12 +34,8 @@ def bootstrap(run: Run) -> Iterator[Block]:
     """
     run.require_estimates()
     results = precisions(run)
-    if not (results or run.fit.posterior):
-        yield Hint(
-            "No bootstrap or sampling importance resampling (SIR) of this fit lies beside the run. "
-            "“pkvpc bootstrap” and “pkvpc sir” make them, and PsN's results are read too."
-        )
-    yield from map(Hint, find_resamples(run).passed_over)
+    notes = find_resamples(run).passed_over
+    yield from search_hints(run, notes, is_found=bool(results), remedy=_NONE_FOUND)
     for result in results:
         if len(results) > 1:
             yield Heading(result.title)
@@ -142,7 +142,7 @@ def _bootstrap_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
         refit = (
             f"The model was fitted to each with pkvpc's own implementation of {resamples.method}, "
             f"starting from the final estimates (seed {resamples.seed}). "
-            f"{refit_check(resamples.refit_ofv, resamples.original_ofv)}"
+            f"{refit_check(run, resamples.refit_ofv)}"
         )
     ends = {"terminated": "were terminated", "near a boundary": "ended near a boundary"}
     left_out = ["failed", *(words for status, words in ends.items() if status not in result.kept)]
@@ -195,7 +195,7 @@ def _sir_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
             "samples before it. Resamples were drawn with replacement from the samples of all "
             "iterations, according to their importance ratios, with uniform weight on the scale of "
             "the THETAs, standard deviations and correlations, tapered far from the estimates. "
-            f"{refit_check(own.refit_ofv, own.original_ofv)}"
+            f"{refit_check(run, own.refit_ofv)}"
         )
     yield Paragraph(
         [
@@ -207,7 +207,7 @@ def _sir_method(run: Run, result: ResampledPrecision) -> Iterator[Block]:
     yield Hint(read_from(own.file))
     if not counts["successful"]:
         return
-    degrees = f"{n} degree{'s' * (n != 1)} of freedom"
+    degrees = f"{counted(n, 'degree')} of freedom"
     yield Paragraph(
         [
             Ref("fig-sir-dofv"),
@@ -251,7 +251,7 @@ def _intervals(run: Run, result: ResampledPrecision) -> Table:
         table,
         caption(f"{result.title} estimates of parameter uncertainty, from {result.basis}", run),
         notes=[
-            "Parameters are on the scale of the parameter table, with variability as variances. "
+            f"{SCALE_NOTE} "
             f"{interval} SE: standard error (standard deviation of the resampled estimates). "
             "RSE: relative standard error, 100 SE/|estimate|."
         ],

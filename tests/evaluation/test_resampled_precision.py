@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,14 @@ import pytest
 
 from pkvpc.blocks import Figure, Table
 from pkvpc.errors import InputError
+from pkvpc.evaluation.refit_summaries import other_optimum
 from pkvpc.evaluation.resampled_precision import bootstrap_findings, precisions
 from pkvpc.evaluation.summary import summary
+from pkvpc.nonmem.listing.values import EstimationMethod
 from pkvpc.run.resamples import find_resamples, read_bootstrap
 from pkvpc.run.run import load
 from pkvpc.sections import estimates, resampling
+from pkvpc.sections.refit_wording import refit_check
 from tests.made_run import ESTIMATES, edit, make_run
 from tests.sections.everything import check_references
 from tests.shared import CORPUS, needs_shared
@@ -142,3 +146,34 @@ def test_a_bootstrap_of_another_model_in_the_corpus_is_not_taken(tmp_path):
         shutil.copy(file, tmp_path)
     shutil.copytree(SIMVAL.parent / "tte/bootstrap_tte_weibull_n500", tmp_path / "bootstrap_dir1")
     assert precisions(load(tmp_path / "run7.mod")) == ()
+
+
+def optimum_flags(run, method, ofv):
+    return list(other_optimum(run, "bootstrap", method, ofv))
+
+
+def with_steps(run, *steps):
+    """The run as if it had these steps, each a method's code, whether it only evaluates, an OFV."""
+    made = tuple(
+        replace(run.fit.step, method=EstimationMethod(code, code, evaluates), ofv=ofv)
+        for code, evaluates, ofv in steps
+    )
+    return replace(run, fit=replace(run.fit, steps=made, step=made[-1]))
+
+
+def test_a_refit_is_compared_only_with_an_ofv_of_its_own_kind(tmp_path):
+    run = load(make_run(tmp_path, ofv=OFV))
+    assert not optimum_flags(run, "FOCEI", OFV + 0.9)
+    assert "another optimum" in optimum_flags(run, "FOCEI", OFV + 1.1)[0]
+
+    saem = with_steps(run, ("SAEM", False, 300.0))  # NONMEM's SAEM objective is no likelihood
+    assert not optimum_flags(saem, "SAEM", OFV)
+    assert "not be compared" in refit_check(saem, OFV)
+    assert "used FOCEI and not SAEM" in optimum_flags(saem, "FOCEI", OFV)[0]
+
+    evaluated = with_steps(run, ("FOCEI", False, OFV), ("IMP", True, OFV - 40))
+    assert not optimum_flags(evaluated, "FOCEI", OFV)
+    assert "(reported: 512.30)" in refit_check(evaluated, OFV)
+    # With 11 subjects and 300 samples each, the Monte Carlo error is about 0.5.
+    assert not optimum_flags(evaluated, "IMP", OFV - 42)
+    assert optimum_flags(evaluated, "IMP", OFV - 44)

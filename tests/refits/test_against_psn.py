@@ -1,5 +1,7 @@
 """SIR, profiles and case deletion of the phenobarbital model, beside PsN's own."""
 
+from itertools import combinations_with_replacement, product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +68,70 @@ def test_case_deletion_is_psns(run):
     assert own.values[psn.values.columns].to_numpy() == pytest.approx(
         psn.values.to_numpy(), rel=5e-3
     )
+
+
+def subject_ofvs(data, x):
+    """Each subject's FOCE objective function of the phenobarbital model, written out by hand."""
+    samples = data[data["AMT"] == 0].reset_index(names="sample")
+    doses = samples[["sample", "ID", "TIME"]].merge(data, on="ID", suffixes=("", "_dose"))
+    doses = doses[(doses["TIME_dose"] <= doses["TIME"]) & (doses["AMT"] > 0)]
+    subject, sample = samples["ID"].factorize()[0], doses["sample"].factorize()[0]
+    amount, elapsed = doses["AMT"].to_numpy(), (doses["TIME"] - doses["TIME_dose"]).to_numpy()
+    typical_cl = x[0] * (1 + x[2] * (samples["WGT"].to_numpy() - 1.3))
+    of_subject = np.eye(subject.max() + 1)[subject].T
+
+    def predicted(eta):
+        volume = x[1] * np.exp(eta[subject, 1])
+        decay = (typical_cl * np.exp(eta[subject, 0]) / volume)[sample] * elapsed
+        parts = amount / volume[sample] * np.exp(-decay)
+        f, by_cl = np.bincount(sample, parts), -np.bincount(sample, parts * decay)
+        return f, np.column_stack([by_cl, -f - by_cl])
+
+    eta, dv = np.zeros((len(of_subject), 2)), samples["DV"].to_numpy()
+    variance = x[5] * predicted(eta)[0] ** 2  # without INTERACTION, at ETA = 0
+    for _ in range(60):
+        f, slopes = predicted(eta)
+        weighted = slopes / variance[:, None]
+        information = np.einsum("so,oi,oj->sij", of_subject, weighted, slopes) + np.diag(1 / x[3:5])
+        pull = of_subject @ (weighted * (dv - f)[:, None]) - eta / x[3:5]
+        eta += np.linalg.solve(information, pull[..., None])[..., 0]
+    ofv = of_subject @ (np.log(variance) + (dv - f) ** 2 / variance) + eta**2 @ (1 / x[3:5])
+    return ofv + np.log(x[3:5].prod() * np.linalg.det(information))
+
+
+def log_root_determinant(data, x):
+    """Half the log determinant of R⁻¹SR⁻¹ at `x`, by central differences of `subject_ofvs`."""
+    steps = 3e-4 * np.diag(x)
+    scores = [
+        (subject_ofvs(data, x + h) - subject_ofvs(data, x - h)) / (2 * h.sum()) for h in steps
+    ]
+    hessian = np.empty((6, 6))
+    for i, j in combinations_with_replacement(range(6), 2):
+        corners = product((1, -1), repeat=2)
+        total = sum(a * b * subject_ofvs(data, x + a * steps[i] + b * steps[j]) for a, b in corners)
+        hessian[i, j] = hessian[j, i] = total.sum() / (4 * steps[i, i] * steps[j, j])
+    return (
+        np.linalg.slogdet(np.inner(scores, scores) / 4)[1] / 2 - np.linalg.slogdet(hessian / 2)[1]
+    )
+
+
+@pytest.mark.sweep
+def test_covariance_ratios_are_those_of_exact_derivatives(run):
+    """PsN's ratios have the error of NONMEM's finite differences, so they are no reference.
+
+    The ratios are worked out here at NONMEM's estimates, for the cases where PsN's are furthest
+    from pkvpc's. The hand-written OFV is first checked against NONMEM's.
+    """
+    own = pkvpc.influence(run, jobs=1).deletions.fits["covariance_ratio"].to_numpy()
+    raw = pd.read_csv(PSN / "cdd/run3/rundir/raw_results_run3.csv")
+    estimates = raw[["CL", "V", "CLWGT", "IVCL", "IVV", "SIGMA(1,1)"]].to_numpy()
+    data = pd.read_csv(PSN / "llp/run3/pheno.dta", sep=r"\s+")
+    assert subject_ofvs(data, estimates[0]).sum() == pytest.approx(raw["ofv"][0], abs=1e-3)
+    whole = log_root_determinant(data, estimates[0])
+    for case in np.argsort(-abs(np.log(own / raw["cov.ratios"][1:].to_numpy())))[:5] + 1:
+        exact = np.exp(log_root_determinant(data[data["ID"] != case], estimates[case]) - whole)
+        assert own[case - 1] == pytest.approx(exact, rel=0.005)
+        assert raw["cov.ratios"][case] != pytest.approx(exact, rel=0.1)
 
 
 def box_cox_powers(values, log_density):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,10 +94,20 @@ def test_fits_that_did_not_converge_give_no_limit(profiled):
     fits.loc[(fits["side"] == "upper") & (fits["ofv"] > found.centre_ofv + 3), "status"] = (
         "terminated"
     )
-    result = profile_intervals(run, type(found)(**vars(found) | {"fits": fits}))
+    result = profile_intervals(run, replace(found, fits=fits))
     assert result.table["upper"].isna().all()
     assert set(result.endings["upper"]) == {"not converged"}
     assert result.table["lower"].equals(profiled[1].table["lower"])
+
+    lenient = load(profiled[0], settings={"bootstrap.keep_terminated": True})
+    for method, has_limit in {"FOCEI": True, "SAEM": False}.items():
+        table = profile_intervals(lenient, replace(found, fits=fits, method=method)).table
+        assert set(table["upper"].notna()) == {has_limit}
+
+
+def test_profiles_show_their_intervals_in_jupyter(profiled):
+    assert "THETA1" in profiled[1]._repr_html_()
+    assert "Likelihood profiles by pkvpc" in repr(profiled[1])
 
 
 def test_the_folder_holds_the_bootstraps_columns_and_the_report_finds_it(profiled):

@@ -12,20 +12,23 @@ import pandas as pd
 
 from pkvpc.errors import PkvpcError
 from pkvpc.evaluation.final_objective import FinalObjective, final_objective, ofv_tolerance
-from pkvpc.evaluation.verification.sampled_ofv import marginal_likelihood, reported_error
+from pkvpc.evaluation.verification.sampled_ofv import (
+    SAMPLED_METHODS,
+    STANDARD_ERRORS,
+    marginal_likelihood,
+    reported_error,
+)
 from pkvpc.evaluation.verification.tables import N_WORST
 from pkvpc.formatting import significant
 from pkvpc.nonmem.tables.fields import WrittenDigits
 from pkvpc.run.run import Run
 
-_SAMPLED = ("IMP", "IMPMAP", "SAEM")
 _STARTS = 12
 _RESTARTS = 3  # searches for other modes to sample around, if the first samples disagree
 _ITERATIONS = 6  # the most earlier iterations of the search at which the OFV is compared
 _VAGUE = 3.84  # a tolerance that would hide a significant change in one parameter
 # What three-digit estimates or a loose TOL may add to the OFV: for each observation, and in all.
 _OPEN_EACH, _OPEN_AT_MOST = 0.01, 5.0
-_STANDARD_ERRORS = 3  # by which two values from importance sampling may differ
 _LOOSE_TOLERANCE = 1e-3
 _SAME_OFV = 1e-3  # a listing prints the final OFV with three decimals
 _MOVES = (0.02, 0.05, 0.1, 0.2)  # relative changes of an estimate, well beyond its rounding
@@ -104,7 +107,7 @@ def _compare_by_method(run: Run, code: str, reported: float) -> OfvCheck:
     from pkvpc.estimation.method import read_method
     from pkvpc.run.engine import engine_for, final_values
 
-    engine, is_sampled, doubt = engine_for(run), code in _SAMPLED, ""
+    engine, is_sampled, doubt = engine_for(run), code in SAMPLED_METHODS, ""
     is_nested = bool(run.control.problems[0].first("LEVEL")) and not is_sampled
     prior = read_method(engine.compiled, with_levels=is_nested).prior
     if is_nested:
@@ -133,7 +136,7 @@ def _compare_sampled(run: Run, reported: float) -> OfvCheck:
     for restarts in (0, _RESTARTS):
         found = marginal_likelihood(run, theirs, restarts=restarts)
         own, errors = found.evaluation.ofv, (theirs, found.evaluation.error)
-        tolerance = ofv_tolerance(reported) + _STANDARD_ERRORS * hypot(*errors)
+        tolerance = ofv_tolerance(reported) + STANDARD_ERRORS * hypot(*errors)
         check = OfvCheck(reported, own, tolerance, errors=errors)
         if check.outcome == "agrees":
             return check
@@ -199,7 +202,7 @@ def why_ofv_not_reproducible(run: Run) -> str:
     code = step.method.code
     if code == "SAEM" and run.made_by == "NONMEM":
         return "It was SAEM's own function of its samples, and not the likelihood."
-    if step.method.follows_gradient or code in ("ITS", *_SAMPLED):
+    if step.method.follows_gradient or code in ("ITS", *SAMPLED_METHODS):
         return ""
     return f"It was obtained by the {code} method, which was not re-executed."
 

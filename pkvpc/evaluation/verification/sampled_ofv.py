@@ -8,6 +8,8 @@ from pkvpc.nonmem.estimation import samples_asked
 from pkvpc.nonmem.written.values import MONTE_CARLO_ERROR
 from pkvpc.run.run import Run
 
+SAMPLED_METHODS = ("IMP", "IMPMAP", "SAEM")
+STANDARD_ERRORS = 3  # by which two values from importance sampling may differ
 _LAST = 10  # the iterations whose scatter shows the run's Monte Carlo error...
 _FEWEST = 5  # ...if there are as many as this
 _SPREAD = 1.5  # the relative variance of NONMEM's weights, at its usual acceptance rate of 0.4
