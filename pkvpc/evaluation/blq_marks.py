@@ -8,9 +8,11 @@ from pkvpc.evaluation.goodness_of_fit import Observations
 from pkvpc.model.doses import periods
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS
 from pkvpc.run.coded_limits import m3_limits, named_limits
+from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 from pkvpc.run.samples import rows_with_times, samples
+from pkvpc.stats.censoring import nearest_limit
 
 
 @once_per_run
@@ -26,26 +28,43 @@ def blq_marks(run: Run, observed: Observations) -> pd.DataFrame:
     )
     if len(fitted):
         fitted["lloq"] = m3_limits(run, endpoint, "lloq")
+    rows = records.loc[observed.frame.index]
     try:
-        marks = pd.concat([fitted, _not_fitted(run, observed)], ignore_index=True)
+        found = samples(run.dataset, endpoint).frame
     except REFUSALS:  # the records come from the tables, since the data set is missing
         marks = fitted
+    else:
+        marks = pd.concat([fitted, _not_fitted(run, observed, found)], ignore_index=True)
+        rows = rows[~rows["line"].isin(found.index[found["blq"] | found["drug_free"]])]
     if marks.empty:
         return marks
-    return marks.assign(lloq=endpoint.lloq or marks["lloq"].fillna(_named_limit(run, observed)))
+    if endpoint.lloq:
+        return marks.assign(lloq=endpoint.lloq)
+    in_code = marks["subject"].map(_limits_in_code(run, endpoint, rows))
+    return marks.assign(lloq=marks["lloq"].fillna(in_code))
 
 
-def _named_limit(run: Run, observed: Observations) -> float:
-    """The one constant, such as ``LLOQ = 1``, that lies just under the observations; else NaN."""
-    lowest = observed.lowest_positive
-    values = np.unique(named_limits(run, run.records.loc[observed.frame.index]))
-    near = values[(values > lowest / 3) & (values <= lowest)]
-    return float(near[0]) if len(near) == 1 else np.nan
+def _limits_in_code(run: Run, endpoint: Endpoint, quantified: pd.DataFrame) -> pd.Series:
+    """Each subject's LLOQ from a variable of the code, such as ``LLOQ = 1``; NaN if unknown.
+
+    The variable is chosen to fit the `quantified` records, as for a VPC.
+    """
+    dv, subjects = quantified["DV"].to_numpy(float), run.records["subject"].unique()
+    is_positive = (endpoint.measured(quantified["DV"]) > 0).to_numpy()
+    candidates = named_limits(run, quantified) if is_positive.any() else []
+    chosen = nearest_limit(candidates, dv, is_positive, endpoint.log_base)
+    if chosen is None:
+        return pd.Series(np.nan, subjects)
+    limits = endpoint.measured(pd.Series(chosen, quantified["subject"]))
+    if limits.nunique() == 1:
+        return pd.Series(limits.iloc[0], subjects)
+    by_subject = limits.groupby("subject")
+    return by_subject.first().where(by_subject.nunique() == 1)
 
 
-def _not_fitted(run: Run, observed: Observations) -> pd.DataFrame:
-    """The BLQ samples that the run left out, or kept with a value of zero or less."""
-    endpoint, found = observed.endpoint, samples(run.dataset, observed.endpoint).frame
+def _not_fitted(run: Run, observed: Observations, found: pd.DataFrame) -> pd.DataFrame:
+    """The BLQ samples among those `found` that the run left out, or kept as zero or less."""
+    endpoint = observed.endpoint
     records = run.records.assign(period=periods(run.records))
     shown = records["line"][observed.frame.index[observed.frame["DV"] > 0].union(endpoint.blq)]
     found = found[found["blq"] & ~found["drug_free"] & ~found.index.isin(shown)]

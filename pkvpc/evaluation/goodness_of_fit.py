@@ -75,6 +75,10 @@ class Observations:
         """The columns that say whose each observation is, and when it was made."""
         return self.frame.filter(["ID", "subject", "TIME"])
 
+    def n_not_positive(self, *predictions: str) -> int:
+        """Count the observations that log axes of DV and any of these `predictions` leave out."""
+        return int((self.frame.filter(["DV", *predictions]) <= 0).any(axis="columns").sum())
+
     def require(self, *names: str) -> list[str]:
         """Return those of the columns `names` that `frame` has, or raise if it has none."""
         if present := [name for name in names if name in self.frame]:

@@ -354,22 +354,20 @@ def _evenly_spaced(titles: pd.Series) -> pd.Series:
     return titles.iloc[np.linspace(0, len(titles) - 1, n).round().astype(int)]
 
 
-def ranked_examples(observed: Observations, *, residual: str, each: int) -> pd.Series:
-    """Pick `each` of the best, median and worst fitted subjects, and return their panel titles.
+def ranked_subjects(observed: Observations, *, residual: str, each: int) -> dict[str, pd.Series]:
+    """Pick `each` of the "best", "median" and "worst" fitted subjects, and return their titles.
 
-    Subjects are ranked by the root mean square of the column `residual`. Those with under half the
-    median number of observations are left out, since a single sample is fitted best or worst by
-    chance.
+    Subjects are ranked by the root mean square of the column `residual`, the best first. Those with
+    under half the median number of observations are left out, since a single sample is fitted best
+    or worst by chance.
     """
     values = observed.frame.dropna(subset=[residual])
     squares = (values[residual] ** 2).groupby(values["subject"])
     order = squares.mean()[squares.size() >= squares.size().median() / 2].sort_values().index
     n = min(each, len(order) // 3)
-    middle = (len(order) - n) // 2
-    picks = {
-        "best": order[:n],
-        "median": order[middle : middle + n],
-        "worst": order[len(order) - n :],
+    middle, titles = (len(order) - n) // 2, subject_titles(observed)
+    return {
+        "best": titles[order[:n]],
+        "median": titles[order[middle : middle + n]],
+        "worst": titles[order[len(order) - n :]],
     }
-    titles = subject_titles(observed)
-    return pd.concat([titles[subjects] + f" ({rank})" for rank, subjects in picks.items()])

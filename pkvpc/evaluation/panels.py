@@ -34,8 +34,6 @@ class Scatter:
         The smooth trend lines, in the same columns. Each unbroken piece has a `stretch` number.
     log
         Whether both axes are logarithmic.
-    n_hidden
-        The number of points left out because a log axis cannot show them.
     """
 
     points: pd.DataFrame
@@ -43,7 +41,6 @@ class Scatter:
     x_label: str = ""
     y_label: str = ""
     log: bool = False
-    n_hidden: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +120,7 @@ def scatter(
             f"No point has two {'positive' if log else 'known'} values.",
             remedy="There is nothing to plot.",
         )
-    n_hidden = sum(map(len, pairs.values())) - len(points)
-    return Scatter(points, stack(shown, trend), x_label, y_label, log, n_hidden)
+    return Scatter(points, stack(shown, trend), x_label, y_label, log)
 
 
 def _whose(points: pd.DataFrame, subjects: pd.DataFrame | None = None) -> pd.DataFrame:

@@ -87,12 +87,8 @@ def tree(log: pd.DataFrame) -> pd.DataFrame:
     return log.iloc[[at for at, _ in order]].assign(depth=[depth for _, depth in order])
 
 
-def why_not_comparable(run: Run, other: Run) -> str:
-    """Return the reason why two runs' OFVs cannot be compared, or an empty string if they can."""
-    return _why_not(_basis(run), _basis(other))
-
-
 def _why_not(own: _Basis, other: _Basis) -> str:
+    """The reason why two runs' OFVs cannot be compared, or "" if they can."""
     if lack := own.lack or other.lack:
         return lack
     if own.method != other.method:

@@ -12,7 +12,7 @@ from pkvpc.formatting import counted, rounded
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS
 from pkvpc.nonmem.inputs import study_item
 from pkvpc.stats.bins import Floats, Indices
-from pkvpc.stats.censoring import Censoring
+from pkvpc.stats.censoring import ROUNDING, Censoring, nearest_limit, on_dv_scale
 
 SETTINGS = "from the settings"
 CODE = "from the model's code"
@@ -20,7 +20,6 @@ _INFERRED = "inferred"
 UPPER_ITEMS = ("ULOQ", "ULQ")
 _UPPER_FLAG = re.compile("(IS)?(ALQ|AQL|ALOQ|AULOQ)_?(FL|FLG|FLAG|FN|N)?")
 _SAME = 1e-9  # relative tolerance between a value and a log-transformed limit
-_ROUNDED = 1e-3  # relative tolerance between a limit and the DV typed for a BLQ sample
 _TELLING_FRACTION, _TELLING_COUNT = 0.02, 10  # of simulated values under the lowest observed one
 _LEAST_PILE = 5
 _LOWEST_FEW = 6
@@ -176,7 +175,7 @@ def find_limit(
     exposed = np.ones(len(dv), dtype=bool) if drug_free is None else ~drug_free
     lloq: Floats | float
     if stated:
-        lloq, source = _on_scale(stated[0], log_base), stated[1]
+        lloq, source = on_dv_scale(stated[0], log_base), stated[1]
     elif column := next(_columns(samples, LIMIT_ITEMS, quantified, log_base), None):
         lloq, source = column
     elif (pile := _imputed_value(samples, dv, quantified & exposed)) is not None:
@@ -198,11 +197,11 @@ def find_limit(
     else:
         return None
     if source.startswith(_INFERRED):
-        coded = _fitting(in_code, dv, quantified & (dv >= lloq), log_base)
+        coded = nearest_limit(in_code, dv, quantified & (dv >= lloq), log_base)
         if coded is not None and (np.ptp(coded) > 0 or np.ndim(lloq) == 0):
             lloq, source = coded, CODE
         elif np.ndim(lloq) == 0 and (just_under := _round(dv[quantified & (dv >= lloq)], log_base)):
-            lloq = _on_scale(just_under, log_base)
+            lloq = on_dv_scale(just_under, log_base)
             source = source.replace(" as the lowest", " by rounding down the lowest")
     limits = np.broadcast_to(lloq, dv.shape)
     if not np.isfinite(limits).all():
@@ -235,7 +234,7 @@ def find_upper_limit(
         return None
     uloq: Floats | float
     if stated:
-        uloq, source = _on_scale(stated[0], log_base), stated[1]
+        uloq, source = on_dv_scale(stated[0], log_base), stated[1]
     elif column := next(_columns(samples, UPPER_ITEMS, quantified, log_base), None):
         uloq, source = column
     elif flagged.any() or n_missing:
@@ -279,7 +278,7 @@ def _under(
     Also returns whether any were imputed, which shows as many values exactly at the limit.
     """
     under = flagged | (dv < limits - _SAME * np.abs(limits))
-    at_limit = np.abs(dv - limits) <= _ROUNDED * (1 if log_base else np.abs(limits))
+    at_limit = np.abs(dv - limits) <= ROUNDING * (1 if log_base else np.abs(limits))
     rest = ~flagged & np.isfinite(dv) & (at_limit | ~under)
     piled = _imputed_value(samples, np.where(at_limit, 0, dv - limits), rest) == 0
     return under | (at_limit & piled), piled
@@ -307,12 +306,6 @@ def _cut_short(samples: pd.DataFrame, below: NDArray[np.bool_]) -> bool:
     return bool((time[last & below] < 0.8 * typical_end).sum() >= _LEAST_CUT_SHORT)
 
 
-def _on_scale(measured: Floats | float, log_base: float | None) -> Floats | float:
-    """Convert a limit from measured units to the scale of DV."""
-    with np.errstate(all="ignore"):
-        return np.log(measured) / np.log(log_base) if log_base else measured
-
-
 def _columns(
     samples: pd.DataFrame,
     names: Sequence[str],
@@ -329,7 +322,7 @@ def _columns(
         given = column.fillna(column.max() if column.nunique() == 1 else np.nan).to_numpy(float)
         # If DV is a logarithm, the limit may be in measured units or on the log scale itself.
         readings = [given] if log_base and (given < 0).any() else []
-        readings += [np.asarray(_on_scale(given, log_base))] if (given > 0).all() else []
+        readings += [np.asarray(on_dv_scale(given, log_base))] if (given > 0).all() else []
         for limits in readings:
             within = dv <= limits[quantified] if name in UPPER_ITEMS else dv >= limits[quantified]
             if within.mean() > 0.5:
@@ -361,28 +354,6 @@ def _by_study(
             if gap > max(np.ptp(lowest), np.log(_LEAST_RATIO)):
                 limits[in_study] = dv[in_study & measured].min()
     return limits
-
-
-def _fitting(
-    candidates: Sequence[Floats], dv: Floats, quantified: NDArray[np.bool_], log_base: float | None
-) -> Floats | None:
-    """Choose the candidate LLOQ that lies closest below the lowest quantified value.
-
-    The result is on the scale of DV, and is None if no candidate is within a factor of 10.
-    """
-    readings = list(candidates)
-    if log_base:  # the code may give the limit or its logarithm
-        readings += [np.asarray(_on_scale(each, log_base)) for each in candidates]
-    best, least = None, 10.0
-    for limits in readings:
-        with np.errstate(all="ignore"):
-            ratios = log_base ** (dv - limits) if log_base else dv / limits
-        if (
-            np.isfinite(limits).all()
-            and 1 - _ROUNDED <= (ratio := ratios[quantified].min()) < least
-        ):
-            best, least = limits, ratio
-    return best
 
 
 def _round(quantified: Floats, log_base: float | None) -> float | None:

@@ -59,11 +59,6 @@ class DataRun(Run):
         return self.table.renamed if self.table else {}
 
     @property
-    def model_if_known(self) -> Model | None:
-        """The `model`, or None without a control stream or if its code cannot be read."""
-        return self._model_if_known
-
-    @property
     def title(self) -> str:
         return self.dataset.file.name
 

@@ -30,7 +30,9 @@ def as_predicting(run: Run) -> Run:
         return run
     if run.original or not (model.is_likelihood or "F_FLAG" in model.graph.variables):
         return run
-    flag = (2 if is_minus_two_log(run.problem) else 1) * model.is_likelihood
+    flag = 0
+    if model.is_likelihood:
+        flag = 2 if is_minus_two_log(run.problem) else 1
     density = find_normal_density(model, records[records["MDV"] == 0], run.thetas, flag=flag)
     if density is None:
         return run
@@ -55,16 +57,12 @@ def _restated(run: Run, density: NormalDensity, flag: int, number: int) -> Contr
     edits, first = Edits(run.control), run.control.problems[0]
     lines = ["F_FLAG = 0", f"Y = {density.mean} + {density.sd}*EPS({number})"]
     if density.condition:
-        lines = [
-            *[f"F_FLAG = {flag}"] * bool(flag),
-            f"IF ({density.condition}) THEN",
-            *lines,
-            "ENDIF",
-        ]
+        otherwise = [f"F_FLAG = {flag}"] if flag else []
+        lines = [*otherwise, f"IF ({density.condition}) THEN", *lines, "ENDIF"]
     edits.add(first.all("ERROR", "PRED")[-1], lines)
     declaring = run.problem if run.problem.first("THETA", "OMEGA", "SIGMA") else first
     last = declaring.all("SIGMA") or declaring.records
     edits.add(last[-1], ["$SIGMA 1 FIX"])
-    for record in run.problem.all("ESTIMATION")[-1:] if flag else ():
-        edits.add(record, ["$ESTIMATION PREDICTION"])
+    if flag and (steps := run.problem.all("ESTIMATION")):
+        edits.add(steps[-1], ["$ESTIMATION PREDICTION"])
     return edits.control

@@ -168,7 +168,7 @@ class Run(Displayed):
     @cached_property
     def declared(self) -> Mapping[str, Parameter]:
         """The model's parameters by name. If the model cannot be read, those in the output."""
-        model = self._model_if_known
+        model = self.model_if_known
         if model is None:
             names = () if self.fit.estimates is None else self.fit.estimates.index
             return {name: unlabelled(name) for name in names}
@@ -239,7 +239,7 @@ class Run(Displayed):
         if self.chains:
             return self.chains[0].tables
         items = read_inputs(self.data_problem)
-        model = self._model_if_known
+        model = self.model_if_known
         variables = frozenset(() if model is None else model.graph.variables)
         specs = read_table_specs(
             self.problem,
@@ -298,7 +298,8 @@ class Run(Displayed):
         return errors
 
     @property
-    def _model_if_known(self) -> Model | None:
+    def model_if_known(self) -> Model | None:
+        """The `model`, or None without a control stream or if its code cannot be read."""
         try:
             return self.model
         except REFUSALS:
@@ -354,7 +355,7 @@ class Run(Displayed):
             dataset, records = None, records_from_tables(tables, counts=self.counts, predpp=predpp)
             if records is None:
                 raise
-        model = self._model_if_known
+        model = self.model_if_known
         return joined_records(records, tables, dataset=dataset, predpp=predpp, model=model)
 
     def _data_file(self) -> Path:

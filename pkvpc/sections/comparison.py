@@ -253,6 +253,7 @@ def _fit_figures(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[B
     of = f" of {in_sentence(endpoint.title)}" if endpoint.key else ""
     left_out = sentences(*dict.fromkeys(each.left_out for each in observed.values()))
     found = base_and_final.agreement(observed)
+    n_hidden = max(each.n_not_positive("PRED", "IPRED") for each in observed.values())
     yield Figure(
         file_name("predictions", endpoint),
         plots.agreement(found),
@@ -262,7 +263,7 @@ def _fit_figures(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[B
         sentences(
             f"Solid line: identity. {SMOOTHER}",
             "PRED: population prediction; IPRED: individual prediction.",
-            hidden_on_log_axis(found.n_hidden),
+            hidden_on_log_axis(n_hidden) if found.log else "",
             left_out,
         ),
         data=found.points,

@@ -158,8 +158,7 @@ def worst_subjects(run: Run) -> Iterator[Block]:
 def _worst(run: Run, observed: Observations) -> Iterator[Block]:
     require_fits(run, observed)
     residual = observed.require("IWRES", "CWRES", "WRES")[0]
-    ranked = fits.ranked_examples(observed, residual=residual, each=_WORST)
-    titles = ranked[ranked.str.endswith(" (worst)")].str.removesuffix(" (worst)")[::-1]
+    titles = fits.ranked_subjects(observed, residual=residual, each=_WORST)["worst"][::-1]
     if titles.empty:
         yield Notice("Not shown: worst fitted subjects", "There were too few subjects to rank.")
         return

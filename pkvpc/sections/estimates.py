@@ -9,7 +9,12 @@ from pkvpc.blocks import Block, Cite, Hint, Paragraph, Ref, Table, Text
 from pkvpc.evaluation import parameters as results
 from pkvpc.evaluation.chains import basis, unmixed
 from pkvpc.evaluation.convergence import missing_precision
-from pkvpc.evaluation.explain.parameter_words import constants_note, equation_note, parameter_words
+from pkvpc.evaluation.explain.parameter_words import (
+    HELPER_COLUMNS,
+    constants_note,
+    equation_note,
+    parameter_words,
+)
 from pkvpc.evaluation.flags import outcome_sentences, status_sentence
 from pkvpc.evaluation.labels import relabelled, with_labels
 from pkvpc.evaluation.resampled_precision import (
@@ -217,7 +222,7 @@ def _for_csv(table: pd.DataFrame) -> pd.DataFrame:
     bounds = {
         name: table[name].mask(np.isinf(table[name])) for name in ("lower_bound", "upper_bound")
     }
-    return table.drop(columns=["written", "of_covariate"]).assign(**bounds).reset_index()
+    return table.drop(columns=HELPER_COLUMNS).assign(**bounds).reset_index()
 
 
 def _notes(

@@ -70,7 +70,7 @@ def agreement_figures(run: Run, observed: Observations) -> Iterator[Block]:
             sentences(
                 f"Points: {counted(len(observed.frame), 'observation')}. {_LINES}",
                 _abbreviations(observed, names),
-                hidden_on_log_axis(result.n_hidden),
+                hidden_on_log_axis(observed.n_not_positive(*names)) if log else "",
                 observed.left_out,
             ),
             data=result.points,
@@ -94,7 +94,7 @@ def _predictions(run: Run, observed: Observations) -> Iterator[Block]:
             sentences(
                 _LINES,
                 _abbreviations(observed, names[:1]),
-                hidden_on_log_axis(result.n_hidden),
+                hidden_on_log_axis(observed.n_not_positive(names[0])) if result.log else "",
             ),
             data=result.points,
         )

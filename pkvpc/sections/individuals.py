@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from pkvpc import plots
 from pkvpc.blocks import Block, Figure, Hint, Paragraph, Ref
 from pkvpc.errors import REFUSALS, DataError
@@ -43,13 +45,14 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
     name = file_name("individual-examples", observed.endpoint)
     layout = fits.fit_layout(run, observed, zoomed=_is_zoomed(run, name))
     residual = next((n for n in ("IWRES", "CWRES", "WRES") if n in observed.frame), None)
-    titles = (
-        fits.ranked_examples(observed, residual=residual, each=layout.n_columns) if residual else ()
-    )
-    if not len(titles):
+    ranked = {}
+    if residual:
+        ranked = fits.ranked_subjects(observed, residual=residual, each=layout.n_columns)
+    if not any(map(len, ranked.values())):
         why = "There were too few subjects" if residual else "No weighted residuals were available"
         yield Paragraph([f"{why} to rank the individual fits (", Ref("sec-individuals"), ")."])
         return
+    titles = pd.concat([own + f" ({rank})" for rank, own in ranked.items()])
     result = fits.individuals(run, observed, titles, layout)
     yield Figure(
         name,

@@ -1,11 +1,15 @@
 """Observations censored at a lower or upper limit of quantification, and their imputation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pkvpc.stats.bins import Floats, Indices
+
+ROUNDING = 1e-3  # relative tolerance between a limit and a DV that was typed as equal to it
+_FURTHEST = 10.0  # the largest ratio of the lowest quantified value to a plausible LLOQ
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +66,37 @@ def impute(values: Floats, censoring: Censoring, random: np.random.Generator) ->
         beyond = values[row, 1:][past[row, 1:]]
         pool = beyond if len(beyond) else censoring.limit[row : row + 1]
         values[row, past[row]] = random.choice(pool, past[row].sum())
+
+
+def on_dv_scale(measured: Floats | float, log_base: float | None) -> Floats | float:
+    """Convert a limit from measured units to the scale of DV, which may be their logarithm."""
+    with np.errstate(all="ignore"):
+        return np.log(measured) / np.log(log_base) if log_base else measured
+
+
+def nearest_limit(
+    candidates: Sequence[Floats], dv: Floats, quantified: NDArray[np.bool_], log_base: float | None
+) -> Floats | None:
+    """Choose the candidate LLOQ that lies closest below the lowest quantified value.
+
+    Each candidate has a value for each of `dv`. If DV is a logarithm to `log_base`, a candidate may
+    be the limit or its logarithm. The result is on the scale of DV, and is None if no candidate is
+    within a factor of 10.
+
+    >>> dv, lloq, flag = np.array([0.7, 3.0]), np.full(2, 0.5), np.ones(2)
+    >>> nearest_limit([flag, lloq], dv, dv > 0, None)
+    array([0.5, 0.5])
+    """
+    readings = list(candidates)
+    if log_base:
+        readings += [np.asarray(on_dv_scale(each, log_base)) for each in candidates]
+    best, least = None, _FURTHEST
+    for limits in readings:
+        with np.errstate(all="ignore"):
+            ratios = log_base ** (dv - limits) if log_base else dv / limits
+        if (
+            np.isfinite(limits).all()
+            and 1 - ROUNDING <= (ratio := ratios[quantified].min()) < least
+        ):
+            best, least = limits, ratio
+    return best

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pandas as pd
 
-from pkvpc.evaluation.explain.parameter_words import CONSTANT_SD
 from pkvpc.formatting import first_few, listed, sentences, with_unit
 from pkvpc.model.parameter import unlabelled
 from pkvpc.model.thetas import NOT_USED
@@ -17,7 +16,7 @@ _MOST_NAMED, _STRONGEST = 12, 5
 def is_idle(table: pd.DataFrame) -> pd.Series:
     """Mark the parameters that say nothing: those unused, and unit variances of a THETA."""
     is_sized = table["panel"].isin(table.loc[table["kind"] == "THETA", "panel"])
-    is_sized &= ~table["explanation"].str.contains(CONSTANT_SD)
+    is_sized &= ~table["has_constant_sd"]
     return (table["note"] == NOT_USED) | ((table["scale"] == "scaled") & is_sized)
 
 
@@ -55,11 +54,7 @@ def _covariances_note(rows: pd.DataFrame, name: str) -> str:
     r = rows.loc[~rows["of_covariate"], "r"]
     strongest = rows.loc[r.abs().dropna().nlargest(_STRONGEST).index]
     which = "those that involve a parameter" if rows["of_covariate"].any() else "these correlations"
-    # A variable that falls as its ETA rises has a minus sign, which only the explanation shows.
-    signed = (
-        strongest["explanation"].str.removeprefix("Covariance of ").str.replace(" and ", " with ")
-    )
-    titles = signed.where(signed.str.contains("−"), strongest["title"])
+    titles = strongest["signed_pair"].mask(strongest["signed_pair"] == "", strongest["title"])
     named = [f"{title} ({r:.3f})" for title, r in zip(titles, strongest["r"], strict=True)]
     return sentences(
         f"The {len(rows)} covariances among more than {_LARGEST_BLOCK} random effects are not "

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 import pkvpc
+from pkvpc import sections
+from pkvpc.blocks import Figure
 from pkvpc.errors import SettingsError
 from pkvpc.evaluation.covariates import count_categories, covariates, describe_continuous
 from pkvpc.evaluation.disposition import disposition, inventory
 from pkvpc.evaluation.goodness_of_fit import observations
-from pkvpc.evaluation.individual_fits import pages, ranked_examples, subject_titles
+from pkvpc.evaluation.individual_fits import pages, ranked_subjects, subject_titles
 from pkvpc.evaluation.provenance import checksums
 from tests.made_run import CONTROL, data, kept, make_run
 
@@ -148,12 +150,22 @@ def test_a_flag_that_the_model_uses_is_a_covariate_whatever_its_name_or_coding(t
     assert found.categorical["TYPE"].value_counts().to_dict() == {"0": 6, "1": 5}
 
 
+def test_an_observation_that_both_log_panels_hide_is_counted_once(tmp_path):
+    rows = data()
+    rows.loc[[7, 8], "DV"] = 0.0
+    blocks = sections.predictions(load(make_run(tmp_path, rows=rows)))
+    notes = {block.name: block.note for block in blocks if isinstance(block, Figure)}
+    assert "Values of zero or less (2) are not shown" in notes["predictions-log"]
+    assert "zero or less" not in notes["predictions"]
+
+
 def test_subjects_are_ranked_and_paged(tmp_path):
     (found,) = observed(make_run(tmp_path))
     rows = kept(data()).query("MDV == 0")
     order = (rows["CWRES"] ** 2).groupby(rows["ID"]).mean().sort_values().index
-    titles = ranked_examples(found, residual="CWRES", each=3).tolist()
-    assert (titles[0], titles[-1]) == (f"ID {order[0]} (best)", f"ID {order[-1]} (worst)")
+    ranked = ranked_subjects(found, residual="CWRES", each=3)
+    assert ranked["best"].tolist() == [f"ID {n}" for n in order[:3]]
+    assert ranked["worst"].tolist() == [f"ID {n}" for n in order[-3:]]
     many = subject_titles(found).repeat(40)
     assert [sum(map(len, pages(many, everyone=flag, per_page=12))) for flag in (False, True)] == [
         300,

@@ -99,6 +99,21 @@ def test_blq_samples_within_the_axis_are_marked_at_their_limit(tmp_path):
     assert not page.layout.root
 
 
+@pytest.mark.parametrize("code", ["LLOQ = 0.1", "LLOQ = 0.1\nHALFLOQ = 0.05"])
+def test_crosses_and_the_vpc_take_the_same_limit_from_the_code(tmp_path, code):
+    # The lowest quantified value is 0.47, and the samples at 4 h are BLQ.
+    page_of(tmp_path, [1, 2, 4, 8, 12], lloq=0.1, lost=4)
+    control = tmp_path / "run1.mod"
+    text = (
+        control.read_text().replace("BLQ LLOQ", "BLQ DROP").replace("$ERROR", f"$ERROR\n{code}\n")
+    )
+    control.write_text(text)
+    run = pkvpc.fit(control, tmp_path / "coded")
+    observed = observations(run, run.endpoints[0])
+    assert fits.individuals(run, observed, fits.subject_titles(observed)).lloq == 0.1
+    assert pkvpc.vpc(run, replicates=20).endpoint.limit.levels == (0.1,)
+
+
 def test_a_page_gives_a_blq_sample_its_subject_and_true_time_and_no_result(tmp_path):
     page = page_of(tmp_path, [0.1, 0.25, 0.5, 1, 1.5, 4, 12, 24], lloq=0.01, lost=4)
     assert page.layout.root  # so the crosses are not drawn at their times

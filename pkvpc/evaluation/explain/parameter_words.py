@@ -46,7 +46,7 @@ from pkvpc.model.thetas import NOT_USED
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 
-CONSTANT_SD = "the code gives it an additive SD of"
+HELPER_COLUMNS = ["written", "of_covariate", "has_constant_sd", "signed_pair"]
 _LINKS = {"lognormal": "ln({})", "logit": "logit({})", "additive": "{}"}
 _MOST_LEVELS, _MOST_CASES = 12, 7
 _LONGEST_NOTE = 900  # characters; longer equations are left to the section on the model
@@ -57,11 +57,19 @@ _YES = ("yes", "y", "true", "present")
 def parameter_words(run: Run) -> pd.DataFrame:
     """Give each row of the parameter table its `symbol`, `explanation` and `written` name.
 
-    `of_covariate` marks the mean or the variance of a FREM covariate, and a covariance of two.
-
     The symbol is that of the model's equations, such as ``exp(θ₃)``. The explanation is the
     description in the settings or the comment, or else says what the code computes: "Apparent
     clearance", "Effect of female sex on CL/F".
+
+    The `HELPER_COLUMNS` decide which rows are printed, and how a note names the others:
+
+    of_covariate
+        Whether it is the mean or the variance of a FREM covariate, or a covariance of two.
+    has_constant_sd
+        Whether it is the unit variance of an EPS that the code multiplies by a number.
+    signed_pair
+        For a covariance of a variable that falls as its ETA rises, the two variables with their
+        signs, as in "−ln(KA) with ln(V)". It is empty for all else.
     """
     table, declared = parameters(run), declared_with_settings(run)
     is_read = any(each.variable for each in declared.values())
@@ -103,9 +111,15 @@ def parameter_words(run: Run) -> pd.DataFrame:
         for each, words in zip(rows, described, strict=True)
     ]
     symbols = map(_symbol, rows, table["note"])
-    columns = {"symbol": list(symbols), "explanation": explanations}
-    words = pd.DataFrame(columns | {"written": [each.written for each in rows]}, index=table.index)
-    return words.assign(of_covariate=[is_read and _is_of_covariate(run, each) for each in rows])
+    columns = {
+        "symbol": list(symbols),
+        "explanation": explanations,
+        "written": [each.written for each in rows],
+        "of_covariate": [is_read and _is_of_covariate(run, each) for each in rows],
+        "has_constant_sd": [each.scale == "scaled" and constant_sd(run, each) > 0 for each in rows],
+        "signed_pair": [_signed_pair(run, each) for each in rows],
+    }
+    return pd.DataFrame(columns, index=table.index)
 
 
 def equation_note(run: Run, *, with_estimates: bool = False) -> str:
@@ -306,17 +320,13 @@ def _from_role(run: Run, each: Parameter) -> str:
         cause = _cause(run, each)
         return f"effect of {cause}{f' on {targets}' if targets else ''}" if cause else ""
     if each.scale == "covariance":
-        pair = [run.declared[f"{each.kind}({n},{n})"] for n in reversed(each.index)]
-        first, second = (_varying(run, one) for one in pair)
-        if first == second or not (first and second):
-            return ""
-        signs = ["−" if _falls(run, one) else "" for one in pair]
-        return f"covariance of {signs[0]}{first} and {signs[1]}{second}"
+        names = [f"−{name}" if falls else name for name, falls in _covarying(run, each)]
+        return f"covariance of {listed(names)}" if names else ""
     if each.panel == "residual":
         form, _, measure = (each.residual or f"{each.scale} variance").partition(" ")
         if each.scale == "scaled":
             sd = constant_sd(run, each)
-            fixed = f"unit variance; {CONSTANT_SD} {plain(sd)}" if sd else ""
+            fixed = f"unit variance; the code gives it an additive SD of {plain(sd)}" if sd else ""
             return fixed or "unit variance, scaled by the error model"
         if each.note or form not in ERROR_LABELS:
             is_term = each.kind == "SIGMA" and each.note != NOT_USED
@@ -332,6 +342,25 @@ def _from_role(run: Run, each: Parameter) -> str:
     between = "occasion" if each.panel == "between-occasion" else each.level
     varying, measure = _varying(run, each), "SD" if each.kind == "THETA" else "variance"
     return f"{f'between-{between} ' if between else ''}{measure} of {varying}" if varying else ""
+
+
+def _covarying(run: Run, covariance: Parameter) -> list[tuple[str, bool]]:
+    """Name the two variables of a covariance, each with whether it falls as its ETA rises.
+
+    The list is empty unless both are known and differ.
+    """
+    pair = [run.declared[f"{covariance.kind}({n},{n})"] for n in reversed(covariance.index)]
+    first, second = (_varying(run, one) for one in pair)
+    if first == second or not (first and second):
+        return []
+    return [(first, _falls(run, pair[0])), (second, _falls(run, pair[1]))]
+
+
+def _signed_pair(run: Run, each: Parameter) -> str:
+    pair = _covarying(run, each) if each.scale == "covariance" else []
+    if not any(falls for _, falls in pair):
+        return ""
+    return " with ".join(f"−{name}" if falls else name for name, falls in pair)
 
 
 def _varying(run: Run, each: Parameter) -> str:
