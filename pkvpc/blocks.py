@@ -172,6 +172,11 @@ class Figure(Result):
     landscape: bool = False
     subject_level: bool = False
 
+    @property
+    def target(self) -> str:
+        """The target of a `Ref` to this figure."""
+        return f"fig-{self.name}"
+
 
 @dataclass(frozen=True, eq=False)
 class Table(Result):
@@ -220,6 +225,11 @@ class Table(Result):
     heads: Mapping[str, str | None] = field(default_factory=dict)
     row_labels: Sequence[str | None] = ()
     values: pd.DataFrame | None = None
+
+    @property
+    def target(self) -> str:
+        """The target of a `Ref` to this table."""
+        return f"tbl-{self.name}"
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,9 @@ def effects(pair: Pair) -> Iterator[tuple[str, Scatter | Boxes]]:
     common = [title for title in rows["title"] if all((title, h) in etas for h in pair)][:MOST_ROWS]
     whose = {heading: random_effects(run).subjects for heading, run in pair.items()}
     known = {heading: covariates(run) for heading, run in pair.items()}
-    for name in covariates(final).in_model[:MOST_COVARIATES] if common else ():
+    if not common:
+        return
+    for name in covariates(final).in_model[:MOST_COVARIATES]:
         for kind, draw in (("continuous", scatter), ("categorical", boxes)):
             frames = {heading: getattr(each, kind) for heading, each in known.items()}
             if all(name in frame for frame in frames.values()):

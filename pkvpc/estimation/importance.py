@@ -35,7 +35,7 @@ def few_samples(q: int, wanted: float = 0) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class EtaProposal:
     """Where each subject's samples are drawn, relative to its EBEs and their standard deviations.
 
     Attributes
@@ -57,7 +57,7 @@ class Proposal:
     stretches: np.ndarray
 
     @classmethod
-    def at_modes(cls, shape: tuple[int, ...], seed: int) -> "Proposal":
+    def at_modes(cls, shape: tuple[int, ...], seed: int) -> "EtaProposal":
         """The first, small proposal, for EBEs of the `shape` (subjects, subpopulations, q)."""
         n = few_samples(shape[-1])
         unit = np.broadcast_to(np.eye(shape[-1]), (*shape, shape[-1]))
@@ -68,7 +68,7 @@ class Proposal:
 class Sampling:
     """The results of importance sampling, as arrays by subject and subpopulation."""
 
-    proposal: Proposal
+    proposal: EtaProposal
     #: -2 log of the marginal likelihood, and its Monte Carlo standard error.
     ofv: np.ndarray
     errors: np.ndarray
@@ -83,7 +83,7 @@ class Sampling:
     covariances: np.ndarray
     gradients: np.ndarray
 
-    def adapted(self, n: int, probabilities: np.ndarray) -> Proposal:
+    def adapted(self, n: int, probabilities: np.ndarray) -> EtaProposal:
         """A new proposal that fits better, with new random numbers and usually `n` samples.
 
         Subjects that are hard to sample get more. `probabilities` are those of the subpopulations.
@@ -92,10 +92,10 @@ class Sampling:
         shares = np.clip(hardness / hardness.mean(), 0.5, _MOST_EXTRA)
         sizes = np.maximum(n * 2 ** np.round(np.log2(shares)), _FEWEST).astype(int)
         seed, count = self.proposal.seed
-        return Proposal(n, (seed, count + 1), sizes, self.shifts, self.stretches)
+        return EtaProposal(n, (seed, count + 1), sizes, self.shifts, self.stretches)
 
 
-def integrate(solve: Solver, modes: SubjectEstimates, proposal: Proposal) -> Sampling:
+def integrate(solve: Solver, modes: SubjectEstimates, proposal: EtaProposal) -> Sampling:
     """Integrate each subject's likelihood over z, with samples around the EBEs in `modes`.
 
     The OFV is infinite where `modes` has none.

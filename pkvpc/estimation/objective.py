@@ -17,7 +17,7 @@ from pkvpc.engine.values import ParameterValues, lower_root
 from pkvpc.errors import DataError, UnsupportedError
 from pkvpc.estimation.failures import raise_failure
 from pkvpc.estimation.first_order_interaction import interaction_gradients, interaction_terms
-from pkvpc.estimation.importance import Proposal, Sampling, integrate
+from pkvpc.estimation.importance import EtaProposal, Sampling, integrate
 from pkvpc.estimation.method import ObjectiveMethod
 from pkvpc.estimation.prior import Penalty, penalty
 from pkvpc.jobs.workers import available_cores
@@ -347,7 +347,7 @@ class Objective:
         if earlier and earlier.shifts.shape == modes.points.shape:
             proposal = earlier.proposal
         else:
-            proposal = Proposal.at_modes(modes.points.shape, self.method.seed)
+            proposal = EtaProposal.at_modes(modes.points.shape, self.method.seed)
         return integrate(partial(self._searcher.sample, given, root, by=by), modes, proposal)
 
     def _constants(self, values: ParameterValues) -> np.ndarray:

@@ -34,8 +34,9 @@ def blq_marks(run: Run, observed: Observations) -> pd.DataFrame:
     except REFUSALS:  # the records come from the tables, since the data set is missing
         marks = fitted
     else:
-        marks = pd.concat([fitted, _not_fitted(run, observed, found)], ignore_index=True)
         rows = rows[~rows["line"].isin(found.index[found["blq"] | found["drug_free"]])]
+        others = _not_fitted(run, observed, found, rows["DV"])
+        marks = pd.concat([fitted, others], ignore_index=True)
     if marks.empty:
         return marks
     if endpoint.lloq:
@@ -62,14 +63,19 @@ def _limits_in_code(run: Run, endpoint: Endpoint, quantified: pd.DataFrame) -> p
     return by_subject.first().where(by_subject.nunique() == 1)
 
 
-def _not_fitted(run: Run, observed: Observations, found: pd.DataFrame) -> pd.DataFrame:
-    """The BLQ samples among those `found` that the run left out, or kept as zero or less."""
+def _not_fitted(
+    run: Run, observed: Observations, found: pd.DataFrame, quantified: pd.Series
+) -> pd.DataFrame:
+    """The BLQ samples among those `found` that the run left out, or kept as zero or less.
+
+    `quantified` are the values of DV in the samples that are not BLQ.
+    """
     endpoint = observed.endpoint
     records = run.records.assign(period=periods(run.records))
     shown = records["line"][observed.frame.index[observed.frame["DV"] > 0].union(endpoint.blq)]
     found = found[found["blq"] & ~found["drug_free"] & ~found.index.isin(shown)]
     rows = rows_with_times(run.dataset).loc[found.index]
-    stated = rows.filter(LIMIT_ITEMS).max(axis="columns")
+    stated = rows.filter(LIMIT_ITEMS).max(axis="columns").astype(float)
     # A sample that is no record lies in the period of the record before it.
     before = (np.searchsorted(records["line"], found.index, side="right") - 1).clip(0)
     marks = found[["subject"]].assign(
@@ -78,6 +84,6 @@ def _not_fitted(run: Run, observed: Observations, found: pd.DataFrame) -> pd.Dat
         .reindex(found.index)
         .where(found["analysed"]),
         period=records["period"].to_numpy()[before],
-        lloq=endpoint.measured(stated).where(stated != 0),
+        lloq=endpoint.stated_limits(stated, quantified),
     )
     return marks[marks["subject"] == records["subject"].to_numpy()[before]].dropna(subset="TIME")

@@ -6,18 +6,22 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.groups import groups
 from pkvpc.evaluation.sampling import NominalTimes, all_assays, doses
+from pkvpc.model.units import hours_in
 from pkvpc.run.data_only import DataRun
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.settings.growth import YEARS, age_unit
 
 BEFORE = "Pre-dose"
 _MOST_DAYS = 8
-_DAYS_PER_UNIT = {"min": 1 / 1440, "h": 1 / 24, "d": 1.0, "w": 7.0}
 
 
 def days_per_unit(run: DataRun) -> float | None:
     """Return the days in one unit of TIME, by its unit in the settings; None if it has none."""
-    unit = (run.settings.column("TIME").unit or "").lower()
-    return next((days for start, days in _DAYS_PER_UNIT.items() if unit.startswith(start)), None)
+    unit = (run.settings.column("TIME").unit or "").partition(" ")[0]
+    if hours := hours_in(unit):
+        return hours / 24
+    longer = age_unit(unit)
+    return YEARS[longer] / YEARS["days"] if longer else None
 
 
 def study_day(run: DataRun, elapsed: pd.Series) -> pd.Series:

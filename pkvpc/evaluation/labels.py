@@ -50,6 +50,11 @@ def named_in_sentence(run: Run, variable: str) -> str:
     return label if _SYMBOL.fullmatch(label) else in_sentence(label)
 
 
+def item_in_sentence(run: Run, name: str) -> str:
+    """A data item's label for use within a sentence, such as "body weight", or else its name."""
+    return in_sentence(run.settings.column(name).label or name)
+
+
 def relabelled(run: Run, text: str) -> str:
     """Put the labels of variables into another parameter's: ``IIV CL`` becomes ``IIV CL/F``.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pkvpc.errors import DataError
-from pkvpc.evaluation.goodness_of_fit import Observations
+from pkvpc.evaluation.goodness_of_fit import BACK_TRANSFORMED, Observations
 from pkvpc.evaluation.individual_fits import titles_of
 from pkvpc.evaluation.sampling import assays, follows_doses
 from pkvpc.formatting import sentences
@@ -31,7 +31,7 @@ def measured_observations(
     n_below = int(assayed["blq"].sum())
     left_out = sentences(
         "Each sample was divided by the last dose before it." if normalised else "",
-        "Log-transformed data are shown back-transformed." if endpoint.log_base else "",
+        BACK_TRANSFORMED if endpoint.log_base else "",
         f"BLQ samples ({n_below:,}) are not shown." if n_below else "",
     )
     return Observations(

@@ -22,7 +22,7 @@ _AFTER_DOSE = (0, 1e-6, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35, 0.6)
 _MOST_IN_STEPS = 0.1  # of all that a curve rises and falls: more makes it a staircase or a saw
 
 
-class Curves(NamedTuple):
+class PredictionCurves(NamedTuple):
     """Predictions between the samples.
 
     Attributes
@@ -40,7 +40,7 @@ class Curves(NamedTuple):
 
 def curves(
     run: Run, endpoint: Endpoint, samples: pd.DataFrame, doses: pd.DataFrame
-) -> Curves | None:
+) -> PredictionCurves | None:
     """Compute PRED and IPRED curves for some subjects, over each segment of their time axes.
 
     Parameters
@@ -51,7 +51,7 @@ def curves(
 
     Returns
     -------
-    Curves or None
+    PredictionCurves or None
         It is None if the engine cannot or may not compute them, or if the prediction depends on
         data items that change from sample to sample, so that it is undefined between samples.
     """
@@ -65,7 +65,7 @@ def curves(
 
 def _curves(
     run: Run, endpoint: Endpoint, samples: pd.DataFrame, doses: pd.DataFrame
-) -> Curves | None:
+) -> PredictionCurves | None:
     from pkvpc.run.engine import engine_for, final_values
 
     levels, mixture = _curve_etas(run)
@@ -108,7 +108,7 @@ def _curves(
     measured = {name: endpoint.measured(pd.Series(curve)) for name, curve in solved.items()}
     found = grid[["subject", "course", "segment", "TIME"]].assign(**measured)
     found = found.replace([np.inf, -np.inf], np.nan)
-    return Curves(found[grid["is_record"]] if at_records else found, at_records)
+    return PredictionCurves(found[grid["is_record"]] if at_records else found, at_records)
 
 
 def _reads_time(run: Run) -> bool:

@@ -111,11 +111,13 @@ def all_assays(run: DataRun, endpoint: Endpoint) -> pd.DataFrame:
     frame = frame.join(dosing_context(run)).assign(
         ID=frame["subject"].map(run.ids), lloq=endpoint.lloq or np.nan
     )
-    for name in values.columns.intersection(LIMIT_ITEMS)[:1]:
-        frame["lloq"] = frame["lloq"].fillna(values[name].where(values[name] > 0))
     dv = values["DV"].mask(values["DV"].isin(run.settings.column("DV").missing_codes))
     dv = dv.reindex(frame.index)
     is_measured = frame["analysed"] & ~frame["blq"] & ~frame.index.isin(endpoint.censored)
+    for name in values.columns.intersection(LIMIT_ITEMS)[:1]:
+        quantified = dv[is_measured & ~frame["predose"]].dropna()
+        stated = endpoint.stated_limits(values[name].reindex(frame.index), quantified)
+        frame["lloq"] = frame["lloq"].fillna(stated)
     frame["value"] = endpoint.measured(dv).replace(np.inf, np.nan).where(is_measured)
     if endpoint.log_base:  # a logarithm of 0 before the first dose stands for no drug
         frame.loc[frame["predose"] & (dv == 0), "value"] = 0.0

@@ -141,7 +141,7 @@ def _with_keys(comment: Comment, text: str) -> Comment:
     """
     given, unnamed = {}, ["label", "unit"]
     for key, _, value, transformation in _KEYED.findall(text):
-        key = "trans" if transformation else key.lower().removesuffix("s" * (key != "trans"))
+        key = "trans" if transformation or key == "trans" else key.lower().removesuffix("s")
         given[key or (unnamed.pop(0) if unnamed else "")] = (value or transformation).strip()
     content = re.search(r">([^<>]+)</", text)
     words = content[1].strip() if content else given.get("label", "")

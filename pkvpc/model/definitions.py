@@ -101,7 +101,8 @@ def _assigning(statements: Statements, needed: set[str]) -> Iterator[tree.Statem
                 arms = [replace(b, body=tuple(_assigning(b.body, needed))) for b in branches]
                 while arms and not arms[-1].body:
                     arms.pop()
-                yield from [tree.If(tuple(arms))] if arms else []
+                if arms:
+                    yield tree.If(tuple(arms))
 
 
 def _is_declarative(statement: tree.Statement) -> bool:

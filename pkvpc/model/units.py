@@ -58,6 +58,16 @@ def read_unit(text: str | None) -> Unit | None:
     return Unit(top.size / bottom.size, top.dimensions + bottom.dimensions, bottom.size)
 
 
+def hours_in(text: str | None) -> float | None:
+    """The length in hours of a unit of time; None if the text is not one.
+
+    >>> hours_in("days"), hours_in("mg")
+    (24.0, None)
+    """
+    unit = read_unit(text)
+    return unit.size if unit and unit.dimensions == ("time",) else None
+
+
 def _simple(word: str) -> Unit | None:
     for pattern, hours in HOURS.items():
         if re.fullmatch(pattern, word):

@@ -53,12 +53,8 @@ def _numbers(shown: Iterable[blocks.Block]) -> dict[str, str]:
     for block in shown:
         if isinstance(block, blocks.Figure | blocks.Table):
             counts[kind := type(block).__name__] += 1
-            numbers[_target(block)] = f"{kind} {counts[kind]}"
+            numbers[block.target] = f"{kind} {counts[kind]}"
     return numbers
-
-
-def _target(block: blocks.Figure | blocks.Table) -> str:
-    return f"{'fig' if isinstance(block, blocks.Figure) else 'tbl'}-{block.name}"
 
 
 def _words(text: blocks.Text, numbers: Mapping[str, str], *, marked: bool) -> str:
@@ -88,7 +84,7 @@ def _caption(block: blocks.Figure | blocks.Table, numbers: Mapping[str, str]) ->
     parts = [block.caption] if isinstance(block.caption, blocks.Inline) else list(block.caption)
     if not block.caption or not block.name:
         return parts
-    return [blocks.Strong(f"{numbers[_target(block)]}. "), *parts]
+    return [blocks.Strong(f"{numbers[block.target]}. "), *parts]
 
 
 def _html(block: blocks.Block, numbers: Mapping[str, str]) -> str:

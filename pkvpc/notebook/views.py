@@ -146,12 +146,7 @@ def _run(run: Run) -> Iterator[Block]:
     from pkvpc.evaluation.parameters import parameters_if_known
     from pkvpc.tables.parameters import parameters
 
-    yield Paragraph(
-        [
-            Strong(f"{run.title if run.title == run.name else capitalised(run.title)}. "),
-            _status(run.fit),
-        ]
-    )
+    yield Paragraph([Strong(f"{run.heading}. "), _status(run.fit)])
     if (table := parameters_if_known(run)) is not None:
         yield from _cells(parameters(table).drop(columns="Description", errors="ignore"))
     yield from (Notice("Files that differ", each, "warning") for each in run.mismatches)

@@ -20,8 +20,8 @@ def refuse_idle_options(inputs: CheckInputs, given: dict[str, object]) -> None:
             idle[why] = _options_without_effect(observed, given)
         elif endpoint not in inputs.refused:
             idle[f"{endpoint.label} is continuous"] = list(_DISCRETE_OPTIONS)
-    for name in given if idle else ():
-        if all(name in names for names in idle.values()):
+    for name in given:
+        if idle and all(name in names for names in idle.values()):
             raise SettingsError(
                 f"`{name}` does not apply: {next(iter(idle))}.",
                 remedy="Leave it out, or choose another `kind`.",

@@ -12,7 +12,7 @@ from pkvpc.formatting import counted, rounded
 from pkvpc.nonmem.dataset.events import LIMIT_ITEMS
 from pkvpc.nonmem.inputs import study_item
 from pkvpc.stats.bins import Floats, Indices
-from pkvpc.stats.censoring import ROUNDING, Censoring, nearest_limit, on_dv_scale
+from pkvpc.stats.censoring import ROUNDING, Censoring, holds_logarithms, nearest_limit, on_dv_scale
 
 SETTINGS = "from the settings"
 CODE = "from the model's code"
@@ -320,13 +320,15 @@ def _columns(
     for name in samples.select_dtypes("number").columns.intersection(names):
         column = samples[name]  # a single limit may be written only on the censored samples
         given = column.fillna(column.max() if column.nunique() == 1 else np.nan).to_numpy(float)
-        # If DV is a logarithm, the limit may be in measured units or on the log scale itself.
-        readings = [given] if log_base and (given < 0).any() else []
-        readings += [np.asarray(on_dv_scale(given, log_base))] if (given > 0).all() else []
-        for limits in readings:
-            within = dv <= limits[quantified] if name in UPPER_ITEMS else dv >= limits[quantified]
-            if within.mean() > 0.5:
-                yield limits, f"from the data item {name}"
+        if holds_logarithms(given, dv, log_base):
+            limits = given
+        elif (given > 0).all():
+            limits = np.asarray(on_dv_scale(given, log_base))
+        else:
+            continue
+        within = dv <= limits[quantified] if name in UPPER_ITEMS else dv >= limits[quantified]
+        if within.mean() > 0.5:
+            yield limits, f"from the data item {name}"
 
 
 def _by_study(

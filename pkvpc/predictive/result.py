@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pkvpc.display import Displayed
-from pkvpc.formatting import counted, in_sentence, listed
+from pkvpc.formatting import counted, in_sentence, listed, were
 from pkvpc.predictive.study import CheckedEndpoint, Origin
 from pkvpc.settings.vpc import VpcOptions
 
@@ -146,7 +146,7 @@ def simulation_notes(origin: Origin, n_replicates: int) -> list[str]:
     if redraws.unsolved:
         found.append(
             f"Of {redraws.kept:,} simulated subjects, {redraws.unsolved:,} could not be solved and "
-            f"{'was' if redraws.unsolved == 1 else 'were'} drawn again, too few to bias the check."
+            f"{were(redraws.unsolved)} drawn again, too few to bias the check."
         )
     if origin.unverified:
         found.append(UNVERIFIED)

@@ -15,7 +15,7 @@ from pkvpc.jobs.manifest import BOOTSTRAP
 from pkvpc.jobs.progress import announce
 from pkvpc.names import names_in
 from pkvpc.redaction import redact
-from pkvpc.refits.job import Output, RefitJob
+from pkvpc.refits.job import JobOutput, RefitJob
 from pkvpc.refits.resampling import Resampling
 from pkvpc.refits.single_fit import require_fit
 from pkvpc.refits.subject_groups import require_subjects, subject_values
@@ -23,7 +23,7 @@ from pkvpc.run.resamples import FILE, Resamples
 from pkvpc.run.run import Run, as_run
 
 MAX_SAMPLES = 100_000
-_OUTPUT = Output(
+_OUTPUT = JobOutput(
     BOOTSTRAP, "bootstrap.folder", (FILE, "samples.csv", "summary.csv", "subjects.csv")
 )
 

@@ -10,17 +10,17 @@ from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.plan import CovarianceStep
 from pkvpc.evaluation.case_influence import CaseInfluence, case_influence
 from pkvpc.formatting import plain
-from pkvpc.refits.job import Output, RefitJob
+from pkvpc.refits.job import JobOutput, RefitJob
 from pkvpc.refits.refitting import Refitting, outcome
-from pkvpc.refits.single_fit import FAILED, Outcome
+from pkvpc.refits.single_fit import FAILED, FitOutcome
 from pkvpc.refits.subject_groups import require_subjects, subject_values
 from pkvpc.run.case_deletions import COLUMNS, FILE, CaseDeletions
 from pkvpc.run.run import Run, as_run
 
-_OUTPUT = Output(CaseDeletions.kind, "influence.folder", (FILE, "cases.csv", "parameters.csv"))
+_OUTPUT = JobOutput(CaseDeletions.kind, "influence.folder", (FILE, "cases.csv", "parameters.csv"))
 
 
-class Deletion(Outcome):
+class Deletion(FitOutcome):
     """A fit without some subjects.
 
     `delta_ofv` is how far the OFV of the others fell. `covariance` is the covariance matrix of the

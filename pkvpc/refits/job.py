@@ -18,13 +18,13 @@ from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.refits.prerequisites import prepare_refits
 from pkvpc.refits.refitting import Optimum, Refitting, describe_optimum
-from pkvpc.refits.single_fit import Outcome
+from pkvpc.refits.single_fit import FitOutcome
 from pkvpc.run.discovery import warn_if_not_near_run
 from pkvpc.run.run import Run
 
 
 @dataclass(frozen=True)
-class Output:
+class JobOutput:
     """What one `kind` of job writes: a JSON file for the report and then CSV `files`.
 
     `setting` is the one that names its folder for the report.
@@ -39,7 +39,7 @@ class RefitJob:
     """A job on a run's fit. Making one refuses a run or a `folder` that it cannot work with."""
 
     def __init__(
-        self, run: Run, output: Output, folder: Path | str | None, method: str | None
+        self, run: Run, output: JobOutput, folder: Path | str | None, method: str | None
     ) -> None:
         self.run, self._output, self._folder = run, output, Path(folder) if folder else None
         if self._folder:
@@ -73,7 +73,7 @@ class RefitJob:
             )
         return found
 
-    def fields(self, optimum: Optimum, fits: Sequence[Outcome]) -> dict[str, Any]:
+    def fields(self, optimum: Optimum, fits: Sequence[FitOutcome]) -> dict[str, Any]:
         """The fields of the `RefitResults` of some `fits`, other than the table of those."""
         names = self.original.index
         return {

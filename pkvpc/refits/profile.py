@@ -11,12 +11,12 @@ from pkvpc.errors import SettingsError, suggest
 from pkvpc.evaluation.parameters import parameters as parameter_table
 from pkvpc.evaluation.profile_intervals import ProfileIntervals, profile_intervals
 from pkvpc.names import parameter_name
-from pkvpc.refits.job import Output, RefitJob
+from pkvpc.refits.job import JobOutput, RefitJob
 from pkvpc.refits.profile_search import walk_to_limit
 from pkvpc.run.profiles import COLUMNS, FILE, SIDES, Profiles
 from pkvpc.run.run import Run, as_run
 
-_OUTPUT = Output(Profiles.kind, "profile.folder", (FILE, "points.csv", "summary.csv"))
+_OUTPUT = JobOutput(Profiles.kind, "profile.folder", (FILE, "points.csv", "summary.csv"))
 
 
 def profile(

@@ -11,7 +11,7 @@ import numpy as np
 
 from pkvpc.estimation.fitting.surface import ParameterPoint
 from pkvpc.refits.refitting import Refitting, outcome
-from pkvpc.refits.single_fit import FAILED, Outcome
+from pkvpc.refits.single_fit import FAILED, FitOutcome
 from pkvpc.run.profiles import LIMIT_OFV, SIDES
 
 _LIMIT = math.sqrt(LIMIT_OFV)
@@ -23,7 +23,7 @@ _AT_BOUND = 1e-4  # the part of the distance to a bound that is left when standi
 _NARROWEST = 1e-4  # a bracket of this relative width holds a jump in the OFV
 
 
-class Point(Outcome):
+class ProfilePoint(FitOutcome):
     """One fit of a profile; see `pkvpc.run.profiles.Profiles`."""
 
     name: str
@@ -32,7 +32,7 @@ class Point(Outcome):
     at_bound: bool
 
 
-def walk_to_limit(refitting: Refitting, task: tuple[str, str]) -> list[Point]:
+def walk_to_limit(refitting: Refitting, task: tuple[str, str]) -> list[ProfilePoint]:
     """Fit along one side of one parameter's profile. This runs in a worker."""
     walk = _Walk(refitting, *task)
     for aim, tolerance in _AIMS:
@@ -50,7 +50,7 @@ class _Walk:
     refitting: Refitting
     name: str
     side: str
-    points: list[Point] = field(default_factory=list)
+    points: list[ProfilePoint] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._optimum, self._sign = self.refitting.optimum.final, SIDES[self.side]
@@ -95,7 +95,7 @@ class _Walk:
             fit = self.refitting.fit_holding(self.name, value, near)
         ended, at_bound = outcome(fit) if fit else FAILED, bool(distance >= self._reach)
         self.points.append(
-            Point(**ended, name=self.name, side=self.side, value=value, at_bound=at_bound)
+            ProfilePoint(**ended, name=self.name, side=self.side, value=value, at_bound=at_bound)
         )
         self._roots[distance] = math.inf
         if fit:

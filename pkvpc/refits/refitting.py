@@ -21,7 +21,7 @@ from pkvpc.estimation.fitting.surface import ParameterPoint
 from pkvpc.model.parameter import Parameter
 from pkvpc.nonmem.control import parse_control
 from pkvpc.refits.held_space import HeldSpace
-from pkvpc.refits.single_fit import Outcome, RefitData, fit_status
+from pkvpc.refits.single_fit import FitOutcome, RefitData, fit_status
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +113,13 @@ class Refitting:
         return compile_model(control, 1), replace(plan, steps=plan.steps[: last + 1])
 
 
-def outcome(fit: StepResult) -> Outcome:
+def outcome(fit: StepResult) -> FitOutcome:
     """Reduce a fit to its status, OFV and estimates."""
     status = fit_status(converged=fit.successful, near_boundary=bool(fit.boundary))
-    return Outcome(status=status, ofv=fit.final.ofv, values=fit.values)
+    return FitOutcome(status=status, ofv=fit.final.ofv, values=fit.values)
 
 
-class Optimum(Outcome):
+class Optimum(FitOutcome):
     """pkvpc's fit of all the data, with the name of its `method`."""
 
     method: str

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 import pandas as pd
 
 from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.in_memory import estimate
+from pkvpc.run.original_fit import FitStatus
 
-FitStatus = Literal["successful", "near a boundary", "terminated", "failed"]
 
-
-class Outcome(TypedDict):
+class FitOutcome(TypedDict):
     """How a fit ended, in types that JSON can hold.
 
     `values` are the final estimates, by parameter name. A failed fit has none, and no OFV.
@@ -23,7 +22,7 @@ class Outcome(TypedDict):
     values: dict[str, float]
 
 
-FAILED = Outcome(status="failed", ofv=None, values={})
+FAILED = FitOutcome(status="failed", ofv=None, values={})
 
 
 def fit_status(*, converged: bool, near_boundary: bool) -> FitStatus:
@@ -33,7 +32,7 @@ def fit_status(*, converged: bool, near_boundary: bool) -> FitStatus:
     return "near a boundary" if near_boundary else "successful"
 
 
-class Refit(Outcome):
+class Refit(FitOutcome):
     """The result of one fit of a bootstrap or a covariate search.
 
     Attributes

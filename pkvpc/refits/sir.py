@@ -15,7 +15,7 @@ from pkvpc.evaluation.resampled_precision import (
 )
 from pkvpc.jobs.resumable import ResumableJob
 from pkvpc.refits.bootstrap import MAX_SAMPLES
-from pkvpc.refits.job import Output, RefitJob
+from pkvpc.refits.job import JobOutput, RefitJob
 from pkvpc.refits.refitting import Optimum, Refitting
 from pkvpc.refits.sir_proposal import first_proposal
 from pkvpc.refits.sir_scale import Taper, UnboundedScale
@@ -23,7 +23,7 @@ from pkvpc.run.resamples import SIR_FILE, Resamples, SirIteration, sir_samples
 from pkvpc.run.run import Run, as_run
 from pkvpc.stats.importance import Proposal, effective_size, importance_weights, resample
 
-_OUTPUT = Output("SIR", "sir.folder", (SIR_FILE, "samples.csv", "summary.csv", "iterations.csv"))
+_OUTPUT = JobOutput("SIR", "sir.folder", (SIR_FILE, "samples.csv", "summary.csv", "iterations.csv"))
 _USUAL_ITERATIONS, _MOST_ITERATIONS = 5, 20
 _BATCH = 25  # samples in one task
 

@@ -11,6 +11,7 @@ from pkvpc.model.endpoints import ObservationKinds, observation_kinds
 from pkvpc.model.model import Model
 from pkvpc.run.blq_flags import CENSORED, blq_flags
 from pkvpc.settings.schema import LOG_BASES, Column, EndpointSettings, Settings
+from pkvpc.stats.censoring import holds_logarithms
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,15 @@ class Endpoint:
         """Convert values from the scale of DV to measured units, undoing any logarithm."""
         with np.errstate(over="ignore"):
             return self.log_base**values if self.log_base else values
+
+    def stated_limits(self, item: pd.Series, quantified: pd.Series) -> pd.Series:
+        """Read a data item such as LLOQ as limits in measured units; NaN where it has none.
+
+        `quantified` are the values of DV that are not BLQ, which show the item's scale.
+        """
+        if holds_logarithms(item.to_numpy(float), quantified.to_numpy(float), self.log_base):
+            return self.measured(item).where(item != 0)
+        return item.where(item > 0)
 
 
 def find_endpoints(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from pkvpc.nonmem.psn_samples import Tool, find_raw_results, read_raw_results
 from pkvpc.run.discovery import has_ofv, result_folders
 from pkvpc.run.run import Run
 
-STATUSES = ("successful", "near a boundary", "terminated", "failed")
+FitStatus = Literal["successful", "near a boundary", "terminated", "failed"]
+STATUSES = get_args(FitStatus)
 
 _SAME_ESTIMATE = 0.01  # relative; a listing has three digits
 _ORIGINAL_ROWS = 20

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pkvpc.display import Displayed
 from pkvpc.errors import REFUSALS, DataError, InputError
-from pkvpc.formatting import listed
+from pkvpc.formatting import capitalised, listed
 from pkvpc.model.model import Model, build_model
 from pkvpc.model.parameter import Parameter, unlabelled
 from pkvpc.nonmem.control import ControlStream, Problem
@@ -92,6 +92,11 @@ class Run(Displayed):
     def title(self) -> str:
         """The name for use in a sentence: ``run 106``, or ``run001`` if it starts with "run"."""
         return self.name if self.name.lower().startswith("run") else f"run {self.name}"
+
+    @property
+    def heading(self) -> str:
+        """The `title` as it stands alone: ``Run 106``, but ``run001`` as it is spelt."""
+        return self.title if self.title == self.name else capitalised(self.title)
 
     @property
     def made_by(self) -> Maker:

@@ -68,8 +68,8 @@ def with_table_introduction(what: str, blocks: Iterable[Block]) -> list[Block]:
 
 def introduction(what: str, shown: Sequence[Figure | Table]) -> list[Inline]:
     """Word the sentence that introduces one or more consecutive figures, or else tables."""
-    prefix, verb = ("fig", "show") if isinstance(shown[0], Figure) else ("tbl", "give")
-    first, last = (Ref(f"{prefix}-{each.name}") for each in (shown[0], shown[-1]))
+    verb = "show" if isinstance(shown[0], Figure) else "give"
+    first, last = Ref(shown[0].target), Ref(shown[-1].target)
     if len(shown) == 1:
         return [first, f" {verb}s {what}."]
     return [first, " and " if len(shown) == 2 else " to ", last, f" {verb} {what}."]

@@ -18,13 +18,13 @@ from pkvpc.evaluation.labels import relabelled
 from pkvpc.evaluation.lineage import find_parent, run_record
 from pkvpc.evaluation.parameters import parameters
 from pkvpc.evaluation.run_log import compare
-from pkvpc.evaluation.verification.engine_check import verify
+from pkvpc.evaluation.verification.engine_check import engine_doubt
 from pkvpc.formatting import counted, listed, p_value, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections import fit, front
 from pkvpc.sections.common import caption, each_endpoint, file_name, section
 from pkvpc.sections.estimates import main_parameters
-from pkvpc.sections.individuals import fits_note, require_fits
+from pkvpc.sections.individuals import RANKED_BY, fits_note, require_fits
 from pkvpc.sections.random_effects import eta_overview
 from pkvpc.sections.screen import covariate_screen
 from pkvpc.tables import parameters as parameter_cells
@@ -47,9 +47,7 @@ def status(look: QuickLook) -> Iterator[Block]:
     yield from front.mismatches(run)
     if description := run_record(run).description:
         yield Paragraph(Strong(description))
-    checked = verify(run)
-    doubt = checked.summary if run.fit.step and checked.verdict != "agrees" else ""
-    yield Paragraph(sentences(front.outcome(run), doubt))
+    yield Paragraph(sentences(front.outcome(run), engine_doubt(run)))
     yield from _change_from_parent(run)
     raised = [finding_of(each) for each in look.flags if each not in run.mismatches]
     other = "other " if run.mismatches else ""
@@ -168,11 +166,7 @@ def _worst(run: Run, observed: Observations) -> Iterator[Block]:
         file_name("worst-subjects", observed.endpoint),
         plots.individuals(result),
         caption(whose, run, observed.endpoint),
-        sentences(
-            "Subjects with at least half the median number of observations were ranked by the "
-            f"root mean square of {residual}, the worst first.",
-            fits_note(run, result, observed),
-        ),
+        sentences(f"{RANKED_BY} {residual}, the worst first.", fits_note(run, result, observed)),
         data=result.points,
         subject_level=True,
     )

@@ -7,8 +7,8 @@ from pkvpc.blocks import Block, Bullets, Hint, Notice, Paragraph, Ref, Strong, T
 from pkvpc.errors import REFUSALS, Brief, SettingsError, finding_of
 from pkvpc.evaluation.explain.description import describe_covariates, structure_sentence
 from pkvpc.evaluation.flags import flags, outcome_sentences
-from pkvpc.evaluation.verification.engine_check import verify
-from pkvpc.formatting import capitalised, counted, sentences
+from pkvpc.evaluation.verification.engine_check import engine_doubt, verify
+from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.checks import main_check
 from pkvpc.sections.estimates import main_parameters
@@ -26,7 +26,7 @@ def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
     `kind` is the type of report, such as ``Model evaluation report``.
     """
     run, settings = analysis.run, analysis.settings
-    of_run = run.title if run else ""
+    of_run, heading = (run.title, run.heading) if run else ("", "")
     facts = {
         "Sponsor": settings.sponsor,
         "Compound": settings.compound,
@@ -38,11 +38,7 @@ def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
     }
     return TitlePage(
         title=settings.title or kind,
-        subtitle=kind
-        if settings.title
-        else capitalised(of_run)
-        if run and of_run != run.name
-        else of_run,
+        subtitle=kind if settings.title else heading,
         facts={name: str(value) for name, value in facts.items() if value},
         header=" · ".join(filter(None, [settings.compound, kind, of_run])),
         signatures=settings.signatures,
@@ -70,13 +66,13 @@ def summary(analysis: Analysis) -> Iterator[Block]:
     if run is None:
         raise SettingsError("The summary needs a run.", remedy="Give one, or use the vpc template.")
     yield from mismatches(run)
-    checked = verify(run)
     opening = sentences(
-        overview(run, endpoint_summary(analysis.checks.discrete)),
-        checked.summary if run.fit.step and checked.verdict != "agrees" else "",
+        overview(run, endpoint_summary(analysis.checks.discrete)), engine_doubt(run)
     )
     yield Paragraph(opening)
-    raised = [finding_of(each) for each in flags(run, engine=checked) if each not in run.mismatches]
+    raised = [
+        finding_of(each) for each in flags(run, engine=verify(run)) if each not in run.mismatches
+    ]
     texts = [opening, *raised, *run.mismatches, *run.mismatches[:1]]
     free_lines = _PAGE_LINES - sum(len(text) // _CHARACTERS_PER_LINE + 1 for text in texts)
     drawn = figure and free_lines >= _FIGURE_LINES + 2  # 2 for the link to the estimates

@@ -23,6 +23,11 @@ from pkvpc.sections.common import (
 )
 from pkvpc.settings.document import styles_of
 
+RANKED_BY = (
+    "Subjects with at least half the median number of observations were ranked by the root mean "
+    "square of"
+)
+
 
 @section("individual fits")
 def individual_examples(run: Run) -> Iterator[Block]:
@@ -60,11 +65,7 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
         caption(
             "Individual fits of the best, median and worst fitted subjects", run, observed.endpoint
         ),
-        sentences(
-            f"Subjects with at least half the median number of observations were ranked by the "
-            f"root mean square of {residual}.",
-            fits_note(run, result, observed),
-        ),
+        sentences(f"{RANKED_BY} {residual}.", fits_note(run, result, observed)),
         data=result.points,
         subject_level=True,
     )

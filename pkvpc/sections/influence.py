@@ -15,8 +15,8 @@ from pkvpc.evaluation.case_influence import (
     names_cases,
 )
 from pkvpc.evaluation.influence import Influence, influence
-from pkvpc.evaluation.labels import relabelled
-from pkvpc.formatting import counted, in_sentence, plain, sentences
+from pkvpc.evaluation.labels import item_in_sentence, relabelled
+from pkvpc.formatting import counted, plain, sentences
 from pkvpc.plots.influence import case_deletion as plot_deletion
 from pkvpc.plots.influence import influence as plot
 from pkvpc.run.case_deletions import MEASURES, find_case_deletions
@@ -115,7 +115,7 @@ def case_deletion(run: Run) -> Iterator[Block]:
 
 def _deletion_text(run: Run, result: CaseInfluence) -> list[Inline]:
     own, n = result.deletions, len(result.deletions.fits)
-    label = in_sentence(run.settings.column(own.by).label or own.by)
+    label = item_in_sentence(run, own.by)
     cases = counted(n, result.noun)
     if result.noun != "subject":
         cases += f" of subjects, defined by {label}" if own.by else " of subjects"

@@ -116,7 +116,7 @@ def _npde(found: Discrepancies, where: str, suffix: str) -> Iterator[Block]:
             _source_note(found, found.moments.n),
             "The tests were descriptive: they were not adjusted for multiplicity, assumed "
             "independent NPDE, and detect small departures in large data sets. "
-            + ("Normality was not tested, as there were over 5,000 values. " * is_too_many)
+            + ("Normality was not tested, as there were over 5,000 values. " if is_too_many else "")
             + "SE: standard error.",
         ],
         heads={"Property": "Statistic", "Found": "Observed", "p": "p-value"},

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pkvpc.blocks import Block, Bullets, Cite, Figure, Heading, Hint, Inline, Paragraph, Ref, Table
-from pkvpc.evaluation.labels import relabelled
+from pkvpc.evaluation.labels import item_in_sentence, relabelled
 from pkvpc.evaluation.resampled_precision import ResampledPrecision, findings, precisions
-from pkvpc.formatting import counted, in_sentence, listed, plain, sentences
+from pkvpc.formatting import counted, listed, plain, sentences
 from pkvpc.plots.resampling import ofv_curves, resampled
 from pkvpc.run.resamples import Resamples, find_resamples
 from pkvpc.run.run import Run
@@ -129,7 +129,7 @@ def tested_models(searches: tuple[CovariateSearch, ...]) -> Iterator[Block]:
 
 def stratified_by(run: Run, resamples: Resamples) -> str:
     """The clause ", stratified by study" of a bootstrap; empty if it had no strata."""
-    labels = [in_sentence(run.settings.column(name).label or name) for name in resamples.stratify]
+    labels = [item_in_sentence(run, name) for name in resamples.stratify]
     return f", stratified by {listed(labels)}" if labels else ""
 
 

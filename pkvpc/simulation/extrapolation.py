@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pkvpc.formatting import first_few, in_sentence, listed, plain, rounded, sentences, were
+from pkvpc.evaluation.labels import item_in_sentence
+from pkvpc.formatting import first_few, listed, plain, rounded, sentences, were
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.observed_doses import FEWEST_REPEATED, ObservedDoses, observed_doses, sustained_rate
 from pkvpc.run.roles.columns import baseline, column_roles, filled_values, is_categorical
@@ -146,7 +147,7 @@ def extrapolation(
     values = {name: np.asarray(x, float).ravel() for name, x in (covariates or {}).items()}
     doses = [each for each in doses if np.any(each.amounts)]
     known = {name: _observed_values(run).get(name, np.empty(0)) for name in values}
-    unchecked = [_label(run, name) for name in values if not len(known[name])]
+    unchecked = [item_in_sentence(run, name) for name in values if not len(known[name])]
     outside = [_covariate(run, n, x, known[n]) for n, x in values.items() if len(known[n])]
     if doses and (run.records_if_known is None or not _observed_doses(run)):
         unchecked.append("dosing")
@@ -194,7 +195,7 @@ def _default_compartment(run: Run) -> int:
 
 def _covariate(run: Run, name: str, values: Floats, seen: Floats) -> Outside | None:
     values, column = values[~np.isnan(values)], run.settings.column(name)
-    label, is_dose = _label(run, name), column_roles(run)[name].kind == "dosing"
+    label, is_dose = item_in_sentence(run, name), column_roles(run)[name].kind == "dosing"
     if is_dose:
         values = values[values != 0]  # a placebo
     use = column_roles(run).uses.get(name)
@@ -309,7 +310,3 @@ def _in_subjects(is_outside: np.ndarray) -> str:
 
 def _number(value: float) -> str:
     return plain(rounded(value, 4 if abs(value) >= 1000 else 3))
-
-
-def _label(run: Run, name: str) -> str:
-    return in_sentence(run.settings.column(name).label or name)

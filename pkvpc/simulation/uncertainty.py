@@ -86,7 +86,9 @@ def parameter_draws(
     if source != "covariance" and (found := _samples(run)):
         samples, kind = found
         drawn, redrawn = samples.iloc[random.permutation(len(samples))[:n]], ""
-        origin = f"{n:,} of the " * (n < len(samples)) + counted(len(samples), kind)
+        origin = counted(len(samples), kind)
+        if n < len(samples):
+            origin = f"{n:,} of the {origin}"
     elif source == "samples" or run.fit.covariance_matrix is None:
         raise _no_source(run, source)
     else:

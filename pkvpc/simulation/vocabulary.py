@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pkvpc.formatting import counted, in_sentence, listed, plain
-from pkvpc.model.units import read_unit
+from pkvpc.model.units import hours_in
 from pkvpc.nonmem.structure import Structure
 from pkvpc.run.run import Run
 from pkvpc.settings.conditions import Condition
@@ -42,8 +42,8 @@ class Vocabulary:
     @property
     def day(self) -> float | None:
         """The length of a day in the unit of time, if that is declared."""
-        hours = self._hours(1e6) / 1e6
-        return _DAY / hours if hours > 0 else None
+        hours = hours_in(self.time)
+        return _DAY / hours if hours else None
 
     def duration(self, length: float) -> str:
         """A length of time: "12 h", or "12 time units" if the unit is not declared."""
@@ -109,8 +109,11 @@ class Vocabulary:
     def frequency(self, every: float) -> str:
         """A dosing interval: "twice daily", "every 3 weeks" or "every 5 h"."""
         hours = self._hours(every)
-        in_weeks = hours % _WEEK == 0 and counted(int(hours // _WEEK), "week")
-        return _FREQUENCIES.get(hours) or f"every {in_weeks or self._length(every)}"
+        if hours in _FREQUENCIES:
+            return _FREQUENCIES[hours]
+        if hours % _WEEK == 0:
+            return f"every {counted(int(hours // _WEEK), 'week')}"
+        return f"every {self._length(every)}"
 
     def amount(self, amount: float, per: str | None) -> str:
         """A dose, which may be `per` unit of a covariate: "200 mg" or "2 mg/kg"."""
@@ -137,9 +140,8 @@ class Vocabulary:
 
     def _hours(self, length: float) -> float:
         """A length of time in hours; NaN if the unit of time is not known."""
-        unit = read_unit(self.time)
-        is_time = unit is not None and unit.dimensions == ("time",)
-        return round(length * unit.size, 6) if unit and is_time else float("nan")
+        hours = hours_in(self.time)
+        return round(length * hours, 6) if hours else float("nan")
 
     def compartment(self, number: int) -> str:
         """A compartment: "the depot compartment", or "compartment 3"."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pkvpc.stats.bins import Floats, Indices
 
 ROUNDING = 1e-3  # relative tolerance between a limit and a DV that was typed as equal to it
+_JUST_UNDER = 1.5  # the ratio of the lowest quantified value to a limit that it lies close to
 _FURTHEST = 10.0  # the largest ratio of the lowest quantified value to a plausible LLOQ
 
 
@@ -72,6 +73,25 @@ def on_dv_scale(measured: Floats | float, log_base: float | None) -> Floats | fl
     """Convert a limit from measured units to the scale of DV, which may be their logarithm."""
     with np.errstate(all="ignore"):
         return np.log(measured) / np.log(log_base) if log_base else measured
+
+
+def holds_logarithms(limits: Floats, quantified: Floats, log_base: float | None) -> bool:
+    """Whether a data item has its limits on the scale of a log-transformed DV.
+
+    They are otherwise in measured units. Logarithms are negative, or else are not round numbers and
+    lie just under the lowest of the `quantified` values of DV. NaN is no limit.
+
+    >>> dv = np.log([10.4, 80.0])
+    >>> holds_logarithms(np.array([2.3026]), dv, np.e), holds_logarithms(np.array([2.3]), dv, np.e)
+    (True, False)
+    """
+    limits = limits[np.isfinite(limits) & (limits != 0)]
+    if not (log_base and len(limits)):
+        return False
+    if (lowest := limits.min()) < 0:
+        return True
+    gap = (quantified.min(initial=np.inf) - lowest) * np.log(log_base)
+    return bool(float(f"{lowest:.3g}") != lowest and -ROUNDING <= gap < np.log(_JUST_UNDER))
 
 
 def nearest_limit(

@@ -173,7 +173,9 @@ class PercentileTally:
         quantification.
         """
         plan, side = self._plan, _side(bands)
-        for each in plan.censorings if plan.ranked and not plan.correction else ():
+        if not plan.ranked or plan.correction:
+            return side
+        for each in plan.censorings:
             way = "above" if each.upper else "below"
             at_limit = _side(bands.assign(obs=plan.hidden_at_limit(each).ravel()))
             side = side.mask(bands["obs"].isna() & (at_limit == way), way)

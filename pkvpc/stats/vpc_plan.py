@@ -143,7 +143,9 @@ class VpcPlan:
     def observed_percentiles(self) -> Floats:
         """The observed percentiles, shape (bins or knots, percentiles); NaN where censored."""
         found = self.percentiles_of(self.observed[0][None].copy())[0]
-        for each in self.censorings if self._ranks_as_recorded else ():
+        if not self._ranks_as_recorded:
+            return found
+        for each in self.censorings:
             found[found > each.outermost if each.upper else found < each.outermost] = np.nan
         return found
 

@@ -26,7 +26,7 @@ AT_BOUND = "with a prediction of {}, which could not be corrected"
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
+class ReferenceValues:
     """Each record's PRED and SD across replicates under a reference design.
 
     Reference correction maps values to these. The SD is that of `correction.spread_of`.
@@ -67,7 +67,7 @@ def plan_vpc(
     occasions: Indices | None = None,
     given: NDArray[np.bool_] | None = None,
     bound: Floats | None = None,
-    reference: Reference | None = None,
+    reference: ReferenceValues | None = None,
     strata: pd.Categorical | None = None,
     nominal: Floats | None = None,
     censorings: Sequence[Censoring] = (),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 
 import pandas as pd
 
-from pkvpc.formatting import significant
+from pkvpc.formatting import plain, significant
 
 
 def cells(values: pd.Series, form: str | Callable[[float], str] = significant) -> list[str]:
@@ -20,6 +20,14 @@ def span(low: float, high: float, form: Callable[[float], str] = significant) ->
     '-0.500 to 12.0'
     """
     return "" if pd.isna(low) or pd.isna(high) else f"{form(low)} to {form(high)}"
+
+
+def median_and_range(counts: pd.DataFrame) -> list[str]:
+    """Format the `median`, `min` and `max` of each row of counts, as in "5 (2 to 12)"."""
+    return [
+        "" if pd.isna(median) else f"{median:g} ({span(low, high, plain)})"
+        for median, low, high in counts[["median", "min", "max"]].itertuples(index=False)
+    ]
 
 
 def alignment(table: pd.DataFrame, *, left: Container[str]) -> str:

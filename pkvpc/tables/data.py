@@ -4,7 +4,7 @@ import pandas as pd
 
 from pkvpc.evaluation.disposition import Inventory
 from pkvpc.formatting import plain, significant
-from pkvpc.tables.cells import cells, span, without_blank_columns
+from pkvpc.tables.cells import cells, median_and_range, span, without_blank_columns
 
 _COUNT = "{:,.0f}"
 _ROLES = {
@@ -83,10 +83,7 @@ def inventory(result: Inventory) -> pd.DataFrame:
             for n, percent in zip(rows["blq"], rows["blq_percent"], strict=True)
         ],
         "Pre-dose BLQ": cells(rows["blq_predose"], _COUNT) if rows["blq_predose"].any() else "",
-        "Per subject, median (range)": [
-            "" if pd.isna(median) else f"{median:g} ({span(low, high, plain)})"
-            for median, low, high in rows[["median", "min", "max"]].itertuples(index=False)
-        ],
+        "Per subject, median (range)": median_and_range(rows),
     }
     return without_blank_columns(pd.concat([by, pd.DataFrame(counts)], axis="columns"))
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from pkvpc.formatting import plain, significant, with_unit
 from pkvpc.settings.schema import Settings
-from pkvpc.tables.cells import cells, span, without_blank_columns
+from pkvpc.tables.cells import cells, median_and_range, span, without_blank_columns
 
 _COUNT = "{:,.0f}"
 _MOST_DOSES = 8
@@ -17,10 +17,7 @@ def study_samples(rows: pd.DataFrame, *, dose_unit: str | None) -> pd.DataFrame:
         with_unit("Doses", dose_unit): list(map(_doses, rows["doses"])),
         "Subjects": cells(rows["subjects"], _COUNT),
         "Observations": cells(rows["observations"], _COUNT),
-        "Per subject, median (range)": [
-            "" if pd.isna(median) else f"{median:g} ({span(low, high, plain)})"
-            for median, low, high in rows[["median", "min", "max"]].itertuples(index=False)
-        ],
+        "Per subject, median (range)": median_and_range(rows),
     }
     return without_blank_columns(pd.DataFrame(columns))
 

@@ -6,10 +6,12 @@ from pkvpc import sections
 from pkvpc.blocks import Figure
 from pkvpc.errors import SettingsError
 from pkvpc.evaluation.covariates import count_categories, covariates, describe_continuous
+from pkvpc.evaluation.data_overview import days_per_unit
 from pkvpc.evaluation.disposition import disposition, inventory
 from pkvpc.evaluation.goodness_of_fit import observations
 from pkvpc.evaluation.individual_fits import pages, ranked_subjects, subject_titles
 from pkvpc.evaluation.provenance import checksums
+from pkvpc.run.data_only import load_data
 from tests.made_run import CONTROL, data, kept, make_run
 
 
@@ -153,7 +155,7 @@ def test_a_flag_that_the_model_uses_is_a_covariate_whatever_its_name_or_coding(t
 def test_an_observation_that_both_log_panels_hide_is_counted_once(tmp_path):
     rows = data()
     rows.loc[[7, 8], "DV"] = 0.0
-    blocks = sections.predictions(load(make_run(tmp_path, rows=rows)))
+    blocks = sections.predictions(pkvpc.load(make_run(tmp_path, rows=rows)))
     notes = {block.name: block.note for block in blocks if isinstance(block, Figure)}
     assert "Values of zero or less (2) are not shown" in notes["predictions-log"]
     assert "zero or less" not in notes["predictions"]
@@ -181,3 +183,13 @@ def test_provenance_has_checksums_and_no_distant_folders(tmp_path):
     files = checksums([base.parent / "data.csv", far], base=base)
     assert files["file"].tolist() == ["../data.csv", "…/far.csv"]
     assert files.at[0, "sha256"].startswith("ba7816bf8f01cfea")  # FIPS 180-2's example
+
+
+@pytest.mark.parametrize(
+    ("unit", "days"),
+    [("h", 1 / 24), ("s", 1 / 86400), ("Days after dose", 1), ("w", 7), ("months", 365.25 / 12)],
+)
+def test_study_days_follow_the_declared_unit_of_time(tmp_path, unit, days):
+    data().to_csv(tmp_path / "data.csv", index=False)
+    run = load_data(tmp_path / "data.csv", settings={"columns": {"TIME": {"unit": unit}}})
+    assert days_per_unit(run) == pytest.approx(days)

@@ -1,5 +1,8 @@
 """The curves of individual fits, against the closed form of a bolus into one compartment."""
 
+import re
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +115,25 @@ def test_crosses_and_the_vpc_take_the_same_limit_from_the_code(tmp_path, code):
     observed = observations(run, run.endpoints[0])
     assert fits.individuals(run, observed, fits.subject_titles(observed)).lloq == 0.1
     assert pkvpc.vpc(run, replicates=20).endpoint.limit.levels == (0.1,)
+
+
+@pytest.mark.parametrize("written", [40, np.log(40).round(4)])
+def test_a_column_of_limits_is_read_alike_beside_a_log_transformed_dv(tmp_path, written):
+    rows = [(n, 0, 1e4, 0, 1, 0) for n in (1, 2, 3)]
+    for n, time in product((1, 2, 3), (1, 2, 4, 8, 12)):
+        dv = np.log(1000 * (0.9 + n / 20)) - time / 4 + 0.01 * (-1) ** (n + time // 2)
+        rows.append((n, time, 0, dv * (time != 4), int(time == 4), int(time == 4)))
+    frame = pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", "MDV", "BLQ"])
+    frame.sort_values(["ID", "TIME"]).assign(LLOQ=written).to_csv(
+        tmp_path / "data.csv", index=False
+    )
+    text = CONTROL.replace("SS II DV MDV", "DV MDV BLQ LLOQ")
+    (tmp_path / "run1.mod").write_text(re.sub(r"Y ?=.*", "Y = LOG(F + 1E-9) + EPS(1)", text))
+    run = pkvpc.fit(tmp_path / "run1.mod", tmp_path / "fit")
+    observed = observations(run, run.endpoints[0])
+    page = fits.individuals(run, observed, fits.subject_titles(observed))
+    assert page.blq["DV"].tolist() == pytest.approx([40] * 3, rel=1e-4)
+    assert pkvpc.vpc(run, replicates=20).endpoint.limit.levels == pytest.approx((40,), rel=1e-4)
 
 
 def test_a_page_gives_a_blq_sample_its_subject_and_true_time_and_no_result(tmp_path):

@@ -174,4 +174,6 @@ def _trusted(minimiser: Minimiser, hessian: np.ndarray, left: float) -> np.ndarr
 def _rank(attempt: Minimisation) -> float:
     """The final OFV, plus what Monte Carlo error could explain if the attempt did not converge."""
     final = attempt.iterations[-1]
-    return final.ofv + (attempt.ending != "converged") * (1 + 3 * final.evaluation.error)
+    if attempt.ending == "converged":
+        return final.ofv
+    return final.ofv + 1 + 3 * final.evaluation.error

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pkvpc.evaluation.labels import named_in_sentence, variable_labels
+from pkvpc.evaluation.labels import item_in_sentence, named_in_sentence, variable_labels
+from pkvpc.evaluation.parameters import Z
 from pkvpc.evaluation.typical_values import directions, some_records, typical_values
-from pkvpc.formatting import in_sentence, listed, plain
+from pkvpc.formatting import listed, plain
 from pkvpc.model.graph import Term
 from pkvpc.model.individual_parameters import individual_parameters
 from pkvpc.run.roles.columns import column_entry, column_roles, filled_values, is_categorical
 from pkvpc.run.run import Run
 
 _QUANTILES = np.linspace(0, 1, 21)
-_Z = 1.96
 _UNCERTAIN = "uncertain"
 _VERBS = ("increased with", "decreased with", "differed by", "depended on")
 
@@ -53,7 +53,7 @@ def covariate_sentences(run: Run) -> list[str]:
     sentences = [f"{_subject(run, names)} {text}." for text, names in by_length]
     if assumed := [item for item, on in fixed.items() if all(on.values())]:
         is_one = sum(len(fixed[item]) for item in assumed) == 1
-        of = listed(_label(run, item) for item in assumed)
+        of = listed(item_in_sentence(run, item) for item in assumed)
         effects = f"effect of {of} was" if is_one else f"effects of {of} were"
         sentences.append(f"The {effects} assumed, not estimated.")
     if uncertain:
@@ -62,7 +62,7 @@ def covariate_sentences(run: Run) -> list[str]:
             f"The model retained {what} {listed(uncertain)}, although {whose} included the null "
             "value."
         )
-    if others := [_label(run, item) for item in items if item not in named]:
+    if others := [item_in_sentence(run, item) for item in items if item not in named]:
         sentences.append(f"The model {'also ' if sentences else ''}depended on {listed(others)}.")
     return sentences
 
@@ -77,7 +77,7 @@ def _relation(run: Run, term: Term, item: str) -> tuple[str, str]:
 
     The first is one of `_VERBS`, `_UNCERTAIN`, or "" if there is no effect.
     """
-    values, label = filled_values(run, item).dropna(), _label(run, item)
+    values, label = filled_values(run, item).dropna(), item_in_sentence(run, item)
     categorical = is_categorical(run, item)
     if not categorical:
         values = values.quantile(_QUANTILES, interpolation="nearest").dropna()
@@ -93,7 +93,9 @@ def _relation(run: Run, term: Term, item: str) -> tuple[str, str]:
             if directions(ends) == {-sign for sign in signs}:
                 return _UNCERTAIN, label
     if not categorical:
-        return "depended on" if len(signs) > 1 else _VERBS[signs == {-1}], label
+        if len(signs) > 1:
+            return "depended on", label
+        return "decreased with" if signs == {-1} else "increased with", label
     if len(grid) == 2 and len(signs) == 1:
         names = column_entry(run, item).categories
         first, second = (names.get(x, f"{item} = {plain(float(x))}") for x in grid)
@@ -128,11 +130,7 @@ def _at_confidence_limits(run: Run, term: Term) -> Iterator[list[float]]:
     for each in run.model.parameters:
         se = errors.get(each.name, np.nan)
         if each.kind == "THETA" and each.panel == "covariate" and each.index[0] in read and se > 0:
-            for step in (-_Z * se, _Z * se):
+            for step in (-Z * se, Z * se):
                 thetas, at = list(run.thetas), each.index[0] - 1
                 thetas[at] = float(np.clip(thetas[at] + step, each.lower, each.upper))
                 yield thetas
-
-
-def _label(run: Run, item: str) -> str:
-    return in_sentence(run.settings.column(item).label or item)

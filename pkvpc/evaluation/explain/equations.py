@@ -60,7 +60,8 @@ class Explained:
         """The equations under each heading of the report, such as "Differential equations"."""
         lines = self.lines
         derived = _derived(lines["PK"])
-        starts = " and initial conditions" * any(each.target.name == "A_0" for each in derived)
+        has_starts = any(each.target.name == "A_0" for each in derived)
+        starts = " and initial conditions" if has_starts else ""
         groups: dict[str, list[Line]] = {
             "Subpopulations": lines["MIX"],
             "Individual parameters": [line for line in lines["PK"] if line not in derived],

@@ -72,7 +72,7 @@ def parameter_words(run: Run) -> pd.DataFrame:
         signs, as in "−ln(KA) with ln(V)". It is empty for all else.
     """
     table, declared = parameters(run), declared_with_settings(run)
-    is_read = any(each.variable for each in declared.values())
+    is_read = _has_code(run)
     quantities = theta_quantities(run) if is_read else {}
     rows = [declared[name] for name in table.index]
     derived = [
@@ -127,7 +127,7 @@ def equation_note(run: Run, *, with_estimates: bool = False) -> str:
 
     `with_estimates` puts the value of each THETA in place of its symbol.
     """
-    if not any(each.variable for each in run.declared.values()):
+    if not _has_code(run):
         return ""
     equations = [each for each in covariate_equations(run.model).items() if _is_readable(each[1])]
     factors = {
@@ -151,10 +151,14 @@ def equation_note(run: Run, *, with_estimates: bool = False) -> str:
 
 def constants_note(run: Run) -> str:
     """Name the typical values that have no row in the table, since the code gives them."""
-    is_read = any(each.variable for each in run.declared.values())
-    constants = constant_parameters(run.model) if is_read else {}
+    constants = constant_parameters(run.model) if _has_code(run) else {}
     named = listed(f"{name} = {value}" for name, value in constants.items())
     return f"Typical values fixed in the code: {named}." if constants else ""
+
+
+def _has_code(run: Run) -> bool:
+    """Whether the model's code could be read, and shows what some parameter stands for."""
+    return any(each.variable for each in run.declared.values())
 
 
 def _is_readable(equation: str) -> bool:
@@ -221,8 +225,7 @@ def _from_variable(run: Run, theta: Parameter) -> str:
 
 def _is_of_covariate(run: Run, each: Parameter) -> bool:
     if each.scale == "covariance":
-        pair = (run.declared[f"{each.kind}({n},{n})"] for n in each.index)
-        return all(_is_of_covariate(run, one) for one in pair)
+        return all(_is_of_covariate(run, one) for one in _variances(run, each))
     return each.kind != "SIGMA" and each.variable in frem_covariates(run)
 
 
@@ -320,8 +323,8 @@ def _from_role(run: Run, each: Parameter) -> str:
         cause = _cause(run, each)
         return f"effect of {cause}{f' on {targets}' if targets else ''}" if cause else ""
     if each.scale == "covariance":
-        names = [f"−{name}" if falls else name for name, falls in _covarying(run, each)]
-        return f"covariance of {listed(names)}" if names else ""
+        pair = _covarying(run, each)
+        return f"covariance of {listed(pair)}" if pair else ""
     if each.panel == "residual":
         form, _, measure = (each.residual or f"{each.scale} variance").partition(" ")
         if each.scale == "scaled":
@@ -344,23 +347,28 @@ def _from_role(run: Run, each: Parameter) -> str:
     return f"{f'between-{between} ' if between else ''}{measure} of {varying}" if varying else ""
 
 
-def _covarying(run: Run, covariance: Parameter) -> list[tuple[str, bool]]:
-    """Name the two variables of a covariance, each with whether it falls as its ETA rises.
+def _covarying(run: Run, covariance: Parameter) -> list[str]:
+    """Name the two variables of a covariance, with a minus sign if one falls as its ETA rises.
 
     The list is empty unless both are known and differ.
     """
-    pair = [run.declared[f"{covariance.kind}({n},{n})"] for n in reversed(covariance.index)]
-    first, second = (_varying(run, one) for one in pair)
+    variances = _variances(run, covariance)
+    first, second = (_varying(run, one) for one in variances)
     if first == second or not (first and second):
         return []
-    return [(first, _falls(run, pair[0])), (second, _falls(run, pair[1]))]
+    signs = ["−" if _falls(run, one) else "" for one in variances]
+    return [signs[0] + first, signs[1] + second]
+
+
+def _variances(run: Run, covariance: Parameter) -> list[Parameter]:
+    """The two variances that belong to a covariance, the lower number first."""
+    return [run.declared[f"{covariance.kind}({n},{n})"] for n in reversed(covariance.index)]
 
 
 def _signed_pair(run: Run, each: Parameter) -> str:
-    pair = _covarying(run, each) if each.scale == "covariance" else []
-    if not any(falls for _, falls in pair):
+    if each.scale != "covariance" or not (pair := _covarying(run, each)):
         return ""
-    return " with ".join(f"−{name}" if falls else name for name, falls in pair)
+    return " with ".join(pair) if any(_falls(run, one) for one in _variances(run, each)) else ""
 
 
 def _varying(run: Run, each: Parameter) -> str:

@@ -110,6 +110,12 @@ def _without_subjects(result: Verification) -> Verification:
     return replace(result, reason=redact(result.reason), checks=checks, ofv=ofv)
 
 
+def engine_doubt(run: Run) -> str:
+    """The engine check's summary for a finished run, unless it agrees; else nothing."""
+    checked = verify(run)
+    return checked.summary if run.fit.step and checked.verdict != "agrees" else ""
+
+
 def engine_caveat(run: Run) -> str:
     """Return the caveat that follows "recomputed" in a report, such as " (unverified)".
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from pkvpc.nonmem.control import Record
 from pkvpc.nonmem.parameters.values import (
-    Contents,
     Declared,
+    RecordContents,
     ValueGroup,
     check_count,
     number,
@@ -38,7 +38,7 @@ def read_matrix(records: Iterable[Record]) -> list[Declared]:
     return elements
 
 
-def _singles(record: Record, contents: Contents) -> list[ValueGroup]:
+def _singles(record: Record, contents: RecordContents) -> list[ValueGroup]:
     """Split the record's parenthesised groups so that each holds a single number."""
     check_count(sum(len(group.numbers) for group in contents.groups), record)
     return [
@@ -48,7 +48,7 @@ def _singles(record: Record, contents: Contents) -> list[ValueGroup]:
     ]
 
 
-def _size(record: Record, contents: Contents, setting: str) -> int | None:
+def _size(record: Record, contents: RecordContents, setting: str) -> int | None:
     match contents.settings.get(setting, []):
         case []:
             return None
@@ -68,7 +68,7 @@ def _check_length(record: Record, given: int, needed: int) -> None:
         )
 
 
-def _diagonal(record: Record, contents: Contents, first: int) -> list[Declared]:
+def _diagonal(record: Record, contents: RecordContents, first: int) -> list[Declared]:
     size = _size(record, contents, "DIAGONAL")
     groups = _singles(record, contents) or [
         ValueGroup([None], record.line) for _ in range(size or 0)
@@ -93,7 +93,7 @@ def _diagonal(record: Record, contents: Contents, first: int) -> list[Declared]:
     return elements
 
 
-def _block(record: Record, contents: Contents, first: int) -> list[Declared]:
+def _block(record: Record, contents: RecordContents, first: int) -> list[Declared]:
     groups = _singles(record, contents)
     size = _size(record, contents, "BLOCK") or max(math.isqrt(2 * len(groups)), 1)
     check_count(size * (size + 1) // 2, record)
@@ -125,7 +125,7 @@ def _block(record: Record, contents: Contents, first: int) -> list[Declared]:
     ]
 
 
-def _fill(record: Record, contents: Contents) -> tuple[float | None, float | None]:
+def _fill(record: Record, contents: RecordContents) -> tuple[float | None, float | None]:
     """Return the diagonal and off-diagonal value of the VALUES option; None if it is absent."""
     if "VALUES" not in contents.settings:
         return None, None
@@ -151,7 +151,7 @@ def _covariances(given: _Triangle, flags: set[str]) -> _Triangle:
     return values
 
 
-def _same(record: Record, contents: Contents, earlier: list[Declared]) -> list[Declared]:
+def _same(record: Record, contents: RecordContents, earlier: list[Declared]) -> list[Declared]:
     start = len(earlier)
     while start and earlier[start - 1].block == earlier[-1].block:
         start -= 1

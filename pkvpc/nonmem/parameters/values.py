@@ -67,7 +67,7 @@ class ValueGroup:
 
 
 @dataclass
-class Contents:
+class RecordContents:
     """The parsed contents of a $THETA, $OMEGA or $SIGMA record.
 
     `groups` are its values, with repeats such as ``x3`` written out. `settings` are options with
@@ -87,7 +87,7 @@ class _Token:
     line: int
 
 
-def read_contents(record: Record) -> Contents:
+def read_contents(record: Record) -> RecordContents:
     """Split a parameter record into groups of numbers and the options around them."""
     tokens = [
         _Token(kind, match[kind], line.number)
@@ -95,7 +95,7 @@ def read_contents(record: Record) -> Contents:
         for match in _TOKEN.finditer(line.code)
         if (kind := match.lastgroup)
     ][::-1]
-    contents, symbol = Contents(), None
+    contents, symbol = RecordContents(), None
     groups = contents.groups
     while tokens:
         token = tokens.pop()

@@ -31,7 +31,7 @@ from pkvpc.stats.correction import spread_of
 from pkvpc.stats.spool import spool
 from pkvpc.stats.vpc import tally
 from pkvpc.stats.vpc_plan import VpcPlan
-from pkvpc.stats.vpc_planning import Reference, plan_vpc
+from pkvpc.stats.vpc_planning import ReferenceValues, plan_vpc
 
 NO_CORRECTION = {
     "correction": "none",
@@ -270,7 +270,7 @@ def _with_subjects(subjects: pd.DataFrame, *, points: pd.DataFrame, **fields: An
 
 def _reference(
     study: ObservedStudy, rows: Indices, options: VpcOptions, bound: Floats | None
-) -> tuple[Reference | None, dict[str, float] | None]:
+) -> tuple[ReferenceValues | None, dict[str, float] | None]:
     """Simulate the reference design of a reference-corrected VPC; (None, None) for any other.
 
     Returns PRED and the SD of each of `rows` under that design, and the values given to its data
@@ -287,4 +287,4 @@ def _reference(
     with spool() as kept:
         for batch in replicates.values(rows):
             kept.add(batch)
-        return Reference(pred[rows], spread_of(kept, len(rows), log_above=bound)), values
+        return ReferenceValues(pred[rows], spread_of(kept, len(rows), log_above=bound)), values

@@ -101,10 +101,11 @@ def joined(bands: pd.DataFrame, *, by_profile: bool) -> pd.DataFrame:
     and day 14.
     """
     period = pd.Series(0, index=bands.index)
-    for _, rows in bands.groupby("stratum") if by_profile else ():
-        numbers = sampling_periods(rows["x"].to_numpy())
-        if rows["x"].groupby(numbers).nunique().min() >= _PROFILE:
-            period[rows.index] = numbers
+    if by_profile:
+        for _, rows in bands.groupby("stratum"):
+            numbers = sampling_periods(rows["x"].to_numpy())
+            if rows["x"].groupby(numbers).nunique().min() >= _PROFILE:
+                period[rows.index] = numbers
     return bands.assign(curve=bands["stat"] + " " + period.astype(str))
 
 

@@ -70,10 +70,11 @@ class DosingEvidence:
             return ()
         quantities = ("amount", "daily", "rate", "interval", "frequency", "duration")
         rules = [rule for name in quantities if (rule := self._proportion(name, None))]
-        for size in self._sizes() if not rules else ():
-            rules = [rule for name in quantities[:3] if (rule := self._proportion(name, size))]
-            if rules:
-                break
+        if not rules:
+            for size in self._sizes():
+                rules = [rule for name in quantities[:3] if (rule := self._proportion(name, size))]
+                if rules:
+                    break
         return self._break_tie(rules)
 
     def lookups(self, chance: float) -> tuple[Lookup, ...]:
@@ -171,8 +172,10 @@ class DosingEvidence:
 
     def _sizes(self) -> Iterator[str]:
         """Yield the body sizes for which the column may be the dose per unit, best fit first."""
+        if not self.values.min() > 0:
+            return iter(())
         errors = {}
-        for size in self.sizes if self.values.min() > 0 else ():
+        for size in self.sizes:
             total = self.values.to_numpy() * self._features[size]
             if size != self.values.name and self._is_dose_per(size):
                 errors[size] = min(

@@ -47,7 +47,7 @@ def studies(project: PopulationAnalysis) -> Iterator[Block]:
                 data=rows.assign(doses=[" ".join(map(plain, each)) for each in rows["doses"]]),
             )
         )
-    links = [part for table in tables for part in (", ", Ref(f"tbl-{table.name}"))][1:]
+    links = [part for table in tables for part in (", ", Ref(table.target))][1:]
     yield Paragraph(
         [data_sentence(run).removesuffix("."), *([" (", *links, ")"] if links else []), "."]
     )
@@ -176,7 +176,7 @@ def study_covariate_tables(run: Run) -> Iterator[Block]:
     if not tables:
         yield Paragraph("The data set contained no covariates that differed between subjects.")
         return
-    links = [Ref(f"tbl-{table.name}") for table in tables]
+    links = [Ref(table.target) for table in tables]
     between = [" and " if len(links) == 2 else " to ", links[-1]] if links[1:] else []
     varying = listed(in_sentence(label.partition(" (")[0]) for label in found.time_varying)
     yield Paragraph(

@@ -6,8 +6,8 @@ from pkvpc.analyses.population import PopulationAnalysis
 from pkvpc.blocks import Block, Equation, Inline, Math, Paragraph, Ref
 from pkvpc.evaluation.explain import covariate_forms as forms
 from pkvpc.evaluation.explain.description import idle_etas
-from pkvpc.evaluation.labels import variable_labels
-from pkvpc.formatting import in_sentence, listed
+from pkvpc.evaluation.labels import item_in_sentence, variable_labels
+from pkvpc.formatting import listed
 from pkvpc.model.parameter import Parameter
 from pkvpc.run.run import Run
 from pkvpc.sections.common import section
@@ -183,8 +183,7 @@ def _effects(run: Run, rows: Iterable[tuple[str, ...]]) -> str:
     """Word effects as "effects of age and sex on CL, and of weight on CL and V"."""
     on: dict[str, list[str]] = {}
     for parameter, covariate, _ in rows:
-        label = run.settings.column(covariate).label or covariate
-        on.setdefault(in_sentence(label), []).append(_label(run, parameter))
+        on.setdefault(item_in_sentence(run, covariate), []).append(_label(run, parameter))
     of: dict[str, list[str]] = {}
     for covariate, names in on.items():
         of.setdefault(listed(names), []).append(covariate)

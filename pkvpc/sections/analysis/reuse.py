@@ -11,7 +11,9 @@ def prefixed(prefix: str, *sections: Iterable[Block]) -> list[Block]:
     """Put `prefix` and a hyphen before the name of each figure and table, and mend references."""
     blocks = [block for each in sections for block in each]
     floats = [block for block in blocks if isinstance(block, Figure | Table)]
-    labels = {_label(block): _label(block, f"{prefix}-") for block in floats}
+    labels = {
+        block.target: replace(block, name=f"{prefix}-{block.name}").target for block in floats
+    }
 
     def inline(part: Inline) -> Inline:
         return Ref(labels.get(part.target, part.target)) if isinstance(part, Ref) else part
@@ -43,7 +45,7 @@ def divided(blocks: Iterable[Block], *patterns: str) -> tuple[list[Block], list[
 
     def labels(block: Block) -> list[str]:
         if isinstance(block, Figure | Table):
-            return [_label(block)]
+            return [block.target]
         if isinstance(block, Paragraph) and not isinstance(block.text, Inline):
             return [part.target for part in block.text if isinstance(part, Ref)]
         return []
@@ -54,8 +56,3 @@ def divided(blocks: Iterable[Block], *patterns: str) -> tuple[list[Block], list[
         matches = [any(fnmatchcase(each, p) for p in patterns) for each in labels(block)]
         (taken if matches and all(matches) else kept).append(block)
     return kept, taken
-
-
-def _label(block: Figure | Table, prefix: str = "") -> str:
-    """The cross-reference label of a figure or table, such as ``fig-vpc``."""
-    return f"{'fig' if isinstance(block, Figure) else 'tbl'}-{prefix}{block.name}"

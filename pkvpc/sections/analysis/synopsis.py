@@ -11,7 +11,7 @@ from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.explain.description import describe_model, structure_sentence
 from pkvpc.evaluation.flags import status_sentence
 from pkvpc.evaluation.studies import study_samples
-from pkvpc.evaluation.verification.engine_check import verify
+from pkvpc.evaluation.verification.engine_check import engine_doubt
 from pkvpc.formatting import capitalised, counted, in_sentence, listed, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections import front
@@ -71,11 +71,11 @@ def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
         forests += _main_forest(run)
     pointers: list[Inline] = []
     for table in (block for block in estimates if isinstance(block, Table)):
-        pointers += ["The parameter estimates are given in ", Ref(f"tbl-{table.name}"), ". "]
+        pointers += ["The parameter estimates are given in ", Ref(table.target), ". "]
     if check:
-        pointers += [Ref(f"fig-{check.name}"), " shows the main visual predictive check (VPC). "]
+        pointers += [Ref(check.target), " shows the main visual predictive check (VPC). "]
     for forest in forests:
-        pointers += [Ref(f"fig-{forest.name}"), " shows the size of the covariate effects."]
+        pointers += [Ref(forest.target), " shows the size of the covariate effects."]
     if pointers:
         yield Paragraph(pointers)
     yield from (*estimates, *filter(None, [check]), *forests)
@@ -84,10 +84,9 @@ def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
 @section("summary of the model")
 def _model_summary(run: Run) -> Iterator[Block]:
     yield Paragraph(sentences(structure_sentence(run), *describe_model(run)))
-    checked = verify(run)
     caveats = sentences(
         status_sentence(run) if run.fit.minimization != "successful" else "",
-        checked.summary if run.fit.step and checked.verdict != "agrees" else "",
+        engine_doubt(run),
     )
     if caveats:
         yield Paragraph(caveats)

@@ -169,7 +169,8 @@ class PlannedExposure:
         courses = courses.scaled(regimens["amount"].to_numpy() / given)
         derived = courses.dosing_items(run.model.structure.default_dose)
         is_new = ~np.isclose(regimens["amount"], given, rtol=0.05)
-        for name in derived.columns[derived[is_new].isna().any()]:
+        if len(unknown := derived.columns[derived[is_new].isna().any()]):
+            name = unknown[0]
             raise DataError(
                 f"{name} {setup.items.of_dose[name].words}, and the data do not show which value "
                 "it has under each regimen.",

@@ -99,7 +99,9 @@ def _with_dummies(
         return changes
     flags = coded.groupby(run.records["subject"]).first().dropna()
     flags = flags.loc[:, flags.isin([0, 1]).all()]
-    for other in flags.columns.drop(name) if name in flags else ():
+    if name not in flags:
+        return changes
+    for other in flags.columns.drop(name):
         by_chance = flags[name].sum() * flags[other].mean()
         is_excluded = by_chance >= _FEWEST_EXPECTED and not (flags[name] * flags[other]).any()
         if reference[other] == 1 and is_excluded:

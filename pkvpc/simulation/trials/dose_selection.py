@@ -49,6 +49,8 @@ def matching_dose(strengths: Floats, ratios: Floats) -> float:
     20.0
     """
     x, y = np.log(strengths), np.log(ratios)
-    for n in np.flatnonzero((y[:-1] * y[1:] <= 0) & (y[:-1] != y[1:])):
-        return float(np.exp(x[n] - y[n] * (x[n + 1] - x[n]) / (y[n + 1] - y[n])))
-    return np.nan
+    crossings = np.flatnonzero((y[:-1] * y[1:] <= 0) & (y[:-1] != y[1:]))
+    if not len(crossings):
+        return np.nan
+    n = crossings[0]
+    return float(np.exp(x[n] - y[n] * (x[n + 1] - x[n]) / (y[n + 1] - y[n])))

@@ -92,13 +92,14 @@ def _check_history(
             raise protocol.error(f"measures.{name}", "has the endpoint of another measure", remedy)
     if not known.probe.parts.has_memory:
         return
-    for name in (name for name, number in outcomes.numbers.items() if not number):
+    if variables := [name for name, number in outcomes.numbers.items() if not number]:
         remedy = "The model reads earlier outcomes, and would take its records for such."
-        raise protocol.error(f"measures.{name}.variable", "cannot be measured", remedy)
-    for number in sorted({*known.continuous, *known.discrete} - {*numbers}):
+        raise protocol.error(f"measures.{variables[0]}.variable", "cannot be measured", remedy)
+    if unmeasured := {*known.continuous, *known.discrete} - {*numbers}:
+        lacking = known.endpoints[min(unmeasured) - 1].name
         raise protocol.error(
             "measures",
-            f"lack {known.endpoints[number - 1].name}, whose earlier values the model may read",
+            f"lack {lacking}, whose earlier values the model may read",
             "Add it as a measure, with the visits at which it is recorded.",
         )
 
