@@ -14,8 +14,8 @@ from pkvpc.evaluation.shown import SHOWN
 from pkvpc.evaluation.strokes import log_floors, strokes
 from pkvpc.formatting import plain, with_unit
 from pkvpc.model.doses import additional_doses, courses, is_dose, periods, restarts
+from pkvpc.run.measured_quantity import measured_quantity
 from pkvpc.run.memo import once_per_run
-from pkvpc.run.quantity import measured_quantity
 from pkvpc.run.run import Run
 from pkvpc.stats.axes import needs_log_axis
 

@@ -17,7 +17,7 @@ from pkvpc.evaluation.parameters import back_transformed, declared_with_settings
 from pkvpc.evaluation.refit_summaries import estimated_rows, other_optimum
 from pkvpc.formatting import counted, first_few
 from pkvpc.jobs.strict_json import for_json
-from pkvpc.run.original_fit import STATUSES
+from pkvpc.run.refit_discovery import STATUSES
 from pkvpc.run.resamples import Resamples, SirIteration, find_resamples, sir_iterations
 from pkvpc.run.run import Run
 

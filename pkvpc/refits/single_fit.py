@@ -8,7 +8,7 @@ import pandas as pd
 
 from pkvpc.errors import DataError
 from pkvpc.estimation.fitting.in_memory import estimate
-from pkvpc.run.original_fit import FitStatus
+from pkvpc.run.refit_discovery import FitStatus
 
 
 class FitOutcome(TypedDict):

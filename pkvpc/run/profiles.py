@@ -8,7 +8,7 @@ import numpy as np
 
 from pkvpc.errors import InputError
 from pkvpc.run.discovery import read_versioned_json, versioned_json
-from pkvpc.run.original_fit import find_refits, largest, psn_fits
+from pkvpc.run.refit_discovery import find_refits, largest, psn_fits
 from pkvpc.run.refit_results import RefitResults, psn_fields, stored_fields
 from pkvpc.run.run import Run
 

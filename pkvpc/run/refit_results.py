@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from pkvpc.display import Result
-from pkvpc.run.original_fit import check_statuses
+from pkvpc.run.refit_discovery import check_statuses
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

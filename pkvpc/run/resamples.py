@@ -9,7 +9,7 @@ import pandas as pd
 
 from pkvpc.nonmem.psn_samples import earlier_sir_iterations, read_raw_results, requested_samples
 from pkvpc.run.discovery import read_versioned_json, versioned_json
-from pkvpc.run.original_fit import check_statuses, find_refits, largest, psn_fits
+from pkvpc.run.refit_discovery import check_statuses, find_refits, largest, psn_fits
 from pkvpc.run.run import Run
 
 FILE = "bootstrap.json"

@@ -74,7 +74,7 @@ class Run(Displayed):
     moved_data: Path | None = field(repr=False)
     config: Path | None = field(repr=False)
     overrides: Mapping[str, object] = field(repr=False)
-    # The run as it was written, if this one restates its code; see `pkvpc.run.predicting`.
+    # The run as it was written, if this one restates its code; see `pkvpc.run.normal_density`.
     original: "Run | None" = field(default=None, repr=False)
     chains: tuple["Run", ...] = field(default=(), repr=False)
 

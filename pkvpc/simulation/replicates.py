@@ -27,7 +27,7 @@ from pkvpc.jobs.progress import announce
 from pkvpc.names import names_in
 from pkvpc.run.design import read_design
 from pkvpc.run.endpoints import Endpoint, find_endpoints
-from pkvpc.run.predicting import as_predicting
+from pkvpc.run.normal_density import as_predicting
 from pkvpc.run.run import Run, RunLike, as_run
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pkvpc
 from pkvpc.blocks import Figure
 from pkvpc.errors import UnsupportedError
 from pkvpc.opening import open_analysis
-from pkvpc.run.predicting import as_predicting
+from pkvpc.run.normal_density import as_predicting
 from tests.outcome_models import Made, write
 from tests.sections.everything import all_blocks
 

@@ -39,7 +39,7 @@ from pkvpc.predictive.options import merged_options, named_endpoints
 from pkvpc.predictive.stream import ReplicateBatch
 from pkvpc.predictive.study import CheckedEndpoint, ObservedStudy, Origin
 from pkvpc.run import simulations as nonmem
-from pkvpc.run.predicting import as_predicting
+from pkvpc.run.normal_density import as_predicting
 from pkvpc.run.run import Run, as_run
 from pkvpc.run.simulation_checks import require_final_values
 from pkvpc.settings.schema import Settings

@@ -22,8 +22,8 @@ from pkvpc.predictive.study import (
 )
 from pkvpc.run.coded_limits import m3_limits, named_limits, unused_m3_limits
 from pkvpc.run.endpoints import Endpoint
+from pkvpc.run.measured_quantity import measured_quantity
 from pkvpc.run.predose import drug_free_rows
-from pkvpc.run.quantity import measured_quantity
 from pkvpc.run.run import Run
 from pkvpc.run.samples import filtered_limit, samples
 from pkvpc.stats.bins import Floats, Indices

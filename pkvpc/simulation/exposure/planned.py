@@ -9,7 +9,7 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.studies import studies
 from pkvpc.formatting import plain, rounded, with_unit
-from pkvpc.run.maintenance import FEWEST_ALIKE, maintenance_regimens
+from pkvpc.run.maintenance_regimens import FEWEST_ALIKE, maintenance_regimens
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.regimens import given_doses
 from pkvpc.run.roles.columns import column_roles

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pkvpc.run.maintenance import maintenance_regimens
+from pkvpc.run.maintenance_regimens import maintenance_regimens
 from tests.response.studies import daily, records
 
 N = 12

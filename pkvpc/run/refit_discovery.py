@@ -1,4 +1,4 @@
-"""Telling whether a bootstrap, SIR, profile or case deletion near a run was made from its fit."""
+"""Finding the bootstraps, SIRs, profiles and case deletions that were made from a run's fit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
