@@ -108,9 +108,7 @@ def read_method(
         )
     if line := compiled.program().source.correlates_errors:
         raise refusal("correlated residual errors (CORRL2)", line, "Fit the model with NONMEM.")
-    variances = [
-        p for p in compiled.model.parameters if p.kind == "OMEGA" and p.index[0] == p.index[1]
-    ]
+    variances = [p for p in compiled.model.parameters if p.kind == "OMEGA" and p.is_variance]
     if variances and all(p.fixed and p.initial == _UNCONSTRAINED for p in variances):
         what = "unconstrained ETAs (every OMEGA 1E6 FIXED)"
         raise refusal(

@@ -56,9 +56,9 @@ def item_in_sentence(run: Run, name: str) -> str:
 
 
 def relabelled(run: Run, text: str) -> str:
-    """Put the labels of variables into another parameter's: ``IIV CL`` becomes ``IIV CL/F``.
+    """Rewrite a parameter's label with the labels of variables: ``IIV CL`` becomes ``IIV CL/F``.
 
-    What is left of the code becomes signs and words. A label from the settings stays as typed.
+    Operators such as ``.AND.`` become words or signs. A label from the settings stays as typed.
     """
     labels = variable_labels(run)
     given = (own.label for own in run.settings.parameters.values() if own.label)
@@ -86,6 +86,7 @@ def with_labels(run: Run, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labels(run: Run) -> dict[str, str]:
+    """Work out `variable_labels`, or raise if the model or the data cannot be read."""
     variables = run.model.graph.variables
     given = {parameter_name(key): own.label for key, own in run.settings.parameters.items()}
     unused = {

@@ -193,7 +193,6 @@ def _is_fixed(run: Run, each: Parameter, raw: pd.Series) -> bool | NAType:
 
 def _described(each: Parameter) -> dict[str, object]:
     """Return the columns of the parameter table that do not depend on the estimate."""
-    is_variance = each.kind != "THETA" and each.index[0] == each.index[-1]
     sized = each.eta_scale and f"{each.eta_scale} SD"
     has_reference = each.reference is not None and each.covariates and not each.note
     return {
@@ -210,9 +209,9 @@ def _described(each: Parameter) -> dict[str, object]:
         else each.meaning,
         "note": each.note,
         "remark": each.remark,
-        "is_variance": is_variance,
+        "is_variance": each.is_variance,
         "initial": math.nan if each.initial is None else each.initial,
-        "lower_bound": 0.0 if is_variance else each.lower,
+        "lower_bound": 0.0 if each.is_variance else each.lower,
         "upper_bound": each.upper,
     }
 
@@ -265,8 +264,7 @@ def _from_posterior(run: Run, each: Parameter, mean: float, sd: float) -> dict[s
         lower, value, upper = np.quantile(values, _PERCENTILES)
         rse = 100 * values.std(ddof=1) / abs(value) if value else math.nan
         return {"value": value, "rse": rse, "lower": lower, "upper": upper}
-    is_variance = each.kind != "THETA" and each.scale != "covariance" and mean > 0
-    if not (is_variance and run.fit.step and run.fit.step.method.samples):
+    if not (each.is_variance and mean > 0 and run.fit.step and run.fit.step.method.samples):
         return {}
     spread = math.sqrt(math.log1p((sd / mean) * (sd / mean)))
     lower, upper = mean * np.exp(np.array([-Z, Z]) * spread - spread**2 / 2)

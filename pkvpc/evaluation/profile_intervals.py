@@ -16,7 +16,7 @@ from pkvpc.run.run import Run
 
 FOUND, AT_BOUND, NOT_REACHED, NOT_CONVERGED = "found", "bound", "not reached", "not converged"
 _LIMIT = np.sqrt(LIMIT_OFV)
-_NEAR = 0.15  # a fit must come this near the limit, in the root of the rise in OFV
+_NEAR = 0.15  # a fit must come this near the limit, in √ΔOFV
 _LOWER_OFV = 0.1
 
 
@@ -128,4 +128,5 @@ def _limit(run: Run, name: str, fits: pd.DataFrame, centre: float, side: str) ->
 
 
 def _shown(run: Run, name: str, values: list[float]) -> list[float]:
+    """Back-transform values of one parameter to the scale of the parameter table."""
     return back_transformed(run, pd.DataFrame({name: values}))[name].tolist()

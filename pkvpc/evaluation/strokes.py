@@ -1,4 +1,4 @@
-"""Divide the predictions of individual fits into strokes, which are drawn without lifting the pen.
+"""Divide the prediction curves of individual fits into unbroken lines, called strokes.
 
 A stroke ends where a prediction is missing or leaves a log axis. Joining what lies on either side
 would draw a line that the model does not predict.

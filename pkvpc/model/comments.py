@@ -180,7 +180,9 @@ def untransformed(label: str, variables: Iterable[str]) -> str:
     """
     if (plain := _without_scale(label)) != label:
         return plain
-    names = "".join(f"|{re.escape(name)}{'(?![a-z])' * (len(name) == 1)}" for name in variables)
+    names = "".join(
+        f"|{re.escape(name)}" + ("(?![a-z])" if len(name) == 1 else "") for name in variables
+    )
     label = re.sub(rf"(?i)^(TV_?)?(?:LOGIT|LOG|LGT|LN|L)_?(?=TV{names})", r"\1", label)
     return "" if re.match(r"(?i)(?:TV)?(?:LOG(?!IST)|LGT|LN)", label) else label
 

@@ -94,8 +94,7 @@ def _parameter(
         if not label:
             from_code = _from_code(declared, role, done)
             label, source = (from_code, "code") if from_code else (declared.name, "index")
-    form = (role.residual or role.scale).partition(" ")[0]
-    is_fraction = form in ("logit", "proportional", "log-additive") and role.limits[1] == 1
+    is_fraction = role.form in ("logit", "proportional", "log-additive") and role.limits[1] == 1
     has_unit = (
         role.scale == "additive" if is_variance else not (is_fraction and comment.unit == "%")
     )
@@ -186,8 +185,7 @@ def _from_code(declared: Declared, role: Role, done: Mapping[str, Parameter]) ->
         distinct = all(names) and names[0] != names[1]
         return "–".join(each.variable or "" if distinct else each.label for each in pair)
     if role.panel == "residual" and not role.covariates:
-        form = (role.residual or role.scale).partition(" ")[0]
-        return ERROR_LABELS.get(form, role.variable)
+        return ERROR_LABELS.get(role.form, role.variable)
     if role.covariates:
         changed = listed(role.shared_by) if role.shared_by else role.variable
         return f"{listed(role.covariates)} on {changed}" if changed else None

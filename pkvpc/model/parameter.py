@@ -69,6 +69,11 @@ class Role:
     #: For an ETA of ``$LEVEL``, the data item between whose levels it varies, such as STUDY.
     level: str | None = None
 
+    @property
+    def form(self) -> str:
+        """The first word of `residual`, or else of `scale`: ``additive`` for ``additive SD``."""
+        return (self.residual or self.scale).partition(" ")[0]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameter(Role):
@@ -92,6 +97,16 @@ class Parameter(Role):
     upper: float
     fixed: bool
     same_as: str | None
+
+    @property
+    def is_covariance(self) -> bool:
+        """Whether it is an off-diagonal element of OMEGA or SIGMA."""
+        return self.index[0] != self.index[-1]
+
+    @property
+    def is_variance(self) -> bool:
+        """Whether it is a diagonal element of OMEGA or SIGMA."""
+        return self.kind != "THETA" and not self.is_covariance
 
 
 def unlabelled(name: str) -> Parameter:

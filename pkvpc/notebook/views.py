@@ -6,13 +6,15 @@ each of its data frames and its notes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import pandas as pd
 
 from pkvpc.blocks import Block, Bullets, Figure, Notice, Paragraph, Strong, Table, Verbatim
+from pkvpc.errors import PkvpcError
 from pkvpc.formatting import capitalised, counted, plain, sentences
 
 if TYPE_CHECKING:
@@ -320,3 +322,22 @@ def _data(result: DataTable | Dataset) -> Iterator[Block]:
     )
     yield _frame(records, most=_PREVIEW)
     yield from _notes(getattr(result, "notes", ()))
+
+
+class _Reports(Protocol):
+    """What is shown of `pkvpc.reporting.batch.Reports`, which is in a layer above this one."""
+
+    index: Path
+    documents: Mapping[str, tuple[Path, ...]]
+    failed: Mapping[str, PkvpcError]
+
+
+@_view_of("Reports")
+def _reports(result: _Reports) -> Iterator[Block]:
+    yield Paragraph(
+        f"Reports of {counted(len(result.documents), 'run')}, listed in {result.index}."
+    )
+    rows = [(run, ", ".join(map(str, paths))) for run, paths in result.documents.items()]
+    yield from _cells(pd.DataFrame(rows, columns=["Run", "Documents"]))
+    for run, error in result.failed.items():
+        yield Notice(f"No report of {run}", error.brief, "warning")

@@ -25,9 +25,9 @@ from pkvpc.run.run import Run
 
 @dataclass(frozen=True)
 class JobOutput:
-    """What one `kind` of job writes: a JSON file for the report and then CSV `files`.
+    """The `files` that one `kind` of job writes: a JSON file for the report, then CSV files.
 
-    `setting` is the one that names its folder for the report.
+    `setting` is the name of the setting that tells a report their folder.
     """
 
     kind: str
@@ -36,7 +36,10 @@ class JobOutput:
 
 
 class RefitJob:
-    """A job on a run's fit. Making one refuses a run or a `folder` that it cannot work with."""
+    """A job that refits a run's model many times, and writes its results to `folder`.
+
+    The constructor raises if the run cannot be refitted, or the folder cannot be written.
+    """
 
     def __init__(
         self, run: Run, output: JobOutput, folder: Path | str | None, method: str | None
@@ -53,7 +56,7 @@ class RefitJob:
 
     @contextmanager
     def running(self, jobs: int | None, scheduler: str | None) -> Iterator[ResumableJob]:
-        """Yield the means to run tasks on local processes or on Dask, and to save each result."""
+        """Start local processes or connect to Dask, and yield a job that saves each result."""
         with Workers(jobs=jobs, scheduler=scheduler) as workers:
             yield ResumableJob(self._folder, workers)
 

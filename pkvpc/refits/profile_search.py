@@ -15,11 +15,11 @@ from pkvpc.refits.single_fit import FAILED, FitOutcome
 from pkvpc.run.profiles import LIMIT_OFV, SIDES
 
 _LIMIT = math.sqrt(LIMIT_OFV)
-#: Each root of the rise in OFV that a walk aims at, with how near it must come.
+#: The values of √ΔOFV at which to fit, each with its tolerance. Only the limit must be met.
 _AIMS = ((0.9, math.inf), (1.45, math.inf), (_LIMIT, 0.004), (2.4, math.inf))
 _MOST_FITS = 20
 _GROWTH = 4.0  # a distance is at most this multiple of the longest so far
-_AT_BOUND = 1e-4  # the part of the distance to a bound that is left when standing for it
+_AT_BOUND = 1e-4  # a fit at a bound stops short of it by this fraction of the distance
 _NARROWEST = 1e-4  # a bracket of this relative width holds a jump in the OFV
 
 
@@ -56,19 +56,19 @@ class _Walk:
         self._optimum, self._sign = self.refitting.optimum.final, SIDES[self.side]
         position = self.refitting.space.names.index(self.name)
         own, self._estimate = self.refitting.estimated[position], self._optimum.free[position]
-        is_variance = own.kind != "THETA" and own.index[0] == own.index[1]
-        bound = own.upper if self._sign > 0 else 0.0 if is_variance else own.lower
+        lower = 0.0 if own.is_variance else own.lower
+        bound = own.upper if self._sign > 0 else lower
         self._reach = abs(bound - self._estimate) * (1 - _AT_BOUND)
         size = max(abs(self._estimate), abs(own.initial or 0)) or 1.0
         information = np.linalg.norm(self._optimum.scores[:, position]) / 2
         # The scores of one subject are 0 at its minimum, and tell nothing of the precision.
         self._first = min(1 / information, size / 2) if information else size / 2
-        #: The root of the rise in OFV at each distance from the estimate; infinite if a fit failed.
+        #: √ΔOFV at each distance from the estimate; infinite if a fit failed.
         self._roots = {0.0: 0.0}
         self._fits: dict[float, ParameterPoint] = {0.0: self._optimum}
 
     def next_distance(self, aim: float) -> float | None:
-        """Where the root should be `aim`. None if the bound or a jump in the OFV comes first."""
+        """Predict the distance at which √ΔOFV is `aim`; None if a bound or a jump comes first."""
         roots, distances = self._roots, sorted(self._roots)
         beyond = next((each for each in distances if roots[each] > aim), math.inf)
         *before, inside = (each for each in distances if each < beyond)
@@ -88,7 +88,7 @@ class _Walk:
         return min(inside + step, _GROWTH * inside, self._reach)
 
     def fit(self, distance: float) -> float:
-        """Fit at this distance from the estimate, and return the root of the rise in OFV."""
+        """Fit at this distance from the estimate, and return √ΔOFV."""
         value = float(self._estimate + self._sign * distance)
         near = self._fits[max(each for each in self._fits if each <= distance)]
         with np.errstate(all="ignore"):

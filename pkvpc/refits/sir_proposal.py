@@ -106,7 +106,7 @@ def _without_effect(refitting: Refitting, scores: np.ndarray) -> np.ndarray:
         grown[position] *= _GROWN
         is_large = abs(best.free[position]) >= max(abs(each.initial or 0) / 2, 1)
         can_grow = each.kind == "THETA" and is_large and each.lower < grown[position] < each.upper
-        is_idle = len(set(each.index)) == 1 and not scores[:, position].any()
+        is_idle = not each.is_covariance and not scores[:, position].any()
         marks.append(is_idle or (can_grow and abs(refitting.ofv(grown) - best.ofv) < _NO_EFFECT))
     return np.array(marks)
 

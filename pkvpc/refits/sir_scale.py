@@ -50,7 +50,7 @@ class Taper:
         errors = np.divide(3, information, np.ones(len(sizes)), where=information > 0)
         sizes = np.where(is_signed & (len(scores) > 1), np.maximum(sizes, errors), sizes)
         widths = [
-            _WIDTHS[each.kind] * (size or 1.0) if len(set(each.index)) == 1 else _NO_TAPER
+            _NO_TAPER if each.is_covariance else _WIDTHS[each.kind] * (size or 1.0)
             for each, size in zip(parameters, sizes, strict=True)
         ]
         return cls(estimates, np.array(widths))
@@ -60,11 +60,11 @@ class Taper:
         return -(self._distances(free) ** 2).sum(axis=1) / 2
 
     def admits(self, free: np.ndarray) -> np.ndarray:
-        """Mark the rows of parameters that have any weight to speak of."""
+        """Mark the rows of parameters whose weight is not negligible."""
         return self._distances(free).max(axis=1) < _FURTHEST
 
     def unbounded(self, resamples: np.ndarray) -> np.ndarray:
-        """Mark the parameters whose `resamples` it holds in, and those that move with them."""
+        """Mark the parameters that only the taper bounds, and those correlated with them."""
         is_far = (self._distances(resamples) > _FAR).mean(axis=0) > _MOST_FAR
         linked = pd.DataFrame(resamples).corr("spearman").abs().to_numpy() > _LINKED
         return is_far | linked[is_far].any(axis=0)

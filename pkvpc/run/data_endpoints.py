@@ -68,6 +68,7 @@ def _endpoint(
     *,
     is_log: bool,
 ) -> Endpoint:
+    """Build the endpoint of the observations `rows`. A few whole values count as a score."""
     dv = rows["DV"]
     is_score = dv.nunique() <= min(_MOST_SCORES, len(dv) / 3) and bool((dv % 1 == 0).all())
     return Endpoint(

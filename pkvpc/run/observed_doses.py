@@ -80,6 +80,7 @@ def sustained_rate(times: Floats, amounts: Floats, span: float) -> Floats:
 
 
 def _described(doses: pd.DataFrame, day: float) -> ObservedDoses:
+    """Summarise the `doses` into one compartment, which include those of ADDL."""
     steady = doses[doses["SS"] > 0]
     steady_rates = (steady["AMT"] / steady["II"]).where(steady["AMT"] > 0, steady["RATE"])
     # A dose with SS = 2 adds its steady state to that of the doses before it.

@@ -135,13 +135,17 @@ def _psn_names(run: Run, count: int) -> list[str] | None:
     """
     estimates = run.require_estimates()["estimate"]
     declared = [name for name in estimates.index if name in run.declared]
-    is_covariance = {name: len(set(run.declared[name].index)) > 1 for name in declared}
-    not_zero = [name for name in declared if estimates[name] != 0 or not is_covariance[name]]
+    not_zero = [
+        name for name in declared if estimates[name] != 0 or not run.declared[name].is_covariance
+    ]
     return next((names for names in (declared, not_zero) if len(names) == count), None)
 
 
 def _is_of(run: Run, original: pd.Series, ofv: float, values: pd.DataFrame) -> bool:
-    """Whether an original fit has the run's OFV and estimates, and `values` its fixed values."""
+    """Whether an original fit has the run's OFV and estimates, and no fixed parameter varies.
+
+    `values` has the estimates of the refits, with a column per parameter.
+    """
     own, other = run.require_estimates()["estimate"].align(original, fill_value=0.0)
     known = own.index.isin(list(run.declared)) | own.index.isin(original.index)
     near = np.isclose(own, other, rtol=_SAME_ESTIMATE, atol=1e-6)

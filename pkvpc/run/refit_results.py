@@ -1,4 +1,4 @@
-"""What likelihood profiles and case deletions share: many fits around one, stored as JSON."""
+"""The results that likelihood profiles and case deletions have in common, and their JSON form."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from pkvpc.run.refit_discovery import check_statuses
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RefitResults(Result):
-    """Fits that each differ in one respect from the fit of a run, on NONMEM's scale.
+    """Refits of a run, each with one parameter fixed or one case deleted, on NONMEM's scale.
 
     Attributes
     ----------
     fits
-        A row per fit, with its `status`, its `ofv` and what sets it apart.
+        A row per fit, with its `status`, its `ofv` and the parameter or the case.
     values
         The same rows, with a column for the estimate of each parameter.
     original, original_ofv

@@ -7,12 +7,13 @@ from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref
 from pkvpc.formatting import first_few
 from pkvpc.predictive.discrete.result import OutcomeCheck
 from pkvpc.sections import outcomes, prediction_discrepancies, vpc, vpc_method
-from pkvpc.sections.common import with_table_introduction
+from pkvpc.sections.common import as_blocks, with_table_introduction
 from pkvpc.tables.outcomes import outcome_check
 
 _WHAT = "visual predictive check"
 
 
+@as_blocks
 def vpc_methods(analysis: Analysis) -> list[Block]:
     """Describe how the VPCs were made, with a hint on the settings for them."""
     blocks = vpc_method.methods(analysis.checks.vpcs) if analysis.checks.vpcs else []
@@ -22,6 +23,7 @@ def vpc_methods(analysis: Analysis) -> list[Block]:
     ]
 
 
+@as_blocks
 def vpc_figures(analysis: Analysis, axes: vpc.Axes = "both") -> list[Block]:
     """Show the VPCs of each endpoint, with a notice that says why any is missing.
 
@@ -51,6 +53,7 @@ def _figures(analysis: Analysis, axes: vpc.Axes) -> Iterator[Block]:
         yield Notice(f"Not shown: {_WHAT}{which}", reason)
 
 
+@as_blocks
 def calibration(analysis: Analysis) -> list[Block]:
     """Show the calibration plot (observed against predicted) of each discrete endpoint."""
     if not (results := _discrete(analysis, calibration=True)):
@@ -74,6 +77,7 @@ def main_check(analysis: Analysis) -> Figure | None:
     return outcomes.main_figure(analysis.checks.discrete[0]) if analysis.checks.discrete else None
 
 
+@as_blocks
 def npde(analysis: Analysis) -> list[Block]:
     """Show each continuous endpoint's NPDE: their distribution and their trends."""
     checks = analysis.checks
@@ -82,6 +86,7 @@ def npde(analysis: Analysis) -> list[Block]:
     return prediction_discrepancies.npde(checks.npde, checks.vpcs[0].run_title)
 
 
+@as_blocks
 def npc(analysis: Analysis) -> list[Block]:
     """Show the table of each continuous endpoint's numerical predictive check."""
     checks = analysis.checks
@@ -90,6 +95,7 @@ def npc(analysis: Analysis) -> list[Block]:
     return prediction_discrepancies.npc(checks.npde, checks.vpcs[0].run_title)
 
 
+@as_blocks
 def vpc_tables(analysis: Analysis) -> list[Block]:
     """Show the table of observed statistics and simulated bands behind each VPC."""
     blocks = vpc.tables(analysis.checks.vpcs) if analysis.checks.vpcs else []

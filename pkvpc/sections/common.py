@@ -42,12 +42,18 @@ def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, l
     return decorate
 
 
+def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, list[Block]]:
+    """Decorate a section that handles its own refusals, so that Jupyter shows what it returns."""
+
+    @wraps(function)
+    def blocks(*args: P.args, **kwargs: P.kwargs) -> list[Block]:
+        return Blocks(function(*args, **kwargs))
+
+    return blocks
+
+
 def show_in_notebooks(*modules: ModuleType) -> None:
     """Make the public functions of `modules` that give several blocks return them as `Blocks`."""
-
-    def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, Blocks]:
-        return wraps(function)(lambda *args, **kwargs: Blocks(function(*args, **kwargs)))
-
     for module in modules:
         for name, function in inspect.getmembers(module, inspect.isfunction):
             returned = get_args(function.__annotations__.get("return"))

@@ -26,6 +26,7 @@ from pkvpc.run.run import Run
 from pkvpc.sections import front
 from pkvpc.sections.common import (
     SMOOTHER,
+    as_blocks,
     file_name,
     hidden_on_log_axis,
     section,
@@ -47,6 +48,7 @@ def title_page(project: Project) -> TitlePage:
     return replace(page, facts={**runs, **page.facts})
 
 
+@as_blocks
 def log(project: Project) -> Iterator[Block]:
     """The run log: tables of how each run ended, and of its OFV, ΔOFV, AIC and BIC."""
     table = project.log
@@ -100,6 +102,7 @@ def not_compared(log: pd.DataFrame) -> str:
     return f"{cells.NOT_COMPARED}: not comparable, because {why}." if why else ""
 
 
+@as_blocks
 def tree(project: Project) -> list[Block]:
     """A tree diagram of the runs, which shows the run that each was based on."""
     rows = run_log.tree(project.log)

@@ -22,7 +22,7 @@ from pkvpc.evaluation.verification.engine_check import engine_doubt
 from pkvpc.formatting import counted, listed, p_value, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections import fit, front
-from pkvpc.sections.common import caption, each_endpoint, file_name, section
+from pkvpc.sections.common import as_blocks, caption, each_endpoint, file_name, section
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.individuals import RANKED_BY, fits_note, require_fits
 from pkvpc.sections.random_effects import eta_overview
@@ -139,6 +139,7 @@ def _fit_figures(run: Run, observed: Observations) -> Iterator[Block]:
     yield from fit.residual_figures(run, observed)
 
 
+@as_blocks
 def random_effects(run: Run) -> list[Block]:
     """The distributions and correlations of the EBEs, and their screen against the covariates."""
     shown = eta_overview(run)

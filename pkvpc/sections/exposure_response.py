@@ -21,7 +21,7 @@ from pkvpc.plots import response as plots
 from pkvpc.response.api import FEWEST_EVENTS
 from pkvpc.response.result import ExposureResponse
 from pkvpc.response.subjects import PLACEBO
-from pkvpc.sections.common import caption
+from pkvpc.sections.common import as_blocks, caption
 from pkvpc.simulation.extrapolation import Extrapolation, footnote
 from pkvpc.tables import response as cells
 
@@ -48,6 +48,7 @@ _OBSERVED = {
 }
 
 
+@as_blocks
 def methods(results: Sequence[ExposureResponse]) -> Iterator[Block]:
     """How the exposures were derived and the responses analysed, for one analysis or several."""
     if definitions := list(dict.fromkeys(filter(None, (each.definition for each in results)))):
@@ -81,13 +82,14 @@ def methods(results: Sequence[ExposureResponse]) -> Iterator[Block]:
     )
 
 
+@as_blocks
 def subjects(result: ExposureResponse) -> Iterator[Block]:
     """Who was analysed, who was not and why, and how the regimens were read."""
     rows, n_others = result.subjects, len(result.unmatched)
     n_placebo, name = int((rows["regimen"] == PLACEBO).sum()), in_sentence(result.response_name)
     of_whom = [f"{n_placebo:,} received placebo"] if n_placebo else []
     if result.kind != "continuous":
-        of_whom.append(f"{rows.iloc[:, 2].sum():,.0f} had the event")
+        of_whom.append(f"{result.quartiles['events'].sum():,.0f} had the event")
     column = result.options.exposure.upper()
     yield Paragraph(
         [
@@ -117,6 +119,7 @@ def subjects(result: ExposureResponse) -> Iterator[Block]:
     )
 
 
+@as_blocks
 def relationship(result: ExposureResponse) -> Iterator[Block]:
     """The fitted curve over the observed quartiles, the coefficients, and Kaplan-Meier curves."""
     run, name, ci = result.run, in_sentence(result.response_name), result.options.ci
@@ -182,6 +185,7 @@ def relationship(result: ExposureResponse) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def regimens(result: ExposureResponse) -> Iterator[Block]:
     """The exposure, and the observed and predicted response, at each regimen."""
     rows, name = result.regimens, in_sentence(result.response_name)
@@ -235,7 +239,7 @@ def _slope(result: ExposureResponse) -> str:
         start = f"The {cells.RATIOS[result.model].lower()} of {name} was {x} {per}"
     else:
         x, low, high = map(significant, slope[["estimate", "lower", "upper"]])
-        unit = result.run.settings.column(result.options.response).unit or ""
+        unit = cells.response_unit(result) or ""
         start = f"In the linear model, the slope of {name} was {f'{x} {unit}'.strip()} {per}"
     return f"{start} ({ci} {low} to {high}; {p_value(slope['p'], 'p')}){adjusted}"
 
@@ -258,7 +262,7 @@ def _choice(result: ExposureResponse) -> str:
 
 def _emax(result: ExposureResponse) -> str:
     rows = result.coefficients.set_index("term")[["estimate", "lower", "upper"]].map(significant)
-    unit, ci = result.run.settings.column(result.options.response).unit, result.options.ci
+    unit, ci = cells.response_unit(result), result.options.ci
 
     def stated(term: str, unit: str | None) -> str:
         estimate, low, high = rows.loc[term]
@@ -270,7 +274,7 @@ def _emax(result: ExposureResponse) -> str:
 def _range_of_predictions(result: ExposureResponse) -> str:
     rows = result.regimens[result.regimens["studied"]].sort_values("median")
     values, name = cells.group_values(result, rows), in_sentence(result.response_name)
-    unit = result.run.settings.column(result.options.response).unit
+    unit = cells.response_unit(result)
     what, unit = f"mean {name}", f" {unit}" if unit else ""
     if result.kind != "continuous":
         what, unit = f"probability of {name}{result.by_when}", "%"
@@ -282,7 +286,7 @@ def _range_of_predictions(result: ExposureResponse) -> str:
 
 
 def _heads(result: ExposureResponse, *names: str) -> dict[str, str]:
-    unit = result.run.settings.column(result.options.response).unit
+    unit = cells.response_unit(result)
     unit = unit if result.kind == "continuous" else "%"
     suffix = result.by_when + (f" ({unit})" if unit else "")
     return {"Exposure": result.exposure_label} | {name: name + suffix for name in names}

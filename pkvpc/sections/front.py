@@ -11,6 +11,7 @@ from pkvpc.evaluation.verification.engine_check import engine_doubt, verify
 from pkvpc.formatting import counted, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections.checks import main_check
+from pkvpc.sections.common import as_blocks
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.outcomes import endpoint_summary
 
@@ -45,6 +46,7 @@ def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
     )
 
 
+@as_blocks
 def mismatches(run: Run | None) -> list[Block]:
     """A warning box if the run's control stream, data and output do not match; else nothing."""
     if run is None or not run.mismatches:
@@ -57,6 +59,7 @@ def mismatches(run: Run | None) -> list[Block]:
     return [Notice(title, findings, "warning"), *remedies]
 
 
+@as_blocks
 def summary(analysis: Analysis) -> Iterator[Block]:
     """The one-page summary: model, data, status, main estimates, main VPC and raised flags.
 

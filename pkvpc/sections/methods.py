@@ -13,7 +13,7 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.profiles import LIMIT_OFV, find_profiles
 from pkvpc.run.run import Run
 from pkvpc.run.samples import samples
-from pkvpc.sections.common import section
+from pkvpc.sections.common import as_blocks, section
 from pkvpc.version import __version__
 
 _METHODS = {
@@ -76,6 +76,7 @@ def estimation_methods(run: Run) -> Iterator[Block]:
     )
 
 
+@as_blocks
 def evaluation_methods(run: Run) -> list[Block]:
     """Methods text on the report's diagnostics, and the thresholds at which it raises flags."""
     limits = run.settings.thresholds

@@ -16,13 +16,14 @@ from pkvpc.run.profiles import find_profiles
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import find_searches
-from pkvpc.sections.common import caption, section
+from pkvpc.sections.common import as_blocks, caption, section
 from pkvpc.tables.cells import cells
 from pkvpc.tables.estimation import facts
 
 _REFITS = "Bootstrap, SIR, covariate search"
 
 
+@as_blocks
 def provenance(analysis: Analysis, *, refits: bool = False) -> Iterator[Block]:
     """The input files with their checksums, the software versions, and non-default settings.
 

@@ -120,7 +120,9 @@ def _censoring(results: Sequence[Vpc]) -> str:
         False: "were excluded, so that the percentiles describe quantifiable values",
         True: "kept their rank",
     }
-    fate = fates[min(ranked)] + ("; in uncorrected VPCs they kept their rank" * (len(ranked) > 1))
+    fate = fates[all(ranked)]
+    if len(ranked) > 1:
+        fate += "; in uncorrected VPCs they kept their rank"
     checked = dict.fromkeys(limit.mark for result in results for limit in result.checked_limits)
     return sentences(
         *dict.fromkeys(values),

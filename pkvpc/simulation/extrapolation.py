@@ -194,6 +194,7 @@ def _default_compartment(run: Run) -> int:
 
 
 def _covariate(run: Run, name: str, values: Floats, seen: Floats) -> Outside | None:
+    """Compare the simulated `values` of a covariate with the distinct ones `seen` in the data."""
     values, column = values[~np.isnan(values)], run.settings.column(name)
     label, is_dose = item_in_sentence(run, name), column_roles(run)[name].kind == "dosing"
     if is_dose:

@@ -21,6 +21,8 @@ _TOLERANCE = 1e-12
 
 
 class Prediction(NamedTuple):
+    """Predicted mean responses with their confidence limits, each of shape (designs,)."""
+
     estimate: Floats
     lower: Floats
     upper: Floats

@@ -52,7 +52,7 @@ def coefficients(result: ExposureResponse) -> pd.DataFrame:
 
 def term_labels(result: ExposureResponse) -> list[str]:
     """Each term of the coefficients in words."""
-    unit = result.run.settings.column(result.options.response).unit
+    unit = response_unit(result)
     labels = result.term_labels | {
         "intercept": with_unit("Intercept", unit),
         "exposure": f"{result.exposure_name}, per {per_increment(result)}",
@@ -113,3 +113,8 @@ def subjects(result: ExposureResponse) -> pd.DataFrame:
     has_ids = result.run.settings.shows_subjects and len(result.unmatched)
     unwanted = {"Events": result.kind == "continuous", "IDs": not has_ids}
     return cells.drop(columns=[name for name, is_unwanted in unwanted.items() if is_unwanted])
+
+
+def response_unit(result: ExposureResponse) -> str | None:
+    """The unit that the settings give the column of the response."""
+    return result.run.settings.column(result.options.response).unit

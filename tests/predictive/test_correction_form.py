@@ -10,7 +10,7 @@ from pkvpc.predictive.quantification_limits import find_limit
 from pkvpc.predictive.study import CheckedEndpoint, ObservedStudy
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.vpc import VpcOptions
-from tests.shared import SHARED
+from tests.shared import SHARED, needs_shared
 
 NOISE = np.array([0.3, -0.2, 0.1, 0.4, 0.2, 0.5])
 
@@ -69,10 +69,9 @@ def test_an_inferred_limit_is_the_round_number_at_which_the_values_start(lowest,
         ),
     ],
 )
+@needs_shared
 def test_published_runs_get_their_name_correction_and_limit(path, title, correction, lloq):
-    if not (file := SHARED / "field-runs" / path).exists():
-        pytest.skip("The reference material is absent.")
-    result = pkvpc.vpc(file, replicates=10)
+    result = pkvpc.vpc(SHARED / "field-runs" / path, replicates=10)
     endpoint = result.endpoint
     assert (endpoint.title, result.options.correction) == (title, correction)
     assert (endpoint.limit and endpoint.limit.levels) == lloq

@@ -52,6 +52,7 @@ class SampledEstimator:
     def minimise(
         self, free: np.ndarray, earlier: ParameterPoint | None, watch: IterationCallback | None
     ) -> Minimisation | None:
+        """Search from the end of the burn-in, and if that fails, from the initial estimates."""
         guide, attempts = self._guide(), []
         if burn_in := self._burn_in(guide, free, watch):
             end, hessian = burn_in[-1], None
@@ -69,6 +70,7 @@ class SampledEstimator:
         return min(attempts, key=_rank)
 
     def covariance(self, point: ParameterPoint, form: str, held: Collection[str]) -> Covariance:
+        """Run the covariance step by importance sampling, unless FOCE or Laplace rules it out."""
         if not (sampling := point.evaluation.sampling):
             return covariance(self.surface, point, form, held)
         # Monte Carlo noise would hide that the data cannot tell some parameters apart.

@@ -62,7 +62,7 @@ def describe_covariates(run: Run) -> list[str]:
 
 def idle_etas(run: Run) -> list[int]:
     """List the numbers of the ETAs whose variance is 0, which therefore have no effect."""
-    variances = (p for p in run.model.parameters if p.kind == "OMEGA" and len(set(p.index)) == 1)
+    variances = (p for p in run.model.parameters if p.kind == "OMEGA" and p.is_variance)
     return [each.index[0] for each in variances if not each.same_as and not _acts(run, each)]
 
 
@@ -101,7 +101,7 @@ def _variability(run: Run, variances: list[Parameter], kind: str) -> str:
 
 def _error(terms: list[Parameter]) -> str:
     """Write a sentence on the residual error terms, or "" unless the form of each is known."""
-    forms = [(each.residual or each.scale).split()[0] for each in terms]
+    forms = [each.form for each in terms]
     if not terms or any(each.note for each in terms) or not _ERRORS.keys() >= set(forms):
         return ""
     kinds = [words for form, words in _ERRORS.items() if form in forms]

@@ -38,13 +38,10 @@ class Explained:
         those that PREDPP implies, such as the differential equations of an ADVAN.
     doses
         For each compartment that is dosed, the kinds of dose, such as "bolus" or "zero-order".
-    sampled
-        The compartments whose scaled amount PREDPP passes to ``$ERROR`` in F.
     """
 
     code: dict[str, Statements]
     doses: dict[int, set[str]]
-    sampled: tuple[int, ...]
     model: Model
 
     @property
@@ -94,7 +91,7 @@ def _derived(lines: list[Line]) -> list[Definition]:
 
 
 def explain(run: Run) -> Explained:
-    """Extract the equations of a run's model, and the compartments that are dosed and sampled.
+    """Extract the equations of a run's model, and the compartments that are dosed.
 
     Without a data set, doses and samples are taken to be in the default compartments.
     """
@@ -110,7 +107,7 @@ def explain(run: Run) -> Explained:
     needed = {*_RESULTS, *filter(_OF_PREDPP.fullmatch, defined)}
     statements_needed_for(tuple(each for record in _RECORDS[1:] for each in code[record]), needed)
     code = {r: statements_needed_for(code[r], {"P"} if r == "MIX" else needed) for r in _RECORDS}
-    return Explained(code, doses, sampled if "F" in mentioned(code["ERROR"]) else (), model)
+    return Explained(code, doses, model)
 
 
 def amount(number: int, array: str = "A") -> tree.Subscripted:

@@ -55,6 +55,7 @@ class _Step:
 
 
 def as_code(line: Line) -> tree.Statement:
+    """Return a line as a statement of abbreviated code."""
     return line.as_code() if isinstance(line, Definition) else line
 
 

@@ -14,7 +14,7 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 from pkvpc.sections import data
 from pkvpc.sections.analysis.synopsis import data_sentence
-from pkvpc.sections.common import file_name, section, with_introduction
+from pkvpc.sections.common import as_blocks, file_name, section, with_introduction
 from pkvpc.tables import studies as cells
 from pkvpc.tables.cells import alignment
 
@@ -191,6 +191,7 @@ def study_covariate_tables(run: Run) -> Iterator[Block]:
     yield from tables
 
 
+@as_blocks
 def profiles(project: PopulationAnalysis) -> list[Block]:
     """One plot of the observed profiles of each endpoint."""
     blocks = data.profiles(project.final)
@@ -201,6 +202,7 @@ def profiles(project: PopulationAnalysis) -> list[Block]:
     return [*with_introduction("the observed profiles", main), *notices]
 
 
+@as_blocks
 def further_data(project: PopulationAnalysis) -> list[Block]:
     """The plots of the observed profiles that `profiles` leaves out."""
     blocks = data.profiles(project.final)

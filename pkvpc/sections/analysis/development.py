@@ -9,12 +9,13 @@ from pkvpc.formatting import capitalised, sentences
 from pkvpc.run.discovery import has_ofv
 from pkvpc.sections import comparison, resampling
 from pkvpc.sections.analysis.reuse import prefixed
-from pkvpc.sections.common import caption, section
+from pkvpc.sections.common import as_blocks, caption, section
 from pkvpc.sections.estimates import parameters
 from pkvpc.tables import comparison as cells
 from pkvpc.tables.cells import alignment
 
 
+@as_blocks
 def key_runs(project: PopulationAnalysis) -> Iterator[Block]:
     """The log of the key runs and the tree of all runs; nothing for a single run."""
     if len(project.runs) < 2:
@@ -56,9 +57,10 @@ def key_runs(project: PopulationAnalysis) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def full_log(project: PopulationAnalysis) -> list[Block]:
     """The log of all runs, with how each ended; nothing for a single run that could be read."""
-    return list(comparison.log(project)) if project.runs[1:] or project.unread else []
+    return comparison.log(project) if project.runs[1:] or project.unread else []
 
 
 @section("base model")
@@ -76,6 +78,7 @@ def base_model(project: PopulationAnalysis) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def base_and_final(project: PopulationAnalysis) -> list[Block]:
     """The estimates, fits and random effects of the base and the final model, side by side."""
     if not project.has_base:

@@ -12,7 +12,7 @@ from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 from pkvpc.sections import dosing
 from pkvpc.sections.analysis.reuse import divided
-from pkvpc.sections.common import caption, each_endpoint, file_name, section
+from pkvpc.sections.common import as_blocks, caption, each_endpoint, file_name, section
 from pkvpc.sections.sources import control_stream
 
 
@@ -22,6 +22,7 @@ def goodness_of_fit(project: PopulationAnalysis) -> Iterator[Block]:
     yield from each_endpoint(project.final, "goodness of fit of the final model", _composite)
 
 
+@as_blocks
 def covariate_effects(project: PopulationAnalysis) -> list[Block]:
     """The forest plot and table of the effects on exposure, or else of those on the parameters."""
     blocks, further = _covariate_effects(project.final)
@@ -33,11 +34,13 @@ def covariate_effects(project: PopulationAnalysis) -> list[Block]:
     return [*blocks, Paragraph(link)] if further else blocks
 
 
+@as_blocks
 def parameter_effects(project: PopulationAnalysis) -> list[Block]:
     """The covariate effects on the parameters, unless `covariate_effects` shows them."""
     return _covariate_effects(project.final)[1]
 
 
+@as_blocks
 def control_streams(project: PopulationAnalysis) -> Iterator[Block]:
     """The control streams of the base and the final model, each under a heading."""
     runs = {"Base model": project.base} if project.has_base else {}

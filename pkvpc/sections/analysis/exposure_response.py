@@ -9,9 +9,10 @@ from pkvpc.errors import REFUSALS
 from pkvpc.formatting import capitalised, slug
 from pkvpc.sections import exposure_response
 from pkvpc.sections.analysis.reuse import prefixed
-from pkvpc.sections.common import section
+from pkvpc.sections.common import as_blocks, section
 
 
+@as_blocks
 def response_methods(project: PopulationAnalysis) -> Iterator[Block]:
     """The methods of the analyses in the setting ``analysis.exposure_response``."""
     results = []
@@ -21,6 +22,7 @@ def response_methods(project: PopulationAnalysis) -> Iterator[Block]:
     return exposure_response.methods(results)
 
 
+@as_blocks
 def responses(project: PopulationAnalysis) -> Iterator[Block]:
     """The results of each analysis in the setting ``analysis.exposure_response``.
 

@@ -143,7 +143,7 @@ def _residual_error(run: Run) -> Iterator[Block]:
         if each.panel == "residual" and each.scale != "scaled"
         if not (each.fixed and each.initial == 0)
     ]
-    kinds = sorted((each.residual or each.scale).split()[0] for each in terms)
+    kinds = sorted(each.form for each in terms)
     is_known = not any(each.note for each in terms) and set(kinds) <= _ERRORS.keys()
     is_combined = is_known and kinds == ["additive", "proportional"] and run.fit.step
     symbols: list[Inline] = [

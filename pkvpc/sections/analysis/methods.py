@@ -14,7 +14,7 @@ from pkvpc.run.profiles import find_profiles
 from pkvpc.run.resamples import find_resamples
 from pkvpc.run.run import Run
 from pkvpc.run.searches import CovariateSearch
-from pkvpc.sections.common import section
+from pkvpc.sections.common import as_blocks, section
 from pkvpc.sections.dosing import reported_exposures, reported_forest
 from pkvpc.sections.methods import diagnostic_methods, uncertainty_methods
 from pkvpc.sections.resampling import stratified_by
@@ -34,6 +34,7 @@ _POPULATIONS = (
 _SIMULATED: dict[type, str] = {Trials: _TRIALS, SimulatedPopulations: _POPULATIONS}
 
 
+@as_blocks
 def software(project: PopulationAnalysis) -> list[Block]:
     """The programs that fitted the models and made the diagnostics and simulations."""
     run = project.final
@@ -80,6 +81,7 @@ def software(project: PopulationAnalysis) -> list[Block]:
     ]
 
 
+@as_blocks
 def selection_criteria(project: PopulationAnalysis) -> Iterator[Block]:
     """The criteria by which the report compares runs, and the rules of the covariate search."""
     if len(project.runs) > 1:

@@ -16,7 +16,7 @@ from pkvpc.formatting import capitalised, counted, in_sentence, listed, sentence
 from pkvpc.run.run import Run
 from pkvpc.sections import front
 from pkvpc.sections.checks import main_check
-from pkvpc.sections.common import caption, section
+from pkvpc.sections.common import as_blocks, caption, section
 from pkvpc.sections.dosing import FIXED_NOTE, exposure_note, reported_forest
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.simulation.extrapolation import footnote
@@ -60,6 +60,7 @@ def data_sentence(run: Run) -> str:
     )
 
 
+@as_blocks
 def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
     """The final model in words, all its parameters, and its main VPC and forest plot."""
     run = project.final

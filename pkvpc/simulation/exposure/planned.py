@@ -134,6 +134,7 @@ class PlannedExposure:
         return pd.concat([self._measure(regimens.iloc[at : at + _AT_ONCE]) for at in starts])
 
     def _measure(self, regimens: pd.DataFrame) -> pd.Series:
+        """Solve the subjects' profiles, and compute the metric. An AUC is scaled to `span`."""
         values, intervals = self.setup.values, regimens["interval"].to_numpy()
         profiles = individual_profiles(self.setup, self._courses(regimens), regimens.index)
         found = profiles.exposures([values], n=_TIMES).set_axis(regimens.index)
