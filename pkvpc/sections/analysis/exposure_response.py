@@ -13,7 +13,7 @@ from pkvpc.sections.common import as_blocks, section
 
 
 @as_blocks
-def response_methods(project: PopulationAnalysis) -> Iterator[Block]:
+def response_methods(project: PopulationAnalysis) -> list[Block]:
     """The methods of the analyses in the setting ``analysis.exposure_response``."""
     results = []
     for name in project.settings.analysis.exposure_response:
