@@ -1,4 +1,4 @@
-"""What likelihood profiles and case deletions share: many fits around one, stored as JSON."""
+"""The results that likelihood profiles and case deletions have in common, and their JSON form."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,17 +8,17 @@ from typing import Any, Literal
 import pandas as pd
 
 from pkvpc.display import Result
-from pkvpc.run.original_fit import checked_statuses
+from pkvpc.run.refit_discovery import check_statuses
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RefitResults(Result):
-    """Fits that each differ in one respect from the fit of a run, on NONMEM's scale.
+    """Refits of a run, each with one parameter fixed or one case deleted, on NONMEM's scale.
 
     Attributes
     ----------
     fits
-        A row per fit, with its `status`, its `ofv` and what sets it apart.
+        A row per fit, with its `status`, its `ofv` and the parameter or the case.
     values
         The same rows, with a column for the estimate of each parameter.
     original, original_ofv
@@ -53,7 +53,7 @@ class RefitResults(Result):
 def stored_fields(content: Any, columns: Mapping[str, type]) -> dict[str, Any]:
     """The fields of `RefitResults` from their stored `content`. The fits have these `columns`."""
     names, rows = content["parameters"], pd.DataFrame(content["fits"])
-    checked_statuses(rows["status"])
+    check_statuses(rows["status"])
     return {
         "made_by": "pkvpc",
         "fits": rows[list(columns)].astype(columns),

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pkvpc.display import Displayed
 from pkvpc.errors import REFUSALS, DataError, InputError
-from pkvpc.formatting import listed
+from pkvpc.formatting import capitalised, listed
 from pkvpc.model.model import Model, build_model
 from pkvpc.model.parameter import Parameter, unlabelled
 from pkvpc.nonmem.control import ControlStream, Problem
@@ -74,7 +74,7 @@ class Run(Displayed):
     moved_data: Path | None = field(repr=False)
     config: Path | None = field(repr=False)
     overrides: Mapping[str, object] = field(repr=False)
-    # The run as it was written, if this one restates its code; see `pkvpc.run.predicting`.
+    # The run as it was written, if this one restates its code; see `pkvpc.run.normal_density`.
     original: "Run | None" = field(default=None, repr=False)
     chains: tuple["Run", ...] = field(default=(), repr=False)
 
@@ -92,6 +92,11 @@ class Run(Displayed):
     def title(self) -> str:
         """The name for use in a sentence: ``run 106``, or ``run001`` if it starts with "run"."""
         return self.name if self.name.lower().startswith("run") else f"run {self.name}"
+
+    @property
+    def heading(self) -> str:
+        """The `title` as it stands alone: ``Run 106``, but ``run001`` as it is spelt."""
+        return self.title if self.title == self.name else capitalised(self.title)
 
     @property
     def made_by(self) -> Maker:
@@ -168,7 +173,7 @@ class Run(Displayed):
     @cached_property
     def declared(self) -> Mapping[str, Parameter]:
         """The model's parameters by name. If the model cannot be read, those in the output."""
-        model = self._model_if_known
+        model = self.model_if_known
         if model is None:
             names = () if self.fit.estimates is None else self.fit.estimates.index
             return {name: unlabelled(name) for name in names}
@@ -239,7 +244,7 @@ class Run(Displayed):
         if self.chains:
             return self.chains[0].tables
         items = read_inputs(self.data_problem)
-        model = self._model_if_known
+        model = self.model_if_known
         variables = frozenset(() if model is None else model.graph.variables)
         specs = read_table_specs(
             self.problem,
@@ -298,7 +303,8 @@ class Run(Displayed):
         return errors
 
     @property
-    def _model_if_known(self) -> Model | None:
+    def model_if_known(self) -> Model | None:
+        """The `model`, or None without a control stream or if its code cannot be read."""
         try:
             return self.model
         except REFUSALS:
@@ -354,7 +360,7 @@ class Run(Displayed):
             dataset, records = None, records_from_tables(tables, counts=self.counts, predpp=predpp)
             if records is None:
                 raise
-        model = self._model_if_known
+        model = self.model_if_known
         return joined_records(records, tables, dataset=dataset, predpp=predpp, model=model)
 
     def _data_file(self) -> Path:

@@ -42,12 +42,18 @@ def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, l
     return decorate
 
 
+def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, list[Block]]:
+    """Decorate a section that handles its own refusals, so that Jupyter shows what it returns."""
+
+    @wraps(function)
+    def blocks(*args: P.args, **kwargs: P.kwargs) -> list[Block]:
+        return Blocks(function(*args, **kwargs))
+
+    return blocks
+
+
 def show_in_notebooks(*modules: ModuleType) -> None:
     """Make the public functions of `modules` that give several blocks return them as `Blocks`."""
-
-    def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, Blocks]:
-        return wraps(function)(lambda *args, **kwargs: Blocks(function(*args, **kwargs)))
-
     for module in modules:
         for name, function in inspect.getmembers(module, inspect.isfunction):
             returned = get_args(function.__annotations__.get("return"))
@@ -68,8 +74,8 @@ def with_table_introduction(what: str, blocks: Iterable[Block]) -> list[Block]:
 
 def introduction(what: str, shown: Sequence[Figure | Table]) -> list[Inline]:
     """Word the sentence that introduces one or more consecutive figures, or else tables."""
-    prefix, verb = ("fig", "show") if isinstance(shown[0], Figure) else ("tbl", "give")
-    first, last = (Ref(f"{prefix}-{each.name}") for each in (shown[0], shown[-1]))
+    verb = "show" if isinstance(shown[0], Figure) else "give"
+    first, last = Ref(shown[0].target), Ref(shown[-1].target)
     if len(shown) == 1:
         return [first, f" {verb}s {what}."]
     return [first, " and " if len(shown) == 2 else " to ", last, f" {verb} {what}."]

@@ -11,12 +11,12 @@ from pkvpc.errors import REFUSALS
 from pkvpc.evaluation.explain.description import describe_model, structure_sentence
 from pkvpc.evaluation.flags import status_sentence
 from pkvpc.evaluation.studies import study_samples
-from pkvpc.evaluation.verification.engine_check import verify
+from pkvpc.evaluation.verification.engine_check import engine_doubt
 from pkvpc.formatting import capitalised, counted, in_sentence, listed, sentences
 from pkvpc.run.run import Run
 from pkvpc.sections import front
 from pkvpc.sections.checks import main_check
-from pkvpc.sections.common import caption, section
+from pkvpc.sections.common import as_blocks, caption, section
 from pkvpc.sections.dosing import FIXED_NOTE, exposure_note, reported_forest
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.simulation.extrapolation import footnote
@@ -60,6 +60,7 @@ def data_sentence(run: Run) -> str:
     )
 
 
+@as_blocks
 def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
     """The final model in words, all its parameters, and its main VPC and forest plot."""
     run = project.final
@@ -71,11 +72,11 @@ def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
         forests += _main_forest(run)
     pointers: list[Inline] = []
     for table in (block for block in estimates if isinstance(block, Table)):
-        pointers += ["The parameter estimates are given in ", Ref(f"tbl-{table.name}"), ". "]
+        pointers += ["The parameter estimates are given in ", Ref(table.target), ". "]
     if check:
-        pointers += [Ref(f"fig-{check.name}"), " shows the main visual predictive check (VPC). "]
+        pointers += [Ref(check.target), " shows the main visual predictive check (VPC). "]
     for forest in forests:
-        pointers += [Ref(f"fig-{forest.name}"), " shows the size of the covariate effects."]
+        pointers += [Ref(forest.target), " shows the size of the covariate effects."]
     if pointers:
         yield Paragraph(pointers)
     yield from (*estimates, *filter(None, [check]), *forests)
@@ -84,10 +85,9 @@ def results_summary(project: PopulationAnalysis) -> Iterator[Block]:
 @section("summary of the model")
 def _model_summary(run: Run) -> Iterator[Block]:
     yield Paragraph(sentences(structure_sentence(run), *describe_model(run)))
-    checked = verify(run)
     caveats = sentences(
         status_sentence(run) if run.fit.minimization != "successful" else "",
-        checked.summary if run.fit.step and checked.verdict != "agrees" else "",
+        engine_doubt(run),
     )
     if caveats:
         yield Paragraph(caveats)

@@ -1,9 +1,9 @@
-"""Telling whether a bootstrap, SIR, profile or case deletion near a run was made from its fit."""
+"""Finding the bootstraps, SIRs, profiles and case deletions that were made from a run's fit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from pkvpc.nonmem.psn_samples import Tool, find_raw_results, read_raw_results
 from pkvpc.run.discovery import has_ofv, result_folders
 from pkvpc.run.run import Run
 
-STATUSES = ("successful", "near a boundary", "terminated", "failed")
+FitStatus = Literal["successful", "near a boundary", "terminated", "failed"]
+STATUSES = get_args(FitStatus)
 
 _SAME_ESTIMATE = 0.01  # relative; a listing has three digits
 _ORIGINAL_ROWS = 20
@@ -65,8 +66,11 @@ def find_refits(
                 yield file, partial(psn[tool], run)
 
     results, passed_over = [], []
-    for folder in result_folders(run, named, setting=setting):
-        for file, read in readers(folder) if run.fit.estimates is not None else ():
+    folders = result_folders(run, named, setting=setting)
+    if run.fit.estimates is None:
+        return [], []
+    for folder in folders:
+        for file, read in readers(folder):
             try:
                 if found := read(file):
                     results.append(found)
@@ -113,10 +117,12 @@ def psn_fits(run: Run, file: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         facts["minimization_successful"] != 1,
         facts["estimate_near_boundary"] == 1,
     ]
-    return facts.assign(status=np.select(endings, STATUSES[:0:-1], STATUSES[0])), values
+    return facts.assign(
+        status=np.select(endings, ["failed", "terminated", "near a boundary"], "successful")
+    ), values
 
 
-def checked_statuses(statuses: Iterable[str]) -> None:
+def check_statuses(statuses: Iterable[str]) -> None:
     """Raise a `ValueError` if a stored result names an outcome that a fit cannot have."""
     if not set(statuses) <= set(STATUSES):
         raise ValueError("status")
@@ -129,13 +135,17 @@ def _psn_names(run: Run, count: int) -> list[str] | None:
     """
     estimates = run.require_estimates()["estimate"]
     declared = [name for name in estimates.index if name in run.declared]
-    is_covariance = {name: len(set(run.declared[name].index)) > 1 for name in declared}
-    not_zero = [name for name in declared if estimates[name] != 0 or not is_covariance[name]]
+    not_zero = [
+        name for name in declared if estimates[name] != 0 or not run.declared[name].is_covariance
+    ]
     return next((names for names in (declared, not_zero) if len(names) == count), None)
 
 
 def _is_of(run: Run, original: pd.Series, ofv: float, values: pd.DataFrame) -> bool:
-    """Whether an original fit has the run's OFV and estimates, and `values` its fixed values."""
+    """Whether an original fit has the run's OFV and estimates, and no fixed parameter varies.
+
+    `values` has the estimates of the refits, with a column per parameter.
+    """
     own, other = run.require_estimates()["estimate"].align(original, fill_value=0.0)
     known = own.index.isin(list(run.declared)) | own.index.isin(original.index)
     near = np.isclose(own, other, rtol=_SAME_ESTIMATE, atol=1e-6)
