@@ -11,8 +11,8 @@ import pkvpc
 from benchmarks.environments import with_compilers
 from benchmarks.measure import SCRIPTS, Command, measure, verdict
 
-COMPILED = 10  # times as fast as nlmixr2est
-WHOLE_PROCESS = 2.5
+COMPILED = 30  # times as fast as nlmixr2est
+WHOLE_PROCESS = 5
 SAME_OFV = 0.1
 STOPS_SHORT = 0.5  # how far above the optimum nlmixr2est may end, with its default precision
 #: The large model's place in the corpus, and NONMEM's objective function value for it.

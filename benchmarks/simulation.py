@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ CHECK_TIMES = [1, 23.5, 167.5, 314, 336, 360]
 WEIGHTS = np.linspace(50, 100, 500)
 TOLERANCE = 1e-6
 TWO_THREADS = 1.7  # times as fast as one
+VARIANT = 1.5  # times as long as its workload, at most
 FIRST_PREDICTION = 1.5  # times as long as rxode2, at most
 FIRST_USE = 60  # seconds, at most
 #: Each tool's last argument: pkvpc's threads, or the style of rxode2's script.
@@ -37,17 +38,22 @@ class Workload:
 
 WORKLOADS = {
     "W2": Workload(
-        1000, 20, {"Y": [1.202963, 0.2134916, 0.4592318, 1.740418, 0.4595543, 0.2489809]}, 500
+        1000, 30, {"Y": [1.202963, 0.2134916, 0.4592318, 1.740418, 0.4595543, 0.2489809]}, 500
     ),
     "W3": Workload(
         100,
-        6,
+        10,
         {
             "Y": [1.198895, 0.1465789, 0.3612456, 1.716261, 0.3669887, 0.1445677],
             "R": [96.88924, 85.14777, 72.15076, 68.65173, 71.90338, 85.40885],
         },
     ),
-    "W4": Workload(100, 5, {"Y": [0.1399483, 0.2122364, 6.220554, 10.97252, 6.729299, 0.05275386]}),
+    "W4": Workload(100, 8, {"Y": [0.1399483, 0.2122364, 6.220554, 10.97252, 6.729299, 0.05275386]}),
+}
+#: Another form of a workload's model: its name, its control stream, and what is changed in that.
+VARIANTS = {
+    "W2": ("as $DES", "w2-des", ("", "")),
+    "W3": ("KA = 100", "w3", ("$THETA 10 50 1.2", "$THETA 10 50 100")),
 }
 
 
@@ -60,10 +66,11 @@ class Study:
     replicates: int
     rscript: Path
 
-    def write(self, weights: Sequence[float]) -> None:
+    def write(self, weights: Sequence[float], *, variant: bool = False) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        model = (Path(__file__).parent / "models" / f"{self.name.lower()}.mod").read_text()
+        _, stem, change = VARIANTS[self.name] if variant else ("", self.name.lower(), ("", ""))
+        model = (Path(__file__).parent / "models" / f"{stem}.mod").read_text().replace(*change)
         if not self.replicates:
             model = re.sub(r"\b(ETA|EPS)\(", r"0*\1(", model)
         (self.folder / "model.mod").write_text(model)
@@ -98,8 +105,14 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int, share: float) -
     checks = _accuracy(Study(name, folder / "check", 0, rscript))  # compiles the engine, if need be
     study = Study(name, folder / "timed", max(round(workload.replicates * share), 1), rscript)
     study.write(WEIGHTS)
-    costs = measure({tool: study.command(tool) for tool in TOOLS}, repeats=repeats)
-    computing = {tool: study.seconds(tool)[-1] for tool in TOOLS}
+    runs = {tool: (study, tool) for tool in TOOLS}
+    if name in VARIANTS:
+        label, other = f"pkvpc, {VARIANTS[name][0]}", replace(study, folder=folder / "variant")
+        other.write(WEIGHTS, variant=True)
+        runs = {label: (other, "pkvpc"), **runs}
+    costs = measure({key: x.command(tool) for key, (x, tool) in runs.items()}, repeats=repeats)
+    times = {key: x.seconds(tool) for key, (x, tool) in runs.items()}
+    computing = {key: seconds[-1] for key, seconds in times.items()}
     ratios = {tool: seconds / computing["pkvpc"] for tool, seconds in computing.items()}
 
     print(
@@ -117,7 +130,7 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int, share: float) -
     ]
     print(f"{'':17}", *(f"{title:>9}" for title in titles))
     for tool, cost in costs.items():
-        seconds = (f"{each:9.2f}" for each in (*study.seconds(tool), cost.wall, cost.cpu))
+        seconds = (f"{each:9.2f}" for each in (*times[tool], cost.wall, cost.cpu))
         print(f"{tool:17}", *seconds, f"{cost.megabytes:9.0f}", f"{ratios[tool]:9.2f}")
 
     checks |= _agreement(study)
@@ -128,6 +141,9 @@ def run(name: str, folder: Path, *, rscript: Path, repeats: int, share: float) -
     checks[f"two threads are {gain:.2f}x as fast as one (target {TWO_THREADS}x)"] = (
         gain >= TWO_THREADS
     )
+    if name in VARIANTS:
+        text = f"{label} takes {ratios[label]:.2f}x as long (at most {VARIANT}x)"
+        checks[text] = ratios[label] <= VARIANT
     if limit := workload.max_megabytes:
         checks[f"pkvpc stays under {limit} MB"] = costs["pkvpc"].megabytes < limit
     return verdict(checks)

@@ -39,7 +39,7 @@ States = list[ir.Value]
 #: The number of a stage: known now if the stages are written out, and else a loop's counter.
 Index = int | ir.Value
 
-_MOST_UNROLLED = 8  # states, up to which the stages are written out; more would compile slowly
+_MOST_UNROLLED = 6  # states, up to which the stages are written out; more would compile slowly
 _MOST_INLINED = 600  # instructions of $DES, up to which it is copied into each stage
 
 
