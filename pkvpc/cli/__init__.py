@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -28,13 +29,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    *(report, summary, vpc, predict, simulate, verify),
-    *(fit, bootstrap, sir, profile, influence, covariates),
-    *(nca, exposure_response, trial, package, demo, init, doctor),
-):
-    app.command()(_command)
+_SET_UP = "Set up"
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Report": (report, summary, vpc, package),
+    "Estimate": (fit, covariates, bootstrap, sir, profile, influence),
+    "Simulate and describe exposure": (trial, simulate, predict, verify, nca, exposure_response),
+    _SET_UP: (demo, init, doctor),
+}
+for _panel, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
 app.command(
+    rich_help_panel=_SET_UP,
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )(quarto)
@@ -53,7 +59,10 @@ def _pkvpc(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Model-evaluation reports, with prediction-corrected VPCs, from NONMEM run folders."""
+    """Population analysis reports from NONMEM runs, with fits, bootstraps and simulations.
+
+    Start with `pkvpc report RUN`, or with `pkvpc demo` if you have no run at hand.
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -64,8 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
     words = sys.argv[1:] if arguments is None else arguments
     subject_level.set(True)
     try:
-        # On Windows, Typer expands even quoted wildcards, and `report` must see its patterns.
-        expands = words[:1] != ["report"]
+        # On Windows, Typer expands even quoted wildcards, and these must see their patterns.
+        expands = words[:1] not in (["report"], ["fit"])
         app_for_command(app, words)(arguments, prog_name="pkvpc", windows_expand_args=expands)
     except PkvpcError as error:
         print_error(error)

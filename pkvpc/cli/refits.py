@@ -17,7 +17,9 @@ from pkvpc.cli.options import (
     load_run,
 )
 from pkvpc.cli.text import aligned, printable, search_text
+from pkvpc.formatting import sentences
 
+_KEEPING = {"near a boundary": "keep_boundary", "terminated": "keep_terminated"}
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder of the results.")
 ]
@@ -60,7 +62,19 @@ def bootstrap(
     )
     heading = f"Bootstrap of {loaded.title} by pkvpc ({result.resamples.method})"
     tables = [aligned(outcomes(result)), aligned(intervals(result))]
-    print(printable([heading, *tables, result.shortfall, *findings(loaded, result)]))
+    left_out = [
+        f"-P bootstrap.{setting}=true"
+        for status, setting in _KEEPING.items()
+        if result.counts[status] and status not in result.kept
+    ]
+    advice = sentences(
+        "To add samples, give the same command with a larger -n." if result.shortfall else "",
+        f"To count the fits that were left out, add {' '.join(left_out)}, here and in the report. "
+        "That needs no new fits."
+        if left_out
+        else "",
+    )
+    print(printable([heading, *tables, result.shortfall, *findings(loaded, result), advice]))
 
 
 def sir(

@@ -20,6 +20,7 @@ from pkvpc.cli.options import (
     assignments,
     print_error,
 )
+from pkvpc.jobs.progress import announce
 from pkvpc.reporting import report as reporting
 from pkvpc.reporting import scaffold
 
@@ -73,7 +74,8 @@ def report(
     """Make the report of a run, and print the path of each document.
 
     Several runs, or a pattern such as 'models/*.mod', get a report each and a page with their log.
-    Only new or changed runs are rendered again.
+    Only new or changed runs are rendered again. With -t analysis or -t comparison, they get one
+    report together. A CSV file in place of a run gets a check of its data.
     """
     from pkvpc.jobs.workers import available_cores
     from pkvpc.rendering.runner import started_early
@@ -132,8 +134,10 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")] = Path(),
 ) -> None:
     """Create a Quarto project with an analysis report in chapters. Existing files are kept."""
-    for path in scaffold.init(folder):
-        print(path)
+    written = (folder / path.relative_to(folder).parts[0] for path in scaffold.init(folder))
+    for entry in dict.fromkeys(written):
+        print(entry)
+    announce(f"To make the report, run `pkvpc quarto render` in {folder.absolute()}.")
 
 
 def quarto(context: typer.Context) -> None:

@@ -35,11 +35,13 @@ def summary(
             print_error(error)
             failed = True
         else:
-            print(json.dumps(result.as_dict(), allow_nan=False) if as_json else _text(result))
+            print(
+                json.dumps(result.as_dict(), allow_nan=False) if as_json else summary_text(result)
+            )
     raise typer.Exit(int(failed))
 
 
-def _text(result: Summary) -> str:
+def summary_text(result: Summary) -> str:
     """Format a run's summary for the terminal."""
     from pkvpc.tables.parameters import parameters
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 DEMO_FOLDER = "pkvpc-demo"
 STUDY = EXAMPLES / "oral_study"
-_CONTROL_STREAMS = ("*.mod", "*.ctl", "*/*.mod", "*/*.ctl")
+_CONTROL_STREAMS = ("*.mod", "*.ctl")
 
 
 def demo(
@@ -63,9 +63,26 @@ def init(folder: Path | str = ".") -> list[Path]:
 
 
 def _own_runs(folder: Path) -> list[str]:
-    """Make patterns for the control streams in a folder and in the folders directly within it."""
-    found = (path for pattern in _CONTROL_STREAMS for path in folder.glob(pattern))
-    return sorted({path.relative_to(folder).with_stem("*").as_posix() for path in found})
+    """Make patterns for the control streams in a folder and in the folders directly within it.
+
+    If none of those has run, the runs one level further down are taken, as in ``runs/run1/``.
+    """
+    from pkvpc.run.patterns import find_runs
+
+    def runs_in(*levels: str) -> dict[Path, bool]:
+        """The first control stream of each run, and whether it has a listing."""
+        paths = [
+            p for level in levels for name in _CONTROL_STREAMS for p in folder.glob(level + name)
+        ]
+        return {
+            path.relative_to(folder): bool(files and files.listing)
+            for path, files in find_runs(paths).items()
+        }
+
+    near = runs_in("", "*/")
+    if not any(near.values()) and any((further := runs_in("*/*/")).values()):
+        return sorted({f"{p.parts[0]}/*/*{p.suffix}" for p, has_run in further.items() if has_run})
+    return sorted({path.with_stem("*").as_posix() for path in near})
 
 
 def _example_runs(folder: Path) -> list[str]:

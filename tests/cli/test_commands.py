@@ -5,7 +5,7 @@ import pytest
 
 from pkvpc.cli import main
 from pkvpc.rendering.quarto import ensure_quarto
-from tests.made_run import CONTROL, make_run
+from tests.made_run import CONTROL, data, make_run
 
 
 def run(capsys, *arguments):
@@ -76,3 +76,34 @@ def test_wrong_usage_exits_with_2(capsys, arguments):
 
 def test_version(capsys):
     assert run(capsys, "--version")[1].startswith("pkvpc 0.")
+
+
+def write_models(folder, *names):
+    folder.mkdir()
+    columns = ["ID", "TIME", "AMT", "DV", "MDV", "WT", "AGE", "SEX", "BLQ"]
+    data()[columns].to_csv(folder / "data.csv", index=False)
+    for name in names:
+        (folder / f"{name}.mod").write_text(CONTROL)
+
+
+def test_each_fit_goes_where_the_other_commands_look_for_it(tmp_path, capsys):
+    write_models(models := tmp_path / "models", "run1", "run3")
+    (models / "run2.mod").write_text(CONTROL.replace("$PK", "$PK\nCL = ("))
+    status, out, err = run(capsys, "fit", models / "run*.mod", "--no-covariance", "-j", 1)
+    assert (status, out.count("Run run"), "run2.mod" in err) == (1, 2, True)
+    status, out, _ = run(capsys, "summary", models / "run3.mod", "--json")
+    assert (json.loads(out)["status"], json.loads(out)["n_subjects"]) == ("finished", 11)
+
+
+def test_several_fits_get_a_folder_each_within_the_output(tmp_path, capsys):
+    write_models(models := tmp_path / "models", "a", "b")
+    options = ("-o", tmp_path / "runs", "--no-covariance", "-j", 1)
+    assert run(capsys, "fit", models / "a.mod", models / "b.mod", *options)[0] == 0
+    assert sorted(path.parent.name for path in tmp_path.glob("runs/*/*.lst")) == ["a", "b"]
+    assert run(capsys, "init", tmp_path)[1].count("\n") < 10
+    assert 'runs = ["runs/*/*.mod"]' in (tmp_path / "analysis.qmd").read_text(encoding="utf-8")
+
+
+def test_a_fit_gives_no_model_a_second_listing_by_default(tmp_path, capsys):
+    status, _, err = run(capsys, "fit", path := make_run(tmp_path))
+    assert (status, "already has output" in err, path.with_suffix("").exists()) == (1, True, False)
