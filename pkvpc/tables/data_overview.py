@@ -42,10 +42,14 @@ def column_summary(rows: pd.DataFrame) -> pd.DataFrame:
         name.capitalize(): cells(rows[name], _COUNT)
         for name in ("missing", "zero", "negative", "distinct")
     }
-    ranges = [span(low, high, _SHORT) for low, high in zip(rows["min"], rows["max"], strict=True)]
+    ranges = list(map(_between, rows["min"], rows["max"]))
     return without_blank_columns(
         pd.DataFrame({"Column": rows["column"].tolist(), **counts, "Range": ranges})
     )
+
+
+def _between(low: float, high: float) -> str:
+    return _SHORT(low) if low == high else span(low, high, _SHORT)
 
 
 def samples_by_day(rows: pd.DataFrame, *, with_blq: bool) -> pd.DataFrame:
@@ -65,14 +69,10 @@ def samples_by_day(rows: pd.DataFrame, *, with_blq: bool) -> pd.DataFrame:
 
 def regimens(rows: pd.DataFrame) -> pd.DataFrame:
     """Format each group's amounts, numbers of doses and dosing interval."""
-
-    def between(low: float, high: float) -> str:
-        return _SHORT(low) if low == high else span(low, high, _SHORT)
-
     heads = {"changed": "Amount changed", "gap": "Gap in dosing", "steady": "Steady-state record"}
     columns = {
         "Subjects": cells(rows["subjects"], _COUNT),
-        "Amount": list(map(between, rows["lowest"], rows["highest"])),
+        "Amount": list(map(_between, rows["lowest"], rows["highest"])),
         "Doses, median (range)": [
             f"{median:g}" + ("" if low == high else f" ({span(low, high, plain)})")
             for median, low, high in rows[["median", "min", "max"]].itertuples(index=False)

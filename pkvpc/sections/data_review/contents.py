@@ -48,15 +48,16 @@ def samples(review: DataReview) -> Iterator[Block]:
     """Tables of the records, and of the subjects, samples and BLQ by study, dose and day."""
     run = review.data
     yield from data.disposition(run)
-    yield from with_table_introduction("the samples by day", _by_day(run))
-    if run.endpoints and not data_overview.days_per_unit(run):
+    by_day = list(_by_day(run))
+    yield from with_table_introduction("the samples by day", by_day)
+    if by_day and not data_overview.days_per_unit(run):
         yield Hint("The setting columns.TIME.unit may give another unit: min, d or wk.")
 
 
 def _by_day(run: DataRun) -> Iterator[Table]:
     for endpoint in run.endpoints:
         rows = data_overview.samples_by_day(run, endpoint)
-        if rows.empty:
+        if rows.empty or rows["day"].nunique() == 1:  # the table before this has those counts
             continue
         with_blq = bool(endpoint_samples(run.dataset, endpoint).blq_rule)
         table = cells.samples_by_day(rows, with_blq=with_blq)

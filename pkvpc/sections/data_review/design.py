@@ -51,6 +51,8 @@ def dosing(review: DataReview) -> Iterator[Block]:
         data=rows,
     )
     yield from with_table_introduction("the doses that the subjects received", [table])
+    if given["subject"].is_unique and len(given[["TIME", "AMT"]].drop_duplicates()) == 1:
+        return  # everyone had the same single dose, as the table says
     require_individuals(run)
     events = data_overview.dosing_histories(run, most=_MOST_HISTORIES)
     n_shown, n_dosed = events["subject"].nunique(), given["subject"].nunique()

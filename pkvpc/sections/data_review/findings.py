@@ -35,13 +35,14 @@ def findings_of(result: DataCheck) -> Iterator[Block]:
         f"{counted(int((records['MDV'] == 0).sum()), 'observation')}."
     )
     taken = listed(f"{column} for {name}" for name, column in run.renamed.items())
-    outcome = (
-        f"The checks gave {counted(len(found), 'finding')} in "
-        f"{counted(found['ID'].nunique(), 'subject')}, "
-        f"of which {n_errors or 'none'} {'was an error' if n_errors < 2 else 'were errors'}."
-        if len(found)
-        else "The checks gave no finding."
-    )
+    outcome = "The checks gave no finding."
+    if len(found):
+        n_queries = len(found) - n_errors
+        outcome = (
+            f"The checks gave {counted(n_errors, 'error') if n_errors else 'no error'} and "
+            f"{f'{n_queries:,}' if n_queries else 'no'} {'queries' if n_queries > 1 else 'query'}, "
+            f"in {counted(found['ID'].nunique(), 'subject')}."
+        )
     yield Paragraph(sentences(size, taken and f"The report took {taken}.", outcome))
     if remarks := run.unchecked.remarks:
         yield Paragraph(f"The file has {listed(remarks)}, which NM-TRAN does not read.")
