@@ -15,6 +15,7 @@ from pkvpc.simulation.trials.dose_selection import Criterion
 from pkvpc.simulation.trials.special_populations import KEYS, SimulatedPopulations
 from pkvpc.tables import populations as cells
 from pkvpc.tables.cells import alignment
+from pkvpc.tables.group_words import groups_phrase
 
 _ROBUST = 0.8  # of the parameter sets: the text mentions a dose that fewer of them select
 _NOTES = {
@@ -48,7 +49,7 @@ def dose_selection(result: SimulatedPopulations) -> Iterator[Block]:
                 Ref(f"fig-strengths-{n}"),
                 ", ",
                 Ref("tbl-doses"),
-                f"). {_finding(own, criterion)}",
+                f"). {_finding(result, own, criterion)}",
             ]
         )
     wanted = dict.fromkeys(target for each in criteria.values() for target in each.attain)
@@ -62,9 +63,14 @@ def dose_selection(result: SimulatedPopulations) -> Iterator[Block]:
     notes = [text for column, text in _NOTES.items() if column in table]
     has_interval = rows["lower"].notna().any()
     matched = {short_name(result, name) for name in rows["metric"] if name}
-    ratio = f"{capitalised(matched.pop())} ratio" if len(matched) == 1 else "Ratio"
+    ratio = f"{capitalised(min(matched))} ratio" if len(matched) == 1 else "Ratio"
     units = {_dose_unit(result, *key) for key in criteria}
     matching = with_unit("Matching dose", units.pop() if len(units) == 1 else None)
+    headings = [
+        capitalised(regimen)
+        + (f", by the ratio of {short_name(result, metric)}" if metric and len(matched) > 1 else "")
+        for regimen, metric in rows[["regimen", "metric"]].to_numpy()
+    ]
     yield Table(
         "doses",
         table,
@@ -76,7 +82,7 @@ def dose_selection(result: SimulatedPopulations) -> Iterator[Block]:
             "Matching dose": matching,
             "Stability (%)": "Robustness (%)",
         },
-        groups=rows["regimen"].map(capitalised).tolist() if rows["regimen"].nunique() > 1 else (),
+        groups=headings if len(set(headings)) > 1 else (),
         data=result.doses,
         values=cells.ratio_values(rows).assign(
             amount=rows["amount"].map(plain, na_action="ignore"),
@@ -106,46 +112,51 @@ def _rule(result: SimulatedPopulations, criterion: Criterion) -> str:
         for name, fraction in criterion.attain.items()
     )
     if not criterion.match:
-        return f"the selected dose was the lowest at which {targets}"
+        return f"the lowest dose was sought at which {targets}"
     return (
-        f"the selected dose was the one at which the ratio of the geometric mean "
+        f"the dose was sought at which the ratio of the geometric mean "
         f"{short_name(result, criterion.match)} to that of the reference group "
         f"({reference_label(result)}) was closest to 1 on the logarithmic scale"
         + (f", among those at which {targets}" if targets else "")
     )
 
 
-def _finding(rows: pd.DataFrame, criterion: Criterion) -> str:
+def _finding(result: SimulatedPopulations, rows: pd.DataFrame, criterion: Criterion) -> str:
     """Say which doses were selected, where none was, and where the strengths do not reach."""
 
-    def bands(chosen: pd.DataFrame) -> str:
-        return listed(band or whole for whole, band in chosen[KEYS[:2]].to_numpy())
+    def groups(chosen: pd.DataFrame) -> str:
+        return groups_phrase(result, chosen[KEYS[:2]].to_numpy().tolist())
+
+    def of(chosen: pd.DataFrame) -> str:
+        return "" if len(chosen) == len(rows) else f" for {groups(chosen)}"
 
     found, lacking = rows[rows["amount"].notna()], rows[rows["amount"].isna()]
-    doses = listed(
-        dose.removesuffix(f" {MARK}") + (f" ({band})" if band else "")
-        for dose, band in found[["dose", "band"]].to_numpy()
-    )
+    by_dose = found.groupby(found["dose"].str.removesuffix(f" {MARK}"), sort=False)
+    *doses, last = [f"{dose} for {groups(own)}" for dose, own in by_dose] or [""]
+    selected = "; ".join([*doses, f"and {last}"]) if doses[1:] else ", and ".join([*doses, last])
     beyond = found[found["matching"].isna() & bool(criterion.match)]
     marked = found[found["is_marked"]]
-    where = "" if len(marked) == len(found) else f" for {bands(marked)}"
+    where = "" if len(marked) == len(found) else of(marked)
     return sentences(
-        f"The selected {'doses were' if len(found) > 1 else 'dose was'} {doses}." if doses else "",
+        f"The selected dose was {selected}." if last else "",
         *(
-            f"The selection{f' for the group “{band}”' if band else ''} was uncertain: the next "
-            f"lower or higher dose was preferred in {1 - stability:.0%} of the simulations with "
-            "parameter uncertainty."
-            for band, stability in found[["band", "stability"]].to_numpy()
-            if stability < _ROBUST
+            f"The selection{of(own)} was uncertain: {_doubt(result, own.iloc[0])} of the "
+            "simulations with parameter uncertainty."
+            for _, own in found[found["stability"] < _ROBUST].groupby("band", sort=False)
         ),
-        f"No strength met the criterion for {bands(lacking)}." if len(lacking) else "",
-        f"For {bands(beyond)}, the matching dose lies outside the strengths that were tried."
+        f"No strength met the criterion for {groups(lacking)}." if len(lacking) else "",
+        f"The matching dose{of(beyond)} lies outside the strengths that were tried."
         if len(beyond)
         else "",
         f"The selection{where} is an extrapolation beyond the analysis data."
         if len(marked)
         else "",
     )
+
+
+def _doubt(result: SimulatedPopulations, row: pd.Series) -> str:
+    """Say how often a selected dose was not preferred."""
+    return f"it was preferred in only {row['stability']:.0%}"
 
 
 def _figure(

@@ -8,7 +8,6 @@ from pkvpc.blocks import Block, Figure, Paragraph, Ref, Table
 from pkvpc.formatting import (
     capitalised,
     counted,
-    first_few,
     in_sentence,
     listed,
     part_of,
@@ -35,6 +34,7 @@ from pkvpc.simulation.trials.special_populations import KEYS, SimulatedPopulatio
 from pkvpc.tables import populations as cells
 from pkvpc.tables import trials as trial_cells
 from pkvpc.tables.cells import alignment
+from pkvpc.tables.group_words import groups_phrase
 
 _MOST_METRICS, _MOST_ROWS, _MOST_PROFILES = 3, 18, 12  # in one figure
 
@@ -85,7 +85,7 @@ def exposures(result: SimulatedPopulations) -> Iterator[Block]:
         ]
     )
     yield from figures
-    table, error = cells.ratios(rows), (rows["monte_carlo_error"] / rows["ratio"]).max()
+    table = cells.ratios(rows)
     values = cells.ratio_values(rows).assign(
         **rows[["geometric_mean", "median", "p5", "p95"]],
         unit=[metric_unit(result.groups[0].planned, result.metrics[n]) for n in rows["metric"]],
@@ -101,9 +101,7 @@ def exposures(result: SimulatedPopulations) -> Iterator[Block]:
                 "relative to that of the reference group. Within range, below and above: "
                 "percentage of subjects, relative to the 90% range of the reference group.",
                 UNCERTAINTY if result.draws else "",
-                f"The Monte Carlo error of the ratios was at most {significant(100 * error, 2)}%."
-                if error > 1e-4
-                else "",
+                _monte_carlo_errors(result, rows),
                 "A metric that is not positive in every subject has no geometric mean or ratio."
                 if rows["ratio"].isna().any()
                 else "",
@@ -170,9 +168,14 @@ def short_name(result: SimulatedPopulations, name: str) -> str:
 
 
 def reference_label(result: SimulatedPopulations) -> str:
-    """Name the reference group with its dose, as in "Adults, 100 mg"."""
+    """Name the reference group with its dose, as in "adults given 100 mg"."""
     row = cells.labelled(result, pd.DataFrame([result.reference], columns=KEYS)).iloc[0]
-    return f"{row['group']}, {row['dose'].removesuffix(MARK).strip()}"
+    return _dosed_group(result, row).removeprefix("the group ")
+
+
+def _dosed_group(result: SimulatedPopulations, row: pd.Series) -> str:
+    group = groups_phrase(result, [(row["population"], row["band"])])
+    return f"{group} given {row['dose'].removesuffix(MARK).strip()}"
 
 
 def mark_note(rows: pd.DataFrame) -> list[str]:
@@ -189,8 +192,7 @@ def _finding(result: SimulatedPopulations, rows: pd.DataFrame) -> str:
         return ""
     ends = others.iloc[[0, -1]]
     low, high = (
-        f"{ratio(value)} ({group}; {dose.removesuffix(MARK).strip()})"
-        for value, group, dose in ends[["ratio", "group", "dose"]].to_numpy()
+        f"{ratio(row['ratio'])} in {_dosed_group(result, row)}" for _, row in ends.iterrows()
     )
     what = f"The geometric mean ratio of {short_name(result, rows['metric'].iloc[0])}"
     caveat = {
@@ -200,7 +202,7 @@ def _finding(result: SimulatedPopulations, rows: pd.DataFrame) -> str:
     }.get(tuple(ends["is_marked"]))
     if len(others) == 1:
         return sentences(f"{what} was {low}.", caveat and "This is an extrapolation.")
-    return sentences(f"{what} ranged from {low} to {high}.", caveat)
+    return sentences(f"{what} ranged from {low}, to {high}.", caveat)
 
 
 def _further_findings(result: SimulatedPopulations, rows: pd.DataFrame) -> str:
@@ -212,6 +214,17 @@ def _further_findings(result: SimulatedPopulations, rows: pd.DataFrame) -> str:
         for name, own in others.groupby("metric", sort=False)["ratio"]
     ]
     return f"The ratio was {listed(ranges)}." if ranges else ""
+
+
+def _monte_carlo_errors(result: SimulatedPopulations, rows: pd.DataFrame) -> str:
+    """Give the largest error of each metric's ratios, since a trough's can be far the largest."""
+    errors = (rows["monte_carlo_error"] / rows["ratio"]).groupby(rows["metric"], sort=False).max()
+    each = listed(
+        f"{significant(100 * error, 2)}% for {short_name(result, str(name))}"
+        for name, error in errors.items()
+        if error > 1e-4
+    )
+    return each and f"The Monte Carlo error of the ratios was at most {each}."
 
 
 def _label_figures(result: SimulatedPopulations, rows: pd.DataFrame) -> Iterator[Figure]:
@@ -266,10 +279,9 @@ def _extrapolations(result: SimulatedPopulations, rows: pd.DataFrame) -> Iterato
         if text := together.unchecked_sentence:
             yield Paragraph(text)
         return
-    groups = first_few(dict.fromkeys(marked["population"]))
     yield Paragraph(
         [
-            f"Results for {groups} that are marked {MARK} extrapolate beyond the analysis data (",
+            f"The results that are marked {MARK} extrapolate beyond the analysis data (",
             Ref("tbl-extrapolation"),
             sentences(
                 "). They assume that the model holds there, which the data cannot confirm.",

@@ -1,14 +1,15 @@
 """The table of assumptions of a simulated trial or of dosing scenarios, from the protocol."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from pkvpc.formatting import capitalised, counted, in_sentence, listed, plain
-from pkvpc.settings.conditions import Condition
 from pkvpc.settings.trial import AT_ONE_TIME, Distribution, Metric, Test, Threshold, Trial
+from pkvpc.simulation.label_words import category_phrase
 from pkvpc.simulation.trials.planning import PlannedTrial
 from pkvpc.simulation.vocabulary import Vocabulary
+from pkvpc.tables.group_words import criteria_phrase
 
 Row = tuple[str, str, str]  # group, item, assumption
 STATISTICS = {
@@ -152,7 +153,11 @@ def _scenario_rows(planned: PlannedTrial) -> Iterator[Row]:
         yield "Population", "Covariates", planned.population
     for name, stated in trial.population.covariates.items():
         scale = "".join(f", multiplied by {size}/{plain(x)}" for size, x in stated.per.items())
-        yield "Population", name, _distribution(stated) + scale
+        yield (
+            "Population",
+            name,
+            _distribution(stated, words.settings.column(name).categories) + scale,
+        )
     if trial.population.include:
         yield "Population", "Inclusion", criteria_text(words, trial.population.include)
     for name, regimen in trial.regimens.items():
@@ -162,13 +167,22 @@ def _scenario_rows(planned: PlannedTrial) -> Iterator[Row]:
             for part, route in routes
             if part.is_given
         ]
-        parts += [words.value(item, value) for item, value in regimen.set.items()]
+        parts += [_item_value(words, item, value) for item, value in regimen.set.items()]
         yield "Regimens", name, capitalised("; ".join(parts)) or "No treatment"
+
+
+def _item_value(words: Vocabulary, item: str, value: float) -> str:
+    """A data item's value: "body weight 70 kg", "female sex" or "FORM = 1"."""
+    column = words.settings.column(item)
+    label = in_sentence(column.label or item)
+    if value in column.categories:
+        return category_phrase(label, [column.categories[value]])
+    return f"{label} {'' if column.label else '= '}{plain(value)} {column.unit or ''}".strip()
 
 
 def criteria_text(words: Vocabulary, criteria: Sequence[str]) -> str:
     """Word criteria such as ``AGE >= 18``, with the labels and units of the settings."""
-    text = listed(words.condition(Condition.read(each.upper())) for each in criteria)
+    text = criteria_phrase(words.settings, criteria)
     return text if text[1:2].isupper() else capitalised(text)
 
 
@@ -202,7 +216,7 @@ def _outcome_details(planned: PlannedTrial, name: str) -> list[str]:
     return [text for text, holds in facts.items() if holds]
 
 
-def _distribution(stated: Distribution) -> str:
+def _distribution(stated: Distribution, names: Mapping[float, str]) -> str:
     if stated.normal:
         return "Normal, mean {} and SD {}".format(*map(plain, stated.normal))
     if stated.lognormal:
@@ -211,10 +225,16 @@ def _distribution(stated: Distribution) -> str:
         return "Uniform from {} to {}".format(*map(plain, stated.uniform))
     if stated.levels:
         whole = sum(stated.levels.values())
-        return listed(f"{plain(k)} in {100 * v / whole:.3g}%" for k, v in stated.levels.items())
+        return listed(
+            f"{names.get(k, plain(k))} in {100 * v / whole:.3g}%" for k, v in stated.levels.items()
+        )
     if stated.mosteller:
         return "Body surface area (Mosteller), from {} in kg and {} in cm".format(*stated.mosteller)
-    return plain(stated.value)
+    return (
+        plain(stated.value)
+        if stated.value is None
+        else names.get(stated.value, plain(stated.value))
+    )
 
 
 def _design_rows(planned: PlannedTrial) -> Iterator[Row]:

@@ -11,6 +11,7 @@ from pkvpc.simulation.trials.special_populations import KEYS, SimulatedPopulatio
 from pkvpc.simulation.vocabulary import Vocabulary
 from pkvpc.tables.assumptions import Row, criteria_text, scenario_assumptions
 from pkvpc.tables.cells import cells, span, without_blank_columns
+from pkvpc.tables.group_words import band_criteria
 
 _ELIGIBLE = re.compile(r"(?<=from the )[\d,]+(?= of )")
 
@@ -82,8 +83,8 @@ def assumptions(result: SimulatedPopulations) -> pd.DataFrame:
         plans = [result.groups[n] for n in own]
         if population.bands:
             bands = (
-                _band(plan, result.vocabulary, is_named=plan.group.band in population.bands)
-                for plan in plans
+                f"{band}: {band_criteria(result, name, band)}" if band in population.bands else band
+                for band in (plan.group.band for plan in plans)
             )
             rows.append((name, "Groups", capitalised("; ".join(bands))))
         rows += _regimen_rows(plans, [tables[n] for n in own], result.vocabulary)
@@ -96,11 +97,6 @@ def _with_sizes_by_band(text: str, of_bands: Sequence[str]) -> str:
     if len(set(sizes)) < 2 or len(sizes) < len(of_bands):
         return text
     return _ELIGIBLE.sub(f"{listed(sizes)} (by band)", text, count=1)
-
-
-def _band(plan: GroupPlan, words: Vocabulary, *, is_named: bool) -> str:
-    band, criteria = plan.group.band, plan.group.criteria
-    return f"{band}: {in_sentence(criteria_text(words, criteria))}" if is_named else band
 
 
 def _regimen_rows(

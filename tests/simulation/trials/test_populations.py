@@ -140,7 +140,7 @@ def test_selected_doses_have_closed_forms(run):
     assert doses["stability"]["matched"] == pytest.approx(is_nearest.mean())
     assert "impossible" not in set(result.exposures["regimen"])
     text = str([each for each in sections.scenarios.exposures(result) if type(each) is Paragraph])
-    assert "No strength met the criterion for Children." in text
+    assert "No strength met the criterion for children." in text
 
 
 def test_a_saturable_drug_is_matched_by_simulating_each_strength(tmp_path):
@@ -178,13 +178,42 @@ def test_the_report_marks_what_is_extrapolated_and_names_its_values(run):
     assert ratios.values["name"][2] == "auc Children WT 10 to under 20 matched"
     assert tables["doses"].values["amount"].tolist() == ["25", "50"]
     assert "observed: 50 to 94" in tables["extrapolation"].cells.iloc[0, -1]
-    assert "Results for Children that are marked ‡ extrapolate" in str(
+    assert "The results that are marked ‡ extrapolate" in str(
         [block for block in blocks if isinstance(block, Paragraph)]
     )
     (figure,) = (b for b in blocks if isinstance(b, Figure) and b.name == "ratios-1")
     drawn = figure.plot.draw()
     assert sum("‡" in label.get_text() for label in drawn.axes[0].get_yticklabels()) == 2
     plt.close(drawn)
+
+
+def test_groups_are_named_in_plain_words_and_bands_are_cut_to_their_population(tmp_path):
+    columns = {"WT": {"label": "Body weight", "unit": "kg"}, "AMT": {"unit": "mg"}}
+    columns["SEX"] = {"label": "Sex", "categories": {0: "Male", 1: "Female"}}
+    run = pkvpc.load(make_run(tmp_path), settings={"columns": columns})
+    tablets = {"tablets": {"strengths": [30, 60, 100]}}
+    grades = {"Mild": "WT >= 35", "Moderate": ["WT >= 30", "WT < 35"], "Severe": "WT < 20"}
+    populations = {
+        "Women": {"include": ["SEX = 1", "WT > 40", "WT <= 120"]},
+        "Heart failure": weighing({"uniform": [12, 45]}, bands=grades, regimens=tablets),
+        "Japanese children": weighing({"uniform": [10, 45]}, bands={"WT": [20]}, regimens=tablets),
+    }
+    protocol = study(populations=populations, subjects=20) | {"schedule": {}, "window": [0, 99]}
+    result = pkvpc.scenarios(protocol, run)
+    text = str([each for each in sections.scenarios.exposures(result) if type(each) is Paragraph])
+    assert "reference group (adults given 100 mg)" in text
+    # The matching dose is 100*(WT/70)**0.75: 66, 56 and 33 mg in the middle of the three bands.
+    assert (
+        "The selected dose was 60 mg for subjects with mild or moderate heart failure, and 30 mg "
+        "for subjects with severe heart failure."
+    ) in text
+    assert "30 mg for Japanese children with body weight 10 to <20 kg, and 60 mg for" in text
+    table = next(each for each in sections.scenarios.assumptions(result) if type(each) is Table)
+    assert {
+        "Female sex and body weight >40 to 120 kg",
+        "Mild: body weight 35 to <45 kg; Moderate: body weight 30 to <35 kg; "
+        "Severe: body weight 12 to <20 kg",
+    } <= set(table.cells["Assumption"])
 
 
 @pytest.mark.parametrize(
