@@ -11,41 +11,52 @@ website:
   title: pkvpc
   sidebar:
     style: docked
+    collapse-level: 1
     contents:
-      - docs/start.md
-      - docs/switching.md
-      - section: Tasks
+      - section: Start
+        contents:
+          - docs/install.md
+          - docs/start.md
+          - docs/switching.md
+      - section: Build a model
+        contents:
+          - docs/data.md
+          - docs/fit.md
+          - docs/projects.md
+          - docs/covariates.md
+          - docs/documents.md
+      - section: Evaluate it
         contents:
           - docs/report.md
-          - docs/diagnostics.md
-          - docs/pages.md
-          - docs/slides.md
-          - docs/analysis.md
-          - docs/settings.md
-          - docs/submission.md
-          - docs/package.md
-          - docs/templates.md
-          - docs/projects.md
           - docs/vpc.md
           - docs/outcomes.md
           - docs/gallery.qmd
-          - docs/fit.md
+      - section: Find its uncertainty
+        contents:
           - docs/bootstrap.md
           - docs/sir.md
           - docs/profiles.md
           - docs/influence.md
           - docs/bayesian.md
-          - docs/covariates.md
-          - docs/documents.md
+      - section: Choose doses
+        contents:
           - docs/dosing.md
-          - docs/exposure-response.md
           - docs/nca.md
-          - docs/data.md
+          - docs/exposure-response.md
           - docs/simulation.md
           - docs/trials.md
-          - docs/trial-endpoints.md
           - docs/populations.md
-      - section: Reports
+          - docs/trial-endpoints.md
+      - section: Write and submit
+        contents:
+          - docs/analysis.md
+          - docs/settings.md
+          - docs/submission.md
+          - docs/pages.md
+          - docs/slides.md
+          - docs/templates.md
+          - docs/package.md
+      - section: Worked examples
         contents: reports/*.qmd
       - section: Look-up
         contents:
@@ -55,7 +66,6 @@ website:
           - docs/columns.md
           - docs/outputs.md
           - docs/limits.md
-          - docs/install.md
       - section: Methods and evidence
         contents:
           - docs/parameters.md
@@ -65,6 +75,8 @@ website:
           - docs/likelihoods.md
           - docs/validation.md
           - docs/benchmarks.md
+      - section: Work on pkvpc
+        contents:
           - docs/architecture.md
           - docs/extending.md
 
