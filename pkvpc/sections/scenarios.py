@@ -34,6 +34,7 @@ from pkvpc.sections.scenario_text import (
 from pkvpc.sections.trial_data import suits_log
 from pkvpc.sections.trials import assumptions_table, model_sentences
 from pkvpc.simulation.extrapolation import Extrapolation, footnote
+from pkvpc.simulation.label_words import regimen_phrase
 from pkvpc.simulation.trials.scenarios import SimulatedScenarios
 from pkvpc.simulation.trials.special_populations import SimulatedPopulations
 from pkvpc.tables import trials as cells
@@ -150,7 +151,10 @@ def _comparisons(result: SimulatedScenarios) -> Iterator[str]:
     for regimen in others:
         ratios = medians[regimen] / medians[first]
         named = listed(f"{ratio(value)} for {SYMBOLS[name]}" for name, value in ratios.items())
-        yield f"Relative to {first}, {regimen} gave ratios of the medians of {named}."
+        yield (
+            f"Relative to {regimen_phrase(first)}, {regimen_phrase(regimen)} gave ratios of the "
+            f"medians of {named}."
+        )
 
 
 def targets(result: Result) -> list[Block]:
@@ -215,7 +219,7 @@ def _extrapolation_sentences(result: SimulatedScenarios) -> Iterator[str]:
     """Say which regimens go beyond the analysis data, and those that do so alike at once."""
     alike: dict[Extrapolation, list[str]] = {}
     for name, each in result.extrapolations.items():
-        alike.setdefault(replace(each, unchecked=()), []).append(name)
+        alike.setdefault(replace(each, unchecked=()), []).append(regimen_phrase(name))
     yield from (
         each.sentence(f"The simulation of {listed(names)}") for each, names in alike.items() if each
     )

@@ -18,6 +18,7 @@ from pkvpc.sections.common import caption, with_introduction
 from pkvpc.sections.trial_data import example_figures
 from pkvpc.settings.trial import Test
 from pkvpc.simulation.extrapolation import MARK, Extrapolation, footnote
+from pkvpc.simulation.label_words import regimen_phrase
 from pkvpc.simulation.trials.analyses import ALL
 from pkvpc.simulation.trials.planning import PlannedTrial
 from pkvpc.simulation.trials.protocol import CONDUCT, MEAN
@@ -267,9 +268,9 @@ def _extrapolation_text(result: Trials) -> str:
     every = reduce(or_, by_regimen.values())
     names = [name for name, each in by_regimen.items() if each]
     whose = (
-        f"The regimens {listed(names)} extrapolate"
+        f"The regimens {listed(map(regimen_phrase, names))} extrapolate"
         if names[1:]
-        else f"The regimen {listed(names)} extrapolates"
+        else f"The regimen {listed(map(regimen_phrase, names))} extrapolates"
     )
     whose = "The trial extrapolates" if len(names) == len(by_regimen) else whose
     return sentences(
@@ -294,7 +295,8 @@ def _power_text(result: Trials) -> str:
     for row in rows.itertuples():
         remarks = [row.title] if rows["title"].nunique() > 1 else []
         remarks += ["extrapolated"] if row.extrapolated else []
-        compared = f"{row.power:.1%} for {row.regimen} versus {tests[row.analysis].reference}"
+        tested, reference = map(regimen_phrase, (str(row.regimen), tests[row.analysis].reference))
+        compared = f"{row.power:.1%} for {tested} versus {reference}"
         found.append(with_unit(compared, "; ".join(remarks)))
     return f"The power{_main_setting_phrase(result)} was {listed(found)}."
 

@@ -1,4 +1,4 @@
-"""Fit the names that users give to categories and groups into sentences.
+"""Fit the names that users give to categories, groups and regimens into sentences.
 
 A name may be a proper noun, such as Japanese, so only everyday words lose their capital.
 """
@@ -44,6 +44,17 @@ def is_condition(name: str) -> bool:
 def is_grade(name: str) -> bool:
     """Whether a name grades a condition, as "Mild" does."""
     return bool(_GRADE.fullmatch(name))
+
+
+def regimen_phrase(name: str) -> str:
+    """Quote a regimen's name within a sentence, unless it is a dose or placebo.
+
+    >>> regimen_phrase("25 mg"), regimen_phrase("Placebo"), regimen_phrase("By weight")
+    ('25 mg', 'placebo', '“By weight”')
+    """
+    if name.lower() == "placebo":
+        return "placebo"
+    return name if name[:1].isdigit() else f"“{name}”"
 
 
 def category_phrase(label: str, names: Sequence[str]) -> str:
