@@ -24,7 +24,7 @@ Phrase = tuple[str, str, str]
 def criteria_phrase(settings: Settings, criteria: Iterable[str]) -> str:
     """Word criteria such as ``AGE >= 18`` with the settings' labels, and one range for an item."""
     tests = [Condition.read(each.upper()) for each in criteria]
-    phrases = {}
+    phrases = dict[str, None]()
     for test in tests:
         column = settings.column(test.column)
         label, unit = in_sentence(column.label or test.column), column.unit or ""
