@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic.main import IncEx
 
 from pkvpc.analyses.single_run import RESULTS_FORMAT, Analysis
-from pkvpc.evaluation.provenance import run_inputs
+from pkvpc.evaluation.provenance import refit_inputs, run_inputs
 from pkvpc.simulation.trials.scenarios import SimulatedScenarios
 from pkvpc.simulation.trials.special_populations import SimulatedPopulations
 from pkvpc.simulation.trials.trial import Trials
@@ -27,7 +27,8 @@ class StudyAnalysis(Analysis):
     def inputs(self) -> list[Path]:
         protocol = self.result.protocol
         files = (protocol.source.file, *(protocol.path(file) for _, file in protocol.study.files))
-        return [*run_inputs(self.result.run), *filter(None, files), *self.settings_files]
+        run = self.result.run  # whose bootstrap or SIR may have given the parameter uncertainty
+        return [*run_inputs(run), *refit_inputs(run), *filter(None, files), *self.settings_files]
 
     @property
     def command(self) -> str:

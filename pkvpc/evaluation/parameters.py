@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import NAType
 
-from pkvpc.errors import REFUSALS, SettingsError, suggest
+from pkvpc.errors import REFUSALS, SettingsError
 from pkvpc.evaluation.chain_diagnostics import chain_diagnostics
 from pkvpc.evaluation.implied_measures import (
     WITH_INTERVAL,
@@ -159,7 +159,9 @@ def declared_with_settings(run: Run) -> dict[str, Parameter]:
         if (name := parameter_name(key)) not in declared:
             raise SettingsError(
                 f"`parameters` names {key}, which {run.title} does not have.",
-                remedy=suggest(name, declared),
+                remedy="If it is meant for other runs, put it under `runs`, as in `runs: {run12: "
+                "{parameters: ...}}`, or give the label and unit in their control streams' "
+                "comments, as in `; CL/F (L/h)`.",
             )
         declared[name] = _overridden(declared[name], own)
     return declared

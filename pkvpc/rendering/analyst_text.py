@@ -96,12 +96,15 @@ class AnalystText:
         The folder of the analyst's text. Pictures must lie within it.
     work
         The folder in which the document is assembled.
+    place
+        Where this report's text files go, in words.
     """
 
     texts: dict[str, tuple[AnalystSource, list[Node]]]
     source: Path
     quoting: Quoting
     work: Path
+    place: str
     _pictures: dict[Path, tuple[str, tuple[float, float]]] = field(default_factory=dict)
 
     def fill(self, root: outline.Section) -> Iterator[str]:
@@ -127,7 +130,7 @@ class AnalystText:
                 yield from self._assessment(section)
             elif ".slot" in section.marks and section not in filled:
                 file = f"{section.names[0]}.md"
-                how = f"Write it in {file}, in the folder that the setting “text” names."
+                how = f"Write it in {file}, in {self.place}."
                 if WRITTEN_HERE in section.marks:
                     file = f"the heading “{section.title}” ({section.names[0]})"
                     how = "Write it under this heading, in the .qmd file of the chapter."

@@ -77,7 +77,10 @@ class Prose:
         tables = [name[4:] for name in outline.floats(root) if name.startswith("tbl-")]
         values = placeholders(root, json.loads((executed / RESULTS).read_bytes()), settings)
         quoting = Quoting(values, dict(self._labels(root)), self._bibliography.keys(works))
-        unfilled = list(AnalystText(texts, settings.text or work, quoting, work).fill(root))
+        place = "the folder that the setting “text” names"
+        if self.template and self.template.text_folder:
+            place = f"the subfolder “{self.template.text_folder}” of {place}"
+        unfilled = list(AnalystText(texts, settings.text or work, quoting, work, place).fill(root))
         written_in = [self.template.path, *self.template.included] if self.template else []
         own = TemplateProse(written_in, quoting, dropped)
         own.fill(root)
@@ -85,9 +88,8 @@ class Prose:
         if unfilled and final:
             raise SettingsError(
                 f"The status is final, but there is no text for {listed(unfilled)}.",
-                remedy="Write it under a heading marked `.here`, or else in the folder that the "
-                "setting `text` names. Or drop the section "
-                "with `sections.drop`, or keep the status `draft`.",
+                remedy=f"Write it in {place}, or in a template of your own under a heading marked "
+                "`.here`. Or drop the section with `sections.drop`, or keep the status `draft`.",
                 file=settings.text,
             )
         if has_slots or self.files or quoting.quoted or settings.previous:

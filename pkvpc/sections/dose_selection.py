@@ -155,8 +155,17 @@ def _finding(result: SimulatedPopulations, rows: pd.DataFrame, criterion: Criter
 
 
 def _doubt(result: SimulatedPopulations, row: pd.Series) -> str:
-    """Say how often a selected dose was not preferred."""
-    return f"it was preferred in only {row['stability']:.0%}"
+    """Say how often a selected dose was preferred, and which dose came next."""
+    if pd.isna(row["runner_up"]):
+        return (
+            f"neither the dose nor those next to it met the criterion in {1 - row['stability']:.0%}"
+        )
+    per = result.regimens[row["population"], row["band"], row["regimen"]].per
+    first, second = (result.vocabulary.amount(row[name], per) for name in ("amount", "runner_up"))
+    return (
+        f"{first} was preferred in {row['stability']:.0%} and {second} in "
+        f"{row['runner_up_share']:.0%}"
+    )
 
 
 def _figure(

@@ -1,4 +1,4 @@
-"""Regimens, times and covariate values in words, with the units that the settings declare."""
+"""Regimens and times in words, with the units that the settings declare."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,12 +7,10 @@ from pkvpc.formatting import counted, in_sentence, listed, plain
 from pkvpc.model.units import read_unit
 from pkvpc.nonmem.structure import Structure
 from pkvpc.run.run import Run
-from pkvpc.settings.conditions import Condition
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.trial import Dosing
 
 _DAY, _WEEK = 24, 168  # hours
-_SIGNS = {"<=": "≤", ">=": "≥", "!=": "other than"}
 _FREQUENCIES: dict[float, str] = {
     6: "four times daily",
     8: "three times daily",
@@ -63,23 +61,6 @@ class Vocabulary:
     def period(self, start: float, end: float) -> str:
         """An interval of time: "from 0 to 24 h"."""
         return f"from {self.times([start, end], 'to')}"
-
-    def value(self, item: str, value: float) -> str:
-        """A data item's value: "body weight 70 kg", "sex: female" or "FORM = 1"."""
-        column = self.settings.column(item)
-        label = in_sentence(column.label or item)
-        if value in column.categories:
-            return f"{label}: {column.categories[value]}"
-        return f"{label} {'' if column.label else '= '}{plain(value)} {column.unit or ''}".strip()
-
-    def condition(self, test: Condition) -> str:
-        """A criterion on a data item: "age ≥ 18 years" or "study: patients or volunteers"."""
-        column = self.settings.column(test.column)
-        label = in_sentence(column.label or test.column)
-        values = listed((column.categories.get(x, plain(x)) for x in test.numbers), "or")
-        if test.sign == "=" and column.categories:
-            return f"{label}: {values}"
-        return f"{label} {_SIGNS.get(test.sign, test.sign)} {values} {column.unit or ''}".strip()
 
     def dosing(self, part: Dosing, compartment: int, *, has_modelled_rate: bool = False) -> str:
         """A series of doses into a compartment, as in "200 mg once daily for 14 days"."""

@@ -14,7 +14,7 @@ from pkvpc.simulation.label_words import (
     is_grade,
     uncapitalised,
 )
-from pkvpc.simulation.trials.groups import _limits
+from pkvpc.simulation.trials.groups import limits_of
 from pkvpc.simulation.trials.special_populations import SimulatedPopulations
 
 #: The words of a group: those that it may share with others before and after its own.
@@ -62,7 +62,7 @@ def band_criteria(result: SimulatedPopulations, population: str, band: str) -> s
     tests = [Condition.read(each.upper()) for each in criteria]
     columns = dict(settings.columns)
     for name in dict.fromkeys(test.column for test in tests if test.sign in COMPARISONS):
-        low, high, unit = _limits(result.run, given, name)
+        low, high, unit = limits_of(result.run, given, name)
         included = (Condition.read(each.upper()) for each in given.include)
         criteria += [str(t) for t in included if t.column == name and t.sign in COMPARISONS]
         ends = {">=": low, "<": high}

@@ -107,3 +107,12 @@ def test_several_fits_get_a_folder_each_within_the_output(tmp_path, capsys):
 def test_a_fit_gives_no_model_a_second_listing_by_default(tmp_path, capsys):
     status, _, err = run(capsys, "fit", path := make_run(tmp_path))
     assert (status, "already has output" in err, path.with_suffix("").exists()) == (1, True, False)
+
+
+def test_a_second_fit_reads_the_data_set_and_not_the_first_fits_copy(tmp_path, capsys):
+    write_models(models := tmp_path / "models", "run1")
+    fit = ("fit", models / "run1.mod", "--no-covariance", "-j", 1)
+    assert "Subjects         11" in run(capsys, *fit)[1]
+    lines = (models / "data.csv").read_text().splitlines()
+    (models / "data.csv").write_text("\n".join(x for x in lines if not x.startswith("1,")))
+    assert "Subjects         10" in run(capsys, *fit)[1]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from pkvpc.errors import InputError, ToolError
@@ -14,6 +15,7 @@ from pkvpc.jobs.progress import progress
 from pkvpc.jobs.scratch import scratch_folder
 from pkvpc.nonmem.control import ControlStream
 from pkvpc.nonmem.listing import read_listing
+from pkvpc.nonmem.listing.preamble import split_listing
 from pkvpc.run.files import RunFiles, find_run
 from pkvpc.run.includes import parse_with_includes
 from pkvpc.run.run import Run, load
@@ -52,7 +54,7 @@ def fit(
     nonmem
         NONMEM's ``nmfe`` script, to run in place of pkvpc's own estimation.
     """
-    files, output = find_run(model), Path(output)
+    files, output = _without_earlier_fit(find_run(model)), Path(output)
     if data and not Path(data).is_file():
         raise InputError(
             "There is no such file.", remedy="Check the path of --data.", file=Path(data)
@@ -87,6 +89,14 @@ def fit(
         written = {name: folder / name for name in names if (folder / name).is_file()}
         publish_folder(output, written, kind=run_kind(stem))
     return load(output / f"{stem}.lst")
+
+
+def _without_earlier_fit(files: RunFiles) -> RunFiles:
+    """Leave out a fit in a folder beside the stream, whose copy of the data may be out of date."""
+    if not (files.control and files.listing) or files.folder == files.control.parent:
+        return files
+    is_copied = split_listing(read_text(files.listing)).made_by == "pkvpc"
+    return replace(files, folder=files.control.parent) if is_copied else files
 
 
 def _control(files: RunFiles) -> ControlStream:

@@ -30,7 +30,9 @@ _MOST_FOREST_ROWS = 16  # that fit on a page with the VPC
 def title_page(project: PopulationAnalysis) -> TitlePage:
     """The title page, which is about the compound and names no run."""
     page = front.title_page(replace(project, run=None), kind=_KIND)
-    facts = {"Final model": capitalised(project.final.title), "Made with": f"pkvpc {__version__}"}
+    run = project.final
+    title = run.name if run.title == run.name else capitalised(run.title)
+    facts = {"Final model": title, "Made with": f"pkvpc {__version__}"}
     return replace(page, facts={**page.facts, **facts})
 
 

@@ -23,7 +23,7 @@ from pkvpc.run.run import RunLike, as_run
 from pkvpc.settings.dosing import DosingOptions
 from pkvpc.simulation.exposure.items import typical_record
 from pkvpc.simulation.exposure.profiles import measures
-from pkvpc.simulation.exposure.reference_subject import ForestSubjects, forest_subjects, in_words
+from pkvpc.simulation.exposure.reference_subject import ForestSubjects, as_phrase, forest_subjects
 from pkvpc.simulation.exposure.regimen import DosedSubjects, why_not_steady
 from pkvpc.simulation.exposure.setup import ExposureSetup, set_up
 from pkvpc.simulation.extrapolation import Extrapolation, extrapolation
@@ -152,7 +152,7 @@ def forest(run: RunLike, **options: object) -> Forest:
     return Forest(
         table.assign(extrapolated=list(map(bool, beyond))).reset_index(drop=True),
         reference,
-        listed(in_sentence(in_words(run, name, value)) for name, value in reference.items()),
+        listed(as_phrase(run, name, value) for name, value in reference.items()),
         draws,
         why_no_draws,
         None if dosed is None else f"{in_sentence(dosed.endpoint.title)} with {setup.regimen}",

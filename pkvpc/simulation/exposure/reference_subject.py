@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pkvpc.formatting import ordinal, plain, rounded
+from pkvpc.formatting import in_sentence, ordinal, plain, rounded
 from pkvpc.run.roles.columns import baseline, column_entry, filled_values, is_categorical
 from pkvpc.run.run import Run
 from pkvpc.simulation.exposure.items import short_name
 from pkvpc.simulation.exposure.setup import ExposureSetup
+from pkvpc.simulation.label_words import category_phrase
 
 MAX_CATEGORIES = 12
 _FEWEST_EXPECTED = 3  # two flags exclude each other only if chance would give this many both
@@ -88,6 +89,13 @@ def in_words(run: Run, name: str, value: float, *, short: bool = False) -> str:
     if value in column.categories:
         return f"{label}: {column.categories[value]}"
     return f"{label} {plain(float(value))} {column.unit or ''}".strip()
+
+
+def as_phrase(run: Run, name: str, value: float) -> str:
+    """Word a covariate value within a sentence, as in "weight 70 kg" or "female sex"."""
+    words = in_sentence(in_words(run, name, value))
+    category = column_entry(run, name).categories.get(value)
+    return category_phrase(words.removesuffix(f": {category}"), [category]) if category else words
 
 
 def _with_dummies(

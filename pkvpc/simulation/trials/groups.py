@@ -127,7 +127,7 @@ def _cut_bands(
     run: Run, protocol: Protocol, name: str, column: str, cuts: list[float]
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Yield the bands below, between and above cut points. Each includes its lower end."""
-    lowest, highest, unit = _limits(run, protocol.study.populations[name], column)
+    lowest, highest, unit = limits_of(run, protocol.study.populations[name], column)
     if cuts[0] <= lowest or cuts[-1] >= highest:
         cause = f"has a cut point at or beyond the population's limits of {column}"
         remedy = "Give only the points between the bands."
@@ -144,7 +144,7 @@ def _cut_bands(
         yield f"{label}{text} {unit}".strip(), criteria
 
 
-def _limits(run: Run, population: ComparedPopulation, column: str) -> tuple[float, float, str]:
+def limits_of(run: Run, population: ComparedPopulation, column: str) -> tuple[float, float, str]:
     """Return the range to which a population confines a covariate, and the covariate's unit."""
     tests = [Condition.read(text.upper()) for text in population.include]
     lows, highs = (

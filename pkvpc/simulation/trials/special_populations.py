@@ -68,7 +68,8 @@ class SimulatedPopulations(Displayed):
     doses
         For each regimen with strengths, the selected `amount` (NaN if none qualifies), with the
         ratio of the matched `metric`. `matching` is the dose that gives a ratio of 1. `stability`
-        is the fraction of draws in which the selected strength is preferred to its neighbours.
+        is the fraction of draws in which the selected strength is preferred to its neighbours,
+        and `runner_up` the neighbour that is preferred most often, in `runner_up_share` of them.
     strengths
         The ratio or the share (`value`) of each `metric` at every strength that was tried.
     subjects
@@ -280,7 +281,7 @@ def _simulate(
         "matching": matching_dose(strengths, results[criterion.match])
         if criterion.match
         else np.nan,
-        "stability": _stability(criterion, arms, best) if best >= 0 else np.nan,
+        **_stability(criterion, arms, strengths, best),
     }
     if criterion.match and best >= 0:
         rows = _exposure_rows(comparison, arms[best])
@@ -290,12 +291,21 @@ def _simulate(
     return tables, arms[best] if best >= 0 else None
 
 
-def _stability(criterion: Criterion, arms: Sequence[_Arm], best: int) -> float:
-    """Return the fraction of draws in which the arm `best` is selected among its neighbours."""
+def _stability(criterion: Criterion, arms: Sequence[_Arm], strengths: Floats, best: int) -> Row:
+    """Return how often the draws select the arm `best` among its neighbours, and which is next."""
+    found: Row = dict.fromkeys(("stability", "runner_up", "runner_up_share"), np.nan)
+    if best < 0:
+        return found
     first = max(best - 1, 0)
     near = arms[first : best + 2]
     results = {name: np.array([arm.draws[name][:, 0] for arm in near]) for name in near[0].draws}
-    return _mean(1.0 * (criterion.select(results) == best - first))
+    selected = criterion.select(results)
+    shares = {first + n: _mean(1.0 * (selected == n)) for n in range(len(near))}
+    found["stability"] = shares.pop(best)
+    if others := {n: share for n, share in shares.items() if share > 0}:
+        second = max(others, key=others.__getitem__)
+        found |= {"runner_up": strengths[second], "runner_up_share": others[second]}
+    return found
 
 
 def _arm_tables(comparison: _Comparison, plan: GroupPlan, arm: _Arm) -> dict[str, pd.DataFrame]:

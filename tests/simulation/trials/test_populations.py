@@ -124,6 +124,7 @@ def test_selected_doses_have_closed_forms(run):
         "matched": {"strengths": strengths},
         "effective": {"strengths": strengths, "attain": {"enough": 0.9}},
         "safe": {"strengths": strengths, "match": "AUC", "attain": {"low": 0.9}},
+        "close": {"strengths": [36, 39, 44]},
         "impossible": {"strengths": [1, 2], "attain": {"enough": 0.9}},
     }
     metrics = {"enough": {"statistic": "area", "above": 26}}
@@ -134,13 +135,17 @@ def test_selected_doses_have_closed_forms(run):
     assert doses["matching"]["matched"] == pytest.approx(100 * (20 / 70) ** 0.75, rel=0.002)
     assert 40 < 26 * clearance * math.exp(1.28 * 0.3) < 60
     assert 30 < 38 * clearance * math.exp(-1.28 * 0.3) < 40
-    assert doses["amount"].fillna(0).tolist() == [40, 60, 30, 0]
+    assert doses["amount"].fillna(0).tolist() == [40, 60, 30, 39, 0]
     matching = 100 * (20 / 70) ** result.draws.frame["THETA3"]
     is_nearest = matching.between(math.sqrt(30 * 40), math.sqrt(40 * 60))
     assert doses["stability"]["matched"] == pytest.approx(is_nearest.mean())
+    lower, higher = (matching < math.sqrt(36 * 39)).mean(), (matching > math.sqrt(39 * 44)).mean()
+    second, share = 36 if lower >= higher else 44, max(lower, higher)
+    assert doses.loc["close", ["runner_up", "runner_up_share"]].tolist() == [second, share]
     assert "impossible" not in set(result.exposures["regimen"])
     text = str([each for each in sections.scenarios.exposures(result) if type(each) is Paragraph])
     assert "No strength met the criterion for children." in text
+    assert f"and {second} dose units in {share:.0%} of the simulations" in text
 
 
 def test_a_saturable_drug_is_matched_by_simulating_each_strength(tmp_path):
