@@ -1,21 +1,12 @@
 """The commands that refit a run: bootstrap, sir, profile, influence and covariates."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pkvpc.cli.options import (
-    Config,
-    Data,
-    Jobs,
-    Method,
-    Parameters,
-    RunPath,
-    Scheduler,
-    assignments,
-    load_run,
-)
+from pkvpc.cli.options import assignments
+from pkvpc.cli.refit_options import Fitting, refit_command
 from pkvpc.cli.text import aligned, printable, search_text
 from pkvpc.formatting import sentences
 
@@ -24,9 +15,14 @@ Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder of the results.")
 ]
 
+if TYPE_CHECKING:
+    from pkvpc.run.run import Run
 
+
+@refit_command
 def bootstrap(
-    run: RunPath,
+    loaded: "Run",
+    fitting: Fitting,
     output: Output,
     n: Annotated[int, typer.Option("-n", min=1, help="The number of bootstrap samples.")] = 1000,
     stratify: Annotated[
@@ -34,12 +30,6 @@ def bootstrap(
         typer.Option(metavar="COLUMN", help="Resample within its values. May be repeated."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The random seed for resampling.")] = 1,
-    method: Method = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    data: Data = None,
-    config: Config = None,
-    parameters: Parameters = None,
 ) -> None:
     """Bootstrap a run: refit its model to data sets of subjects drawn with replacement.
 
@@ -49,16 +39,13 @@ def bootstrap(
     from pkvpc.refits.bootstrap import bootstrap as make
     from pkvpc.tables.resampling import intervals, outcomes
 
-    loaded = load_run(run, data, config, parameters)
     result = make(
         loaded,
         n=n,
         output=output,
         stratify=stratify or (),
         seed=seed,
-        method=method,
-        jobs=jobs,
-        scheduler=scheduler,
+        **fitting,
     )
     heading = f"Bootstrap of {loaded.title} by pkvpc ({result.resamples.method})"
     tables = [aligned(outcomes(result)), aligned(intervals(result))]
@@ -77,8 +64,10 @@ def bootstrap(
     print(printable([heading, *tables, result.shortfall, *findings(loaded, result), advice]))
 
 
+@refit_command
 def sir(
-    run: RunPath,
+    loaded: "Run",
+    fitting: Fitting,
     output: Output,
     n: Annotated[int, typer.Option("-n", min=1, help="The samples in each iteration.")] = 1000,
     iterations: Annotated[
@@ -87,12 +76,6 @@ def sir(
     ] = None,
     resamples: Annotated[int, typer.Option(min=1, help="The number of resamples.")] = 2000,
     seed: Annotated[int, typer.Option(min=0, help="The random seed for sampling.")] = 1,
-    method: Method = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    data: Data = None,
-    config: Config = None,
-    parameters: Parameters = None,
 ) -> None:
     """Find a run's parameter uncertainty by sampling importance resampling (SIR).
 
@@ -102,7 +85,6 @@ def sir(
     from pkvpc.refits.sir import sir as make
     from pkvpc.tables.resampling import intervals, sir_iterations
 
-    loaded = load_run(run, data, config, parameters)
     result = make(
         loaded,
         n=n,
@@ -110,9 +92,7 @@ def sir(
         resamples=resamples,
         output=output,
         seed=seed,
-        method=method,
-        jobs=jobs,
-        scheduler=scheduler,
+        **fitting,
     )
     heading = f"SIR of {loaded.title} by pkvpc ({result.resamples.method})"
     tables = [aligned(sir_iterations(result)), aligned(intervals(result))]
@@ -120,8 +100,10 @@ def sir(
     print(printable([heading, *tables, *notes]))
 
 
+@refit_command
 def profile(
-    run: RunPath,
+    loaded: "Run",
+    fitting: Fitting,
     output: Output,
     chosen: Annotated[
         list[str] | None,
@@ -132,12 +114,6 @@ def profile(
             "By default, all that are estimated.",
         ),
     ] = None,
-    method: Method = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    data: Data = None,
-    config: Config = None,
-    parameters: Parameters = None,
 ) -> None:
     """Profile a run's likelihood, for confidence intervals that need not be symmetric.
 
@@ -148,32 +124,25 @@ def profile(
     from pkvpc.refits.profile import profile as make
     from pkvpc.tables.resampling import profile_limits
 
-    loaded = load_run(run, data, config, parameters)
     result = make(
         loaded,
         parameters=chosen or (),
         output=output,
-        method=method,
-        jobs=jobs,
-        scheduler=scheduler,
+        **fitting,
     )
     heading = f"Likelihood profiles of {loaded.title} by pkvpc ({result.profiles.method}), 95% CI"
     table = aligned(profile_limits(result, parameter_table(loaded)))
     print(printable([heading, table, *profile_findings(loaded, result)]))
 
 
+@refit_command
 def influence(
-    run: RunPath,
+    loaded: "Run",
+    fitting: Fitting,
     output: Output,
     by: Annotated[
         str, typer.Option(metavar="COLUMN", help="Delete the subjects with each of its values.")
     ] = "ID",
-    method: Method = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    data: Data = None,
-    config: Config = None,
-    parameters: Parameters = None,
 ) -> None:
     """Refit a run's model without each subject in turn (case deletion).
 
@@ -183,16 +152,17 @@ def influence(
     from pkvpc.refits.case_deletion import influence as make
     from pkvpc.tables.resampling import deleted_cases, deletion_ranges
 
-    loaded = load_run(run, data, config, parameters)
-    result = make(loaded, by=by, output=output, method=method, jobs=jobs, scheduler=scheduler)
+    result = make(loaded, by=by, output=output, **fitting)
     heading = f"Case deletion of {loaded.title} by pkvpc ({result.deletions.method})"
     named = names_cases(loaded, result) and not result.cases.empty
     tables = [deletion_ranges(result, named=named), *([deleted_cases(result)] if named else [])]
     print(printable([heading, *map(aligned, tables), *influence_findings(loaded, result)]))
 
 
+@refit_command
 def covariates(
-    run: RunPath,
+    loaded: "Run",
+    fitting: Fitting,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -230,18 +200,11 @@ def covariates(
     backward: Annotated[
         float, typer.Option(metavar="P", help="Remove an effect whose p-value is above this.")
     ] = 0.01,
-    method: Method = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    data: Data = None,
-    config: Config = None,
-    parameters: Parameters = None,
 ) -> None:
     """Run a stepwise covariate search: forward selection, then backward elimination."""
     from pkvpc.refits.covariate_search.api import covariates as make
     from pkvpc.run.searches import find_searches
 
-    loaded = load_run(run, data, config, parameters)
     if output is None:
         found, notes = ((), ()) if test else find_searches(loaded)
         if not found:
@@ -258,8 +221,6 @@ def covariates(
         direction=direction,
         forward=forward,
         backward=backward,
-        method=method,
-        jobs=jobs,
-        scheduler=scheduler,
+        **fitting,
     )
     print(search_text(result))

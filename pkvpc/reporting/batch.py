@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pkvpc.display import Result
 from pkvpc.errors import PkvpcError
 from pkvpc.formatting import counted
 from pkvpc.jobs.manifest import REPORT_INDEX
@@ -23,7 +24,7 @@ INDEX, LOG = "index.html", "run-log.csv"
 
 
 @dataclass(frozen=True)
-class Reports:
+class Reports(Result):
     """The result of `report_all`.
 
     Attributes

@@ -4,11 +4,8 @@ Each function returns the paragraphs, figures and tables of one section, as bloc
 `Document.show`. A section that the run's files cannot support gives a notice with the reason.
 """
 
-import sys
-
 from pkvpc.sections import comparison, exposure_response, scenarios, trials
 from pkvpc.sections.checks import calibration, npc, npde, vpc_figures, vpc_methods, vpc_tables
-from pkvpc.sections.common import show_in_notebooks
 from pkvpc.sections.data import column_roles, covariates, disposition, profiles
 from pkvpc.sections.dosing import covariate_effects, individual_exposures
 from pkvpc.sections.engine import engine_check
@@ -84,5 +81,3 @@ __all__ = [
     "vpc_methods",
     "vpc_tables",
 ]
-
-show_in_notebooks(sys.modules[__name__], comparison, exposure_response, scenarios, trials)

@@ -1,10 +1,8 @@
 """Helpers for all sections: notices of refusals, captions, and repetition for each endpoint."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
-from types import ModuleType
-from typing import ParamSpec, get_args
+from typing import ParamSpec
 
 from pkvpc.blocks import Block, Blocks, Figure, Heading, Inline, Notice, Paragraph, Ref, Table
 from pkvpc.errors import REFUSALS, DataError
@@ -50,16 +48,6 @@ def as_blocks(function: Callable[P, Iterable[Block]]) -> Callable[P, list[Block]
         return Blocks(function(*args, **kwargs))
 
     return blocks
-
-
-def show_in_notebooks(*modules: ModuleType) -> None:
-    """Make the public functions of `modules` that give several blocks return them as `Blocks`."""
-    for module in modules:
-        for name, function in inspect.getmembers(module, inspect.isfunction):
-            returned = get_args(function.__annotations__.get("return"))
-            is_own = function.__module__.startswith(module.__name__)
-            if is_own and not name.startswith("_") and returned in ((Block,), (Table,), (Figure,)):
-                setattr(module, name, as_blocks(function))
 
 
 def with_introduction(what: str, blocks: Iterable[Block]) -> list[Block]:

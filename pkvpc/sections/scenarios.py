@@ -17,7 +17,7 @@ from pkvpc.formatting import (
 )
 from pkvpc.plots import trials as plots
 from pkvpc.sections import populations
-from pkvpc.sections.common import caption, with_introduction
+from pkvpc.sections.common import as_blocks, caption, with_introduction
 from pkvpc.sections.dose_selection import dose_selection
 from pkvpc.sections.scenario_text import (
     ATTAINMENT,
@@ -53,6 +53,7 @@ _COMPARED = ("auc", "cmax", "cmin")
 _MOST_PANELS, _MOST_COMPARED = 6, 3
 
 
+@as_blocks
 def assumptions(result: Result) -> list[Block]:
     """Text and a table on the simulated model, population, regimens and uncertainty."""
     if isinstance(result, SimulatedPopulations):
@@ -68,6 +69,7 @@ def assumptions(result: Result) -> list[Block]:
     return [Paragraph(text), *hints, *table]
 
 
+@as_blocks
 def profiles(result: Result) -> list[Block]:
     """Plots of the simulated median and 90% prediction interval over time, for each regimen."""
     if isinstance(result, SimulatedPopulations):
@@ -75,6 +77,7 @@ def profiles(result: Result) -> list[Block]:
     return with_introduction("the simulated profiles", _profiles(result))
 
 
+@as_blocks
 def exposures(result: Result) -> Iterator[Block]:
     """A table and plots of each exposure metric's median and percentiles, by regimen.
 
@@ -157,6 +160,7 @@ def _comparisons(result: SimulatedScenarios) -> Iterator[str]:
         )
 
 
+@as_blocks
 def targets(result: Result) -> list[Block]:
     """A table of the probability of attaining each target, by regimen."""
     rows = result.targets

@@ -14,7 +14,7 @@ from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import capitalised, counted, listed, sentences, were, with_unit
 from pkvpc.plots import trials as plots
 from pkvpc.run.run import Run
-from pkvpc.sections.common import caption, with_introduction
+from pkvpc.sections.common import as_blocks, caption, with_introduction
 from pkvpc.sections.trial_data import example_figures
 from pkvpc.settings.trial import Test
 from pkvpc.simulation.extrapolation import MARK, Extrapolation, footnote
@@ -54,6 +54,7 @@ _HEADINGS = {
 }
 
 
+@as_blocks
 def assumptions(result: Trials) -> list[Block]:
     """Text and a table on the simulated model, design, conduct and analysis of the trial."""
     study, draws = result.protocol.study, result.draws
@@ -84,6 +85,7 @@ def assumptions(result: Trials) -> list[Block]:
     return [Paragraph(text), *beyond, *table]
 
 
+@as_blocks
 def power(result: Trials) -> Iterator[Block]:
     """A table of each analysis's power, and a plot of power against any varied setting."""
     if (rows := result.power).empty:
@@ -139,6 +141,7 @@ def power(result: Trials) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def estimates(result: Trials) -> Iterator[Block]:
     """A table and histograms of how the estimates vary across the simulated trials.
 
@@ -192,6 +195,7 @@ def estimates(result: Trials) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def example(result: Trials) -> Iterator[Block]:
     """Plots of the first simulated trial's data, and a table of that trial's test results."""
     planned, figures = (
@@ -236,6 +240,7 @@ def model_sentences(run: Run) -> str:
     )
 
 
+@as_blocks
 def assumptions_table(planned: PlannedTrial, rows: pd.DataFrame, where: str = "") -> list[Block]:
     """The table of a protocol's assumptions, after a sentence that refers to it.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pkvpc.formatting import counted, first_few, listed, plain, with_unit
+from pkvpc.formatting import counted, first_few, listed, plain, were, with_unit
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.nonmem.dataset import Dataset
 from pkvpc.nonmem.inputs import Item
@@ -190,7 +190,7 @@ def _flags(lines: pd.Index, readings: Sequence[Reading]) -> tuple[list[Variable]
         why = "; ".join(f"{n:,} by {reason}" for reason, n in counts.items())
         notes.append(
             f"In {listed(runs)}, {counted(int(excluded.sum()), 'record')} of {len(lines):,} "
-            f"{'was' if excluded.sum() == 1 else 'were'} excluded{f' ({why})' if why else ''}."
+            f"{were(int(excluded.sum()))} excluded{f' ({why})' if why else ''}."
         )
     return flags, notes
 

@@ -4,6 +4,7 @@ import base64
 import inspect
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -119,7 +120,33 @@ def test_every_public_function_gives_something_that_shows_itself():
                 if getattr(kind, "__module__", "").startswith("pkvpc")
                 and not hasattr(kind, "_repr_html_")
             ]
-    assert unshown == ["Reports"]  # which holds only paths
+    assert unshown == []
+
+
+def test_the_reports_of_many_runs_show_their_documents_and_failures():
+    from pkvpc.reporting.batch import Reports
+
+    failed = {"run2": pkvpc.PkvpcError("The listing is incomplete.", remedy="Run it again.")}
+    page, text = shown(Reports(Path("index.html"), {"run1": (Path("run1.pdf"),)}, failed))
+    assert rows_of(page) == [["Run", "Documents"], ["run1", "run1.pdf"]]
+    assert "No report of run2" in text
+    assert "The listing is incomplete." in text
+
+
+def test_every_section_is_decorated_to_show_itself():
+    from pkvpc import sections
+    from pkvpc.sections import analysis, comparison, exposure_response, scenarios, trials
+
+    undecorated = [
+        f"{module.__name__}.{name}"
+        for module in (sections, analysis, comparison, exposure_response, scenarios, trials)
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if function.__module__.startswith(module.__name__) and not name.startswith("_")
+        if get_args(function.__annotations__["return"])
+        in [(blocks.Block,), (blocks.Table,), (blocks.Figure,)]
+        if not hasattr(function, "__wrapped__")
+    ]
+    assert undecorated == []
 
 
 @pytest.mark.sweep

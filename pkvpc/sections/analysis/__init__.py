@@ -1,7 +1,5 @@
 """The sections that only an analysis report has. Each takes the `PopulationAnalysis`."""
 
-import sys
-
 from pkvpc.sections.analysis.application import simulations
 from pkvpc.sections.analysis.data import (
     blq_samples,
@@ -35,7 +33,6 @@ from pkvpc.sections.analysis.methods import (
     software,
 )
 from pkvpc.sections.analysis.synopsis import data_summary, results_summary, title_page
-from pkvpc.sections.common import show_in_notebooks
 
 __all__ = [
     "base_and_final",
@@ -68,5 +65,3 @@ __all__ = [
     "title_page",
     "variability_forms",
 ]
-
-show_in_notebooks(sys.modules[__name__])

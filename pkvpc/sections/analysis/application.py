@@ -8,10 +8,11 @@ from pkvpc.blocks import Block, Figure, Heading, Hint, Inline, Paragraph, Table
 from pkvpc.formatting import capitalised, slug
 from pkvpc.sections import scenarios, trials
 from pkvpc.sections.analysis.reuse import prefixed
-from pkvpc.sections.common import section
+from pkvpc.sections.common import as_blocks, section
 from pkvpc.simulation.trials.trial import Trials
 
 
+@as_blocks
 def simulations(project: PopulationAnalysis) -> Iterator[Block]:
     """The results of each scenario or trial file in the setting ``analysis.simulations``.
 

@@ -1,0 +1,24 @@
+$PROBLEM W2: two compartments, oral, written as differential equations
+$INPUT ID TIME AMT CMT II ADDL DV MDV WT
+$DATA data.csv IGNORE=@
+$SUBROUTINES ADVAN13 TOL=6
+$MODEL COMP=(DEPOT) COMP=(CENTRAL) COMP=(PERIPH)
+$PK
+FCL = (WT/70)**0.75
+FV = WT/70
+CL = THETA(1) * FCL * EXP(ETA(1))
+V2 = THETA(2) * FV * EXP(ETA(2))
+KA = THETA(3) * EXP(ETA(3))
+Q = THETA(4) * FCL
+V3 = THETA(5) * FV * EXP(ETA(4))
+S2 = V2
+$DES
+C = A(2)/V2
+DADT(1) = -KA*A(1)
+DADT(2) = KA*A(1) - CL*C - Q*(C - A(3)/V3)
+DADT(3) = Q*(C - A(3)/V3)
+$ERROR
+Y = F * (1 + EPS(1))
+$THETA 5 50 1.2 8 100
+$OMEGA 0.09 0.04 0.25 0.09
+$SIGMA 0.04
