@@ -50,10 +50,15 @@ def named_in_sentence(run: Run, variable: str) -> str:
     return label if _SYMBOL.fullmatch(label) else in_sentence(label)
 
 
-def relabelled(run: Run, text: str) -> str:
-    """Put the labels of variables into another parameter's: ``IIV CL`` becomes ``IIV CL/F``.
+def item_in_sentence(run: Run, name: str) -> str:
+    """A data item's label for use within a sentence, such as "body weight", or else its name."""
+    return in_sentence(run.settings.column(name).label or name)
 
-    What is left of the code becomes signs and words. A label from the settings stays as typed.
+
+def relabelled(run: Run, text: str) -> str:
+    """Rewrite a parameter's label with the labels of variables: ``IIV CL`` becomes ``IIV CL/F``.
+
+    Operators such as ``.AND.`` become words or signs. A label from the settings stays as typed.
     """
     labels = variable_labels(run)
     given = (own.label for own in run.settings.parameters.values() if own.label)
@@ -81,6 +86,7 @@ def with_labels(run: Run, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labels(run: Run) -> dict[str, str]:
+    """Work out `variable_labels`, or raise if the model or the data cannot be read."""
     variables = run.model.graph.variables
     given = {parameter_name(key): own.label for key, own in run.settings.parameters.items()}
     unused = {

@@ -17,7 +17,7 @@ from pkvpc.evaluation.parameters import back_transformed, declared_with_settings
 from pkvpc.evaluation.refit_summaries import estimated_rows, other_optimum
 from pkvpc.formatting import counted, first_few
 from pkvpc.jobs.strict_json import for_json
-from pkvpc.run.original_fit import STATUSES
+from pkvpc.run.refit_discovery import STATUSES
 from pkvpc.run.resamples import Resamples, SirIteration, find_resamples, sir_iterations
 from pkvpc.run.run import Run
 
@@ -251,7 +251,7 @@ def findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
             "In some bootstrap runs a parameter remained at its initial value: "
             f"{first_few(named)}. The corresponding interval may be too narrow."
         )
-    yield from other_optimum("bootstrap", own.method, own.refit_ofv, own.original_ofv)
+    yield from other_optimum(run, "bootstrap", own.method, own.refit_ofv)
 
 
 def has_drifted(iteration: SirIteration, n_parameters: int) -> bool:
@@ -304,4 +304,4 @@ def _sir_findings(run: Run, result: ResampledPrecision) -> Iterator[str]:
             f"A SIR sample had an OFV {fall:.2f} below that of the estimates, which were therefore "
             "not at the global minimum."
         )
-    yield from other_optimum("SIR", own.method, own.refit_ofv, own.original_ofv)
+    yield from other_optimum(run, "SIR", own.method, own.refit_ofv)

@@ -141,7 +141,7 @@ def _with_keys(comment: Comment, text: str) -> Comment:
     """
     given, unnamed = {}, ["label", "unit"]
     for key, _, value, transformation in _KEYED.findall(text):
-        key = "trans" if transformation else key.lower().removesuffix("s" * (key != "trans"))
+        key = "trans" if transformation or key == "trans" else key.lower().removesuffix("s")
         given[key or (unnamed.pop(0) if unnamed else "")] = (value or transformation).strip()
     content = re.search(r">([^<>]+)</", text)
     words = content[1].strip() if content else given.get("label", "")
@@ -180,7 +180,9 @@ def untransformed(label: str, variables: Iterable[str]) -> str:
     """
     if (plain := _without_scale(label)) != label:
         return plain
-    names = "".join(f"|{re.escape(name)}{'(?![a-z])' * (len(name) == 1)}" for name in variables)
+    names = "".join(
+        f"|{re.escape(name)}" + ("(?![a-z])" if len(name) == 1 else "") for name in variables
+    )
     label = re.sub(rf"(?i)^(TV_?)?(?:LOGIT|LOG|LGT|LN|L)_?(?=TV{names})", r"\1", label)
     return "" if re.match(r"(?i)(?:TV)?(?:LOG(?!IST)|LGT|LN)", label) else label
 

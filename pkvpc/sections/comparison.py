@@ -26,6 +26,7 @@ from pkvpc.run.run import Run
 from pkvpc.sections import front
 from pkvpc.sections.common import (
     SMOOTHER,
+    as_blocks,
     file_name,
     hidden_on_log_axis,
     section,
@@ -47,6 +48,7 @@ def title_page(project: Project) -> TitlePage:
     return replace(page, facts={**runs, **page.facts})
 
 
+@as_blocks
 def log(project: Project) -> Iterator[Block]:
     """The run log: tables of how each run ended, and of its OFV, ΔOFV, AIC and BIC."""
     table = project.log
@@ -100,6 +102,7 @@ def not_compared(log: pd.DataFrame) -> str:
     return f"{cells.NOT_COMPARED}: not comparable, because {why}." if why else ""
 
 
+@as_blocks
 def tree(project: Project) -> list[Block]:
     """A tree diagram of the runs, which shows the run that each was based on."""
     rows = run_log.tree(project.log)
@@ -253,6 +256,7 @@ def _fit_figures(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[B
     of = f" of {in_sentence(endpoint.title)}" if endpoint.key else ""
     left_out = sentences(*dict.fromkeys(each.left_out for each in observed.values()))
     found = base_and_final.agreement(observed)
+    n_hidden = max(each.n_not_positive("PRED", "IPRED") for each in observed.values())
     yield Figure(
         file_name("predictions", endpoint),
         plots.agreement(found),
@@ -262,7 +266,7 @@ def _fit_figures(project: Project, endpoints: dict[str, Endpoint]) -> Iterator[B
         sentences(
             f"Solid line: identity. {SMOOTHER}",
             "PRED: population prediction; IPRED: individual prediction.",
-            hidden_on_log_axis(found.n_hidden),
+            hidden_on_log_axis(n_hidden) if found.log else "",
             left_out,
         ),
         data=found.points,

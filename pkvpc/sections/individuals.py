@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from pkvpc import plots
 from pkvpc.blocks import Block, Figure, Hint, Paragraph, Ref
 from pkvpc.errors import REFUSALS, DataError
@@ -20,6 +22,11 @@ from pkvpc.sections.common import (
     section,
 )
 from pkvpc.settings.document import styles_of
+
+RANKED_BY = (
+    "Subjects with at least half the median number of observations were ranked by the root mean "
+    "square of"
+)
 
 
 @section("individual fits")
@@ -43,13 +50,14 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
     name = file_name("individual-examples", observed.endpoint)
     layout = fits.fit_layout(run, observed, zoomed=_is_zoomed(run, name))
     residual = next((n for n in ("IWRES", "CWRES", "WRES") if n in observed.frame), None)
-    titles = (
-        fits.ranked_examples(observed, residual=residual, each=layout.n_columns) if residual else ()
-    )
-    if not len(titles):
+    ranked = {}
+    if residual:
+        ranked = fits.ranked_subjects(observed, residual=residual, each=layout.n_columns)
+    if not any(map(len, ranked.values())):
         why = "There were too few subjects" if residual else "No weighted residuals were available"
         yield Paragraph([f"{why} to rank the individual fits (", Ref("sec-individuals"), ")."])
         return
+    titles = pd.concat([own + f" ({rank})" for rank, own in ranked.items()])
     result = fits.individuals(run, observed, titles, layout)
     yield Figure(
         name,
@@ -57,11 +65,7 @@ def _examples(run: Run, observed: Observations) -> Iterator[Block]:
         caption(
             "Individual fits of the best, median and worst fitted subjects", run, observed.endpoint
         ),
-        sentences(
-            f"Subjects with at least half the median number of observations were ranked by the "
-            f"root mean square of {residual}.",
-            fits_note(run, result, observed),
-        ),
+        sentences(f"{RANKED_BY} {residual}.", fits_note(run, result, observed)),
         data=result.points,
         subject_level=True,
     )

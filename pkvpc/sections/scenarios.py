@@ -17,7 +17,7 @@ from pkvpc.formatting import (
 )
 from pkvpc.plots import trials as plots
 from pkvpc.sections import populations
-from pkvpc.sections.common import caption, with_introduction
+from pkvpc.sections.common import as_blocks, caption, with_introduction
 from pkvpc.sections.dose_selection import dose_selection
 from pkvpc.sections.scenario_text import (
     ATTAINMENT,
@@ -34,6 +34,7 @@ from pkvpc.sections.scenario_text import (
 from pkvpc.sections.trial_data import suits_log
 from pkvpc.sections.trials import assumptions_table, model_sentences
 from pkvpc.simulation.extrapolation import Extrapolation, footnote
+from pkvpc.simulation.label_words import regimen_phrase
 from pkvpc.simulation.trials.scenarios import SimulatedScenarios
 from pkvpc.simulation.trials.special_populations import SimulatedPopulations
 from pkvpc.tables import trials as cells
@@ -52,6 +53,7 @@ _COMPARED = ("auc", "cmax", "cmin")
 _MOST_PANELS, _MOST_COMPARED = 6, 3
 
 
+@as_blocks
 def assumptions(result: Result) -> list[Block]:
     """Text and a table on the simulated model, population, regimens and uncertainty."""
     if isinstance(result, SimulatedPopulations):
@@ -67,6 +69,7 @@ def assumptions(result: Result) -> list[Block]:
     return [Paragraph(text), *hints, *table]
 
 
+@as_blocks
 def profiles(result: Result) -> list[Block]:
     """Plots of the simulated median and 90% prediction interval over time, for each regimen."""
     if isinstance(result, SimulatedPopulations):
@@ -74,6 +77,7 @@ def profiles(result: Result) -> list[Block]:
     return with_introduction("the simulated profiles", _profiles(result))
 
 
+@as_blocks
 def exposures(result: Result) -> Iterator[Block]:
     """A table and plots of each exposure metric's median and percentiles, by regimen.
 
@@ -150,9 +154,13 @@ def _comparisons(result: SimulatedScenarios) -> Iterator[str]:
     for regimen in others:
         ratios = medians[regimen] / medians[first]
         named = listed(f"{ratio(value)} for {SYMBOLS[name]}" for name, value in ratios.items())
-        yield f"Relative to {first}, {regimen} gave ratios of the medians of {named}."
+        yield (
+            f"Relative to {regimen_phrase(first)}, {regimen_phrase(regimen)} gave ratios of the "
+            f"medians of {named}."
+        )
 
 
+@as_blocks
 def targets(result: Result) -> list[Block]:
     """A table of the probability of attaining each target, by regimen."""
     rows = result.targets
@@ -215,7 +223,7 @@ def _extrapolation_sentences(result: SimulatedScenarios) -> Iterator[str]:
     """Say which regimens go beyond the analysis data, and those that do so alike at once."""
     alike: dict[Extrapolation, list[str]] = {}
     for name, each in result.extrapolations.items():
-        alike.setdefault(replace(each, unchecked=()), []).append(name)
+        alike.setdefault(replace(each, unchecked=()), []).append(regimen_phrase(name))
     yield from (
         each.sentence(f"The simulation of {listed(names)}") for each, names in alike.items() if each
     )

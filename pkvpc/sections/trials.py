@@ -14,10 +14,11 @@ from pkvpc.evaluation.verification.engine_check import verify
 from pkvpc.formatting import capitalised, counted, listed, sentences, were, with_unit
 from pkvpc.plots import trials as plots
 from pkvpc.run.run import Run
-from pkvpc.sections.common import caption, with_introduction
+from pkvpc.sections.common import as_blocks, caption, with_introduction
 from pkvpc.sections.trial_data import example_figures
 from pkvpc.settings.trial import Test
 from pkvpc.simulation.extrapolation import MARK, Extrapolation, footnote
+from pkvpc.simulation.label_words import regimen_phrase
 from pkvpc.simulation.trials.analyses import ALL
 from pkvpc.simulation.trials.planning import PlannedTrial
 from pkvpc.simulation.trials.protocol import CONDUCT, MEAN
@@ -53,6 +54,7 @@ _HEADINGS = {
 }
 
 
+@as_blocks
 def assumptions(result: Trials) -> list[Block]:
     """Text and a table on the simulated model, design, conduct and analysis of the trial."""
     study, draws = result.protocol.study, result.draws
@@ -83,6 +85,7 @@ def assumptions(result: Trials) -> list[Block]:
     return [Paragraph(text), *beyond, *table]
 
 
+@as_blocks
 def power(result: Trials) -> Iterator[Block]:
     """A table of each analysis's power, and a plot of power against any varied setting."""
     if (rows := result.power).empty:
@@ -138,6 +141,7 @@ def power(result: Trials) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def estimates(result: Trials) -> Iterator[Block]:
     """A table and histograms of how the estimates vary across the simulated trials.
 
@@ -191,6 +195,7 @@ def estimates(result: Trials) -> Iterator[Block]:
         )
 
 
+@as_blocks
 def example(result: Trials) -> Iterator[Block]:
     """Plots of the first simulated trial's data, and a table of that trial's test results."""
     planned, figures = (
@@ -235,6 +240,7 @@ def model_sentences(run: Run) -> str:
     )
 
 
+@as_blocks
 def assumptions_table(planned: PlannedTrial, rows: pd.DataFrame, where: str = "") -> list[Block]:
     """The table of a protocol's assumptions, after a sentence that refers to it.
 
@@ -267,9 +273,9 @@ def _extrapolation_text(result: Trials) -> str:
     every = reduce(or_, by_regimen.values())
     names = [name for name, each in by_regimen.items() if each]
     whose = (
-        f"The regimens {listed(names)} extrapolate"
+        f"The regimens {listed(map(regimen_phrase, names))} extrapolate"
         if names[1:]
-        else f"The regimen {listed(names)} extrapolates"
+        else f"The regimen {listed(map(regimen_phrase, names))} extrapolates"
     )
     whose = "The trial extrapolates" if len(names) == len(by_regimen) else whose
     return sentences(
@@ -294,7 +300,8 @@ def _power_text(result: Trials) -> str:
     for row in rows.itertuples():
         remarks = [row.title] if rows["title"].nunique() > 1 else []
         remarks += ["extrapolated"] if row.extrapolated else []
-        compared = f"{row.power:.1%} for {row.regimen} versus {tests[row.analysis].reference}"
+        tested, reference = map(regimen_phrase, (str(row.regimen), tests[row.analysis].reference))
+        compared = f"{row.power:.1%} for {tested} versus {reference}"
         found.append(with_unit(compared, "; ".join(remarks)))
     return f"The power{_main_setting_phrase(result)} was {listed(found)}."
 

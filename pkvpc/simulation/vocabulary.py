@@ -1,18 +1,16 @@
-"""Regimens, times and covariate values in words, with the units that the settings declare."""
+"""Regimens and times in words, with the units that the settings declare."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pkvpc.formatting import counted, in_sentence, listed, plain
-from pkvpc.model.units import read_unit
+from pkvpc.model.units import hours_in
 from pkvpc.nonmem.structure import Structure
 from pkvpc.run.run import Run
-from pkvpc.settings.conditions import Condition
 from pkvpc.settings.schema import Settings
 from pkvpc.settings.trial import Dosing
 
 _DAY, _WEEK = 24, 168  # hours
-_SIGNS = {"<=": "≤", ">=": "≥", "!=": "other than"}
 _FREQUENCIES: dict[float, str] = {
     6: "four times daily",
     8: "three times daily",
@@ -42,8 +40,8 @@ class Vocabulary:
     @property
     def day(self) -> float | None:
         """The length of a day in the unit of time, if that is declared."""
-        hours = self._hours(1e6) / 1e6
-        return _DAY / hours if hours > 0 else None
+        hours = hours_in(self.time)
+        return _DAY / hours if hours else None
 
     def duration(self, length: float) -> str:
         """A length of time: "12 h", or "12 time units" if the unit is not declared."""
@@ -63,23 +61,6 @@ class Vocabulary:
     def period(self, start: float, end: float) -> str:
         """An interval of time: "from 0 to 24 h"."""
         return f"from {self.times([start, end], 'to')}"
-
-    def value(self, item: str, value: float) -> str:
-        """A data item's value: "body weight 70 kg", "sex: female" or "FORM = 1"."""
-        column = self.settings.column(item)
-        label = in_sentence(column.label or item)
-        if value in column.categories:
-            return f"{label}: {column.categories[value]}"
-        return f"{label} {'' if column.label else '= '}{plain(value)} {column.unit or ''}".strip()
-
-    def condition(self, test: Condition) -> str:
-        """A criterion on a data item: "age ≥ 18 years" or "study: patients or volunteers"."""
-        column = self.settings.column(test.column)
-        label = in_sentence(column.label or test.column)
-        values = listed((column.categories.get(x, plain(x)) for x in test.numbers), "or")
-        if test.sign == "=" and column.categories:
-            return f"{label}: {values}"
-        return f"{label} {_SIGNS.get(test.sign, test.sign)} {values} {column.unit or ''}".strip()
 
     def dosing(self, part: Dosing, compartment: int, *, has_modelled_rate: bool = False) -> str:
         """A series of doses into a compartment, as in "200 mg once daily for 14 days"."""
@@ -109,8 +90,11 @@ class Vocabulary:
     def frequency(self, every: float) -> str:
         """A dosing interval: "twice daily", "every 3 weeks" or "every 5 h"."""
         hours = self._hours(every)
-        in_weeks = hours % _WEEK == 0 and counted(int(hours // _WEEK), "week")
-        return _FREQUENCIES.get(hours) or f"every {in_weeks or self._length(every)}"
+        if hours in _FREQUENCIES:
+            return _FREQUENCIES[hours]
+        if hours % _WEEK == 0:
+            return f"every {counted(int(hours // _WEEK), 'week')}"
+        return f"every {self._length(every)}"
 
     def amount(self, amount: float, per: str | None) -> str:
         """A dose, which may be `per` unit of a covariate: "200 mg" or "2 mg/kg"."""
@@ -137,9 +121,8 @@ class Vocabulary:
 
     def _hours(self, length: float) -> float:
         """A length of time in hours; NaN if the unit of time is not known."""
-        unit = read_unit(self.time)
-        is_time = unit is not None and unit.dimensions == ("time",)
-        return round(length * unit.size, 6) if unit and is_time else float("nan")
+        hours = hours_in(self.time)
+        return round(length * hours, 6) if hours else float("nan")
 
     def compartment(self, number: int) -> str:
         """A compartment: "the depot compartment", or "compartment 3"."""

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pkvpc.formatting import ordinal, plain, rounded
+from pkvpc.formatting import in_sentence, ordinal, plain, rounded
 from pkvpc.run.roles.columns import baseline, column_entry, filled_values, is_categorical
 from pkvpc.run.run import Run
 from pkvpc.simulation.exposure.items import short_name
 from pkvpc.simulation.exposure.setup import ExposureSetup
+from pkvpc.simulation.label_words import category_phrase
 
 MAX_CATEGORIES = 12
 _FEWEST_EXPECTED = 3  # two flags exclude each other only if chance would give this many both
@@ -90,6 +91,13 @@ def in_words(run: Run, name: str, value: float, *, short: bool = False) -> str:
     return f"{label} {plain(float(value))} {column.unit or ''}".strip()
 
 
+def as_phrase(run: Run, name: str, value: float) -> str:
+    """Word a covariate value within a sentence, as in "weight 70 kg" or "female sex"."""
+    words = in_sentence(in_words(run, name, value))
+    category = column_entry(run, name).categories.get(value)
+    return category_phrase(words.removesuffix(f": {category}"), [category]) if category else words
+
+
 def _with_dummies(
     run: Run, coded: pd.DataFrame, reference: dict[str, float], name: str, value: float
 ) -> dict[str, float]:
@@ -99,7 +107,9 @@ def _with_dummies(
         return changes
     flags = coded.groupby(run.records["subject"]).first().dropna()
     flags = flags.loc[:, flags.isin([0, 1]).all()]
-    for other in flags.columns.drop(name) if name in flags else ():
+    if name not in flags:
+        return changes
+    for other in flags.columns.drop(name):
         by_chance = flags[name].sum() * flags[other].mean()
         is_excluded = by_chance >= _FEWEST_EXPECTED and not (flags[name] * flags[other]).any()
         if reference[other] == 1 and is_excluded:
