@@ -120,6 +120,9 @@ def test_files_are_read_as_cdc_and_who_publish_them(run, tmp_path):
         median_weights(run, file)
     with pytest.raises(pkvpc.PkvpcError, match="which is no child's weight"):
         median_weights(run, {"both": file, "age_in": "weeks"})
+    file.write_text("Sex,Month,L,M,S\n1,24,0.1,12,0.1\n2,24,0.1,,0.1\n")
+    with pytest.raises(pkvpc.PkvpcError, match="line 3: M has no value"):
+        median_weights(run, file)
 
 
 @settings(max_examples=40, deadline=None)
