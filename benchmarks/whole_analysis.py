@@ -18,7 +18,7 @@ from benchmarks.wide import MOST_GROWTH, command
 
 SIZES = (100, 1000)
 #: In this order, since later jobs read what earlier ones wrote. The subjects grow tenfold, but for
-#: the project's runs (1 and 10) and the chains' samples (1,000 and 10,000 in each of four).
+#: the project's runs (2 and 20) and the chains' samples (1,000 and 10,000 in each of four).
 JOBS = {
     "check_data": "pkvpc.check_data('OUT/data.csv')",
     "report -t data": "report OUT/data.csv -o OUT/reports/data --force",
@@ -140,7 +140,7 @@ def write_inputs(folder: Path, size: int, field_runs: Path) -> None:
     for place, records in ((folder, data), (project, data[data["ID"] <= 30])):
         records.to_csv(place / "data.csv", index=False, na_rep=".", float_format="%.5g")
     (folder / "run1.mod").write_text(MODEL)
-    for number in range(1, size // 100 + 1):
+    for number in range(1, size // 50 + 1):
         parent = f";; 1. Based on: run{number // 2}\n" * (number > 1)
         model = MODEL.replace("WT/75", f"WT/{70 + number}").replace("sdtab1", f"sdtab{number}")
         (control := project / f"run{number}.mod").write_text(parent + model)
