@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pkvpc.predictive.api import checks
+from pkvpc.run.frem import holds_covariate
 from pkvpc.run.likelihoods import simulator_for
 from pkvpc.run.run import load
 from pkvpc.simulation.replicates import simulate
@@ -41,8 +42,10 @@ def test_every_likelihood_endpoint_is_simulated(row):
     result = simulate(run, n=5)
     assert [each.kind for each in result.outcomes.found.values()] == kinds
     assert not result.outcomes.refused
+    n_covariates = holds_covariate(run).sum()  # the records of a FREM, which are no endpoint
     for frame in result.frames():
-        assert frame.loc[frame["MDV"] == 0, "DV"].notna().all()
+        blank = frame.loc[frame["MDV"] == 0, "DV"].isna().groupby(frame["REP"]).sum()
+        assert blank.eq(n_covariates).all()
 
 
 @pytest.mark.sweep
