@@ -21,6 +21,7 @@ _ARRAYS = {"etas": "ETA", "epsilons": "EPS", "amounts": "A", "initial_amounts": 
     "upcoming": "MNEXT",
     "shares": "MIXP",
 }
+_MODES = 124  # numbers in the array that `pkvpc.engine.kernel.closed_forms` lays out
 _MARGIN = 16  # numbers after each array, so that two threads never write to one cache line
 
 
@@ -181,7 +182,7 @@ class KernelCall:
             program.slots.size,
             np.max(subjects["end"] - subjects["start"]),
         )
-        sizes = {"backup": size, "normals": size, "seen": size, "modes": 124, "matrix": n * n}
+        sizes = {"backup": size, "normals": size, "seen": size, "modes": _MODES, "matrix": n * n}
         sizes |= {"rates": n + 4, "held": n, "guess": n}
         self._run = compiled("run").ctypes
         if program.source.draws:

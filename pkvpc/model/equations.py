@@ -1,6 +1,6 @@
 """Prepare $DES for the ODE solvers: constant subexpressions, right-hand side and Jacobian."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pkvpc.model.expressions import ZERO, Variable, read, spelling, written
@@ -36,10 +36,13 @@ class Equations:
     linear: LinearEquations  # those of the equations that can be solved exactly
 
 
-def prepare_equations(des: Sequence[Statement], n: int) -> Equations:
+def prepare_equations(
+    des: Sequence[Statement], n: int, integers: Collection[str] = ()
+) -> Equations:
     """Split and differentiate the statements of $DES, for a model with `n` compartments.
 
     Under ``$ABBR PROTECT``, `des` must already call the protected functions, such as PLOG.
+    `integers` are the variables that are declared INTEGER.
     """
     numbers = range(1, n + 1)
     amounts = {i: _element("A", i) for i in numbers}
@@ -61,7 +64,7 @@ def prepare_equations(des: Sequence[Statement], n: int) -> Equations:
         arrays=found.arrays,
         timed=timed,
         accumulating=frozenset(i for i in numbers if inputs.isdisjoint(("A", f"A({i})"))),
-        linear=linear_equations(invariant, rhs, n, _HOISTED),
+        linear=linear_equations(invariant, rhs, n, prefix=_HOISTED, integers=integers),
     )
 
 

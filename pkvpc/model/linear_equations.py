@@ -5,7 +5,7 @@ whether what one compartment loses is just what another gains, however the code 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -85,14 +85,22 @@ class LinearEquations:
 
 
 def linear_equations(
-    invariant: Sequence[Statement], rhs: Sequence[Statement], n: int, prefix: str
+    invariant: Sequence[Statement],
+    rhs: Sequence[Statement],
+    n: int,
+    *,
+    prefix: str,
+    integers: Collection[str],
 ) -> LinearEquations:
-    """The linear ones among the `n` equations of $DES, which `hoist` has split with `prefix`."""
+    """The linear ones among the `n` equations of $DES, which `hoist` has split with `prefix`.
+
+    `integers` are the variables declared INTEGER. They are truncated, which is not linear.
+    """
     if any(isinstance(x, tree.Return | tree.Exit | tree.Call | tree.While) for x in tree.walk(rhs)):
         return LinearEquations({}, ())
     assignments = (each for each in invariant if isinstance(each, tree.Assignment))
     hoisted = {x.target.name: x.value for x in assignments if x.target.name.startswith(prefix)}
-    reader = _Reader({"A", "T", *(x.name for x in written(rhs))}, hoisted)
+    reader = _Reader({"A", "T", *(x.name for x in written(rhs))}, hoisted, integers)
     known = reader.after(rhs, {f"A({i})": {i: _number(1)} for i in range(1, n + 1)})
     forms = {i: known.get(f"DADT({i})") for i in range(1, n + 1)}
     rows = {i: form for i, form in forms.items() if form is not None and 0 not in form}
@@ -102,8 +110,10 @@ def linear_equations(
 class _Reader:
     """Follows statements, and knows the form of each variable that is linear in the amounts."""
 
-    def __init__(self, changing: set[str], hoisted: Mapping[str, Expression]) -> None:
-        self._changing, self._hoisted = changing, hoisted
+    def __init__(
+        self, changing: set[str], hoisted: Mapping[str, Expression], integers: Collection[str]
+    ) -> None:
+        self._changing, self._hoisted, self._integers = changing, hoisted, integers
         self.choices: list[Statement] = []
 
     def after(self, statements: Sequence[Statement], known: dict[str, _Form]) -> dict[str, _Form]:
@@ -113,7 +123,10 @@ class _Reader:
                 known = self._after_branches(statement.branches, known)
                 continue
             form = None
-            if isinstance(statement, tree.Assignment):
+            if (
+                isinstance(statement, tree.Assignment)
+                and statement.target.name not in self._integers
+            ):
                 form = self._form(statement.value, known)
             for target in written([statement]):
                 name = spelling(target)
@@ -142,10 +155,8 @@ class _Reader:
         def chosen(coefficients: list[Coefficient]) -> Coefficient:
             if all(each == coefficients[0] for each in coefficients):
                 return coefficients[0]
-            name, pairs = (
-                Name(f"#chosen{len(self.choices)}"),
-                zip(branches, coefficients, strict=True),
-            )
+            name = Name(f"#chosen{len(self.choices)}")
+            pairs = zip(branches, coefficients, strict=True)
             self.choices.append(choice(name, *((x.condition, y.expression) for x, y in pairs)))
             return _constant(name)
 
@@ -172,7 +183,7 @@ class _Reader:
             case Operation(operands, operators) if operators[0] in ("+", "-"):
                 signed = zip(("+", *operators), operands, strict=True)
                 terms = (x if sign == "+" else tree.Unary("-", x) for sign, x in signed)
-                return reduce(_sum, (self._form(term, known) for term in terms))
+                return _bracketed(reduce(_sum, (self._form(term, known) for term in terms)))
             case Operation(_, operators) if operators[0] in ("*", "/"):
                 above, below = factors_of(node)
                 forms = [self._form(each, known) for each in above]
@@ -216,6 +227,16 @@ def _sum(left: _Form | None, right: _Form | None) -> _Form | None:
     if left is None or right is None:
         return None
     return _without_zeros({j: left.get(j, NOTHING) + right.get(j, NOTHING) for j in left | right})
+
+
+def _bracketed(form: _Form | None) -> _Form | None:
+    """Make one constant of a difference of constants, so that it is never multiplied out.
+
+    With IV = 1, ``K + (1 - IV)*KA`` is K, but ``K + KA - IV*KA`` loses K if KA is huge.
+    """
+    if form and form.keys() == {0} and len({times > 0 for times in form[0].terms.values()}) > 1:
+        return {0: _constant(form[0].expression)}
+    return form
 
 
 def _product(left: _Form | None, right: _Form | None) -> _Form | None:

@@ -40,7 +40,10 @@ ORAL = (
         ("X = 1\nIF (C > 1) X = 2\nDADT(3) = X*DADT(3)", "ODE"),
         ("IF (T > 5) DADT(3) = 2*DADT(3)", "ODE"),
         ("IF (AMT > 1) DADT(3) = C*C", "ODE"),
-        ("IF (AMT > 1) X = C\nDADT(3) = X", "ODE"),  # X may be left from another call
+        ("IF (AMT > 1) X = T\nDADT(3) = DADT(3)*X", "ODE"),
+        ("IF (C > 1) LAST = T", "ODE"),  # LAST is left from a call between the records
+        ("PEAK = MAX(PEAK, C)", "ODE"),
+        ("LAST = 0\nIF (C > 1) LAST = T", "CLOSED"),
         ("I = 3\nDADT(I) = C*C", "ODE"),
         ("DADT(3) = 0", "ODE"),  # a constant that feeds A(2)
         ("$PK\nA_0(2) = 3", "ODE"),
@@ -83,6 +86,33 @@ def test_linear_equations_read_a_data_item_that_pk_does_not():
     code = f"{HEAD}$PK\nCALLFL = 1\n$DES\nDADT(1) = -RATIO*A(1)\nDADT(2) = RATIO*A(1)\n"
     rows = [dose(), *samples(1, RATIO=0.5), *samples(3, RATIO=2)]
     assert predicted(code, rows) == pytest.approx(100 * (1 - np.exp([-0.5, -4.5])), rel=1e-12)
+
+
+def test_linear_equations_that_track_cmax_run_between_the_records():
+    des = "DADT(1) = -KA*A(1)\nDADT(2) = KA*A(1) - K*A(2)\nIF (A(2) > COM(1)) COM(1) = A(2)"
+    code = f"$ABBR COMRES=1\n{HEAD}{PK}$DES\n{des}\n$ERROR\nY = COM(1)"
+    cmax = 100 * (0.1 / 1.2) ** (0.1 / 1.1)  # as in NONMEM, only the solver's points are seen
+    assert predicted(code, [dose(), *samples(12)]) == pytest.approx(cmax, rel=2e-3)
+
+
+def test_an_integer_variable_is_not_linear_in_the_amounts():
+    des = "N = A(1)/30\nDADT(1) = -K*A(1)\nDADT(2) = N"
+    found = predicted(f"$ABBR DECLARE INTEGER N\n{HEAD}{PK}$DES\n{des}", [dose(), *samples(20)])
+    times_above = np.log(100 / np.array([30, 60, 90])) / 0.1
+    assert found == pytest.approx(times_above.sum(), rel=1e-3)
+
+
+def test_a_huge_rate_constant_that_a_flag_turns_off_leaves_no_trace():
+    des = "DADT(1) = -(IV*K + (1 - IV)*KA)*A(1)\nDADT(2) = K*A(1) - K*A(2)"
+    found = predicted(f"{HEAD}{PK}IV = 1\nKA = 1E20\n$DES\n{des}", [dose(), *samples(12)])
+    assert found == pytest.approx(100 * 1.2 * np.exp(-1.2), rel=1e-12)
+
+
+def test_a_depot_follows_a_rate_constant_of_pk_that_des_may_replace():
+    des = "IF (K > 5) KA = 5\nDADT(1) = -KA*A(1)\nDADT(2) = KA*A(1)*1**A(2)"
+    rows = [dose(W=0.1), *samples(1, W=0.1), *samples(2, W=1)]
+    found = predicted(f"{HEAD}{PK}KA = W\n$DES\n{des}", rows)
+    assert found == pytest.approx(100 * (1 - np.exp([-0.1, -1.1])), rel=1e-6)
 
 
 @pytest.mark.parametrize("rate", [0, 40])

@@ -87,13 +87,13 @@ class Program:
 
     @cached_property
     def equations(self) -> Equations:
-        """``$DES`` prepared for the ODE solver, with its Jacobian; empty for other models."""
+        """``$DES`` prepared for the solvers, with its Jacobian; empty for other models."""
         des, numbers = self.source.blocks["DES"], range(1, self.n + 1)
         if not self.has_equations:
             return prepare_equations((), 0)
         zeros = ";".join(f"DADT({i}) = 0" for i in numbers)
         held = ";".join(f"IF (OFF_({i}) == 1) DADT({i}) = 0" for i in numbers if self.switches)
-        return prepare_equations(formulas(zeros) + des + formulas(held), self.n)
+        return prepare_equations(formulas(zeros) + des + formulas(held), self.n, self._integers)
 
     @cached_property
     def slots(self) -> Slots:
@@ -139,8 +139,9 @@ class Program:
         """The variables on which the flows between compartments depend."""
         if self.method != SolverKind.ODE:
             return tuple(self.kinetics.transfers)
-        des = self.source.blocks["DES"]
-        read = inputs(des) - assigned(des).keys() - {"A", "T", "THETA", "OMEGA", "SIGMA"}
+        blocks = self.source.blocks
+        own = assigned(blocks["DES"]).keys() - assigned(blocks["PK"] + blocks["ERROR"]).keys()
+        read = inputs(blocks["DES"]) - own - {"A", "T", "DADT", "THETA", "OMEGA", "SIGMA"}
         return tuple(sorted(read & self.slots.first.keys()))
 
     def shows_equations(self, outputs: Iterable[str]) -> bool:
