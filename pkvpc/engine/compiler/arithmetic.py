@@ -1,7 +1,7 @@
 """The operators and functions of abbreviated code, as LLVM instructions on doubles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from llvmlite import ir
@@ -29,8 +29,19 @@ def is_true(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 
 def is_finite(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    """Emit the test that a value is neither infinite nor NaN."""
-    return builder.fcmp_ordered("<", apply(builder, "ABS", [value]), number(math.inf))
+    """Emit the test that a number, or each lane of a SIMD vector, is neither infinite nor NaN."""
+    size = intrinsic(builder, "fabs", value)
+    return builder.fcmp_ordered("<", size, like(builder, value, number(math.inf)))
+
+
+def finite_or_zero(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """Emit a number or SIMD vector with 0 in place of whatever is infinite or NaN."""
+    return builder.select(is_finite(builder, value), value, value.type(None))
+
+
+def largest(builder: ir.IRBuilder, values: Iterable[ir.Value]) -> ir.Value:
+    """Emit the largest of numbers, or of SIMD vectors by lane. Unlike MAX, it may drop a NaN."""
+    return reduce(lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), values)
 
 
 def apply(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> ir.Value:

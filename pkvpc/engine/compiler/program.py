@@ -16,7 +16,8 @@ from pkvpc.engine.compiler.refusals import compartment_arrays
 from pkvpc.engine.compiler.slots import Slots, assign_slots
 from pkvpc.engine.compiler.source import ModelSource
 from pkvpc.engine.compiler.statements import Statements, assigned, formulas, inputs, mentioned
-from pkvpc.engine.compiler.steps import System, write_steps
+from pkvpc.engine.compiler.steps import write_steps
+from pkvpc.engine.compiler.steps.function import System
 from pkvpc.engine.state import COMPARTMENT, ONE, ZERO, SolverKind
 from pkvpc.model.derivatives import TANGENT
 from pkvpc.model.equations import Equations, prepare_equations

@@ -10,7 +10,8 @@ from scipy.integrate import quad, solve_ivp
 from scipy.linalg import expm
 from scipy.stats import gamma
 
-from pkvpc.engine.compiler.steps import System, write_steps
+from pkvpc.engine.compiler.steps import write_steps
+from pkvpc.engine.compiler.steps.function import System
 from pkvpc.engine.solvers import interpolation, ode
 from pkvpc.engine.solvers import layout as at
 from pkvpc.engine.solvers.calls import call, kernel, pointer
