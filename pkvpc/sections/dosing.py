@@ -7,7 +7,16 @@ from typing import Literal
 import pandas as pd
 
 from pkvpc.blocks import Block, Cite, Figure, Hint, Notice, Paragraph, Ref, Table
-from pkvpc.formatting import counted, first_few, in_sentence, listed, part_of, ratio, sentences
+from pkvpc.formatting import (
+    counted,
+    first_few,
+    in_sentence,
+    listed,
+    part_of,
+    ratio,
+    sentences,
+    with_unit,
+)
 from pkvpc.plots import dosing as plots
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
@@ -93,16 +102,22 @@ def individual_exposures(run: Run) -> Iterator[Block]:
         ]
     )
     unverified = _UNVERIFIED if result.mark else ""
-    notes = [_exposure_note(result), sentences(*result.notes, unverified)]
+    assumptions = sentences(*result.notes, unverified)
     n_left_out = len(result.own) - result.by_dose.query("measure == 'auc'")["n"].sum()
     left_out = f"Excluded for a rare schedule or no prediction: {counted(n_left_out, 'subject')}."
     yield _exposure_table(
         "exposures-by-dose",
-        cells.exposures(result.by_dose, result.measures).rename(columns={"level": "Dose"}),
-        caption("Individual exposures by dose", run, result.endpoint),
-        [*notes, left_out if n_left_out else ""],
-        result.own.reset_index() if shows_subjects else result.by_dose,
-        cells.single_exposures(result.by_dose, result.measures),
+        result,
+        result.by_dose,
+        level="Dose",
+        auc_label=result.own_auc_label,
+        title=caption("Individual exposures by dose", run, result.endpoint),
+        notes=[
+            _exposure_note(result, result.own_auc_label),
+            assumptions,
+            left_out if n_left_out else "",
+        ],
+        data=result.own.reset_index() if shows_subjects else result.by_dose,
     )
     regimen = sentences(
         f"Predicted for {result.regimen} in all subjects"
@@ -112,11 +127,13 @@ def individual_exposures(run: Run) -> Iterator[Block]:
     common = result.extrapolation.marked("a common regimen")
     yield _exposure_table(
         "exposures-by-subgroup",
-        cells.exposures(result.by_subgroup, result.measures).rename(columns={"level": "Subgroup"}),
-        caption(f"Individual exposures at {common}, by subgroup", run, result.endpoint),
-        [regimen, *notes],
+        result,
         result.by_subgroup,
-        cells.single_exposures(result.by_subgroup, result.measures),
+        level="Subgroup",
+        auc_label=result.common_auc_label,
+        title=caption(f"Individual exposures at {common}, by subgroup", run, result.endpoint),
+        notes=[regimen, _exposure_note(result, result.common_auc_label), assumptions],
+        data=result.by_subgroup,
     )
     csv_note = "The CSV file of the first table has each subject's values."
     yield Hint(sentences(f"The ETAs were {result.origin}.", csv_note if shows_subjects else ""))
@@ -200,7 +217,7 @@ def _ratio_table(run: Run, result: Forest, rows: pd.DataFrame, kind: _Kind) -> T
         notes=[_forest_note(result, rows, kind)],
         groups=() if is_exposure else rows["quantity"].tolist(),
         data=rows.drop(columns="kind"),
-        heads={} if is_exposure else result.labels,
+        heads={name: result.label(kind, name) for name in rows["quantity"]},
         values=cells.single_ratios(rows, side_by_side=is_exposure),
     )
 
@@ -224,9 +241,16 @@ def exposure_note(result: Forest, *, auc_only: bool = False) -> str:
     is_single = "Cend" in set(result.table["quantity"])
     span, end = ("that time", "Cend") if is_single else ("one dosing interval", "Ctrough")
     predicted = f"Exposure was derived from the predicted {result.exposure}."
-    if auc_only:
-        return f"{predicted} AUC is over {span}."
-    return f"{predicted} AUC and Cmax are over {span}, and {end} is at its end."
+    auc = result.auc_label
+    return sentences(
+        predicted,
+        f"{auc} is over {span}."
+        if auc_only
+        else f"{auc} and Cmax are over {span}, and {end} is at its end.",
+        f"Unlike the AUC to infinity, {auc} can depend on the volume and the absorption rate."
+        if is_single
+        else "",
+    )
 
 
 def _forest_note(result: Forest, rows: pd.DataFrame, kind: _Kind) -> str:
@@ -268,7 +292,7 @@ def _outside_limits_text(result: Forest) -> str:
         at = re.sub(r"(?<=\d\w\w)\)", " percentile)", in_sentence(row.label))
         marked = f"{at} (by extrapolation)" if row.extrapolated else at
         value = ratio(row.ratio) if pd.notna(row.ratio) else "undefined"
-        cases.setdefault(row.quantity, []).append(f"{value} at {marked}")
+        cases.setdefault(result.label(row.kind, row.quantity), []).append(f"{value} at {marked}")
     named = [f"The {what} ratio was {first_few(at, _MOST_NAMED)}." for what, at in cases.items()]
     also = ", extrapolated ones included," if rows["extrapolated"].any() else ""
     return sentences(
@@ -279,11 +303,11 @@ def _outside_limits_text(result: Forest) -> str:
     )
 
 
-def _exposure_note(result: Exposures) -> str:
+def _exposure_note(result: Exposures, auc_label: str) -> str:
     end = result.measures["ctrough"][0]
     return sentences(
-        "Geometric mean (geometric CV%), or median [range]. AUC, Cmax and Tmax are over the "
-        "dosing interval or the time stated for a single dose, and "
+        f"Geometric mean (geometric CV%), or median [range]. {auc_label}, Cmax and Tmax are over "
+        "the dosing interval or the time stated for a single dose, and "
         f"{end} is at its end. The half-life is that of the "
         "terminal log-linear phase of the predicted profile.",
         f"A {end} of 0 is below {100 * FLOOR:g}% of Cmax."
@@ -294,13 +318,21 @@ def _exposure_note(result: Exposures) -> str:
 
 def _exposure_table(
     name: str,
-    table: pd.DataFrame,
+    result: Exposures,
+    summary: pd.DataFrame,
+    *,
+    level: str,
+    auc_label: str,
     title: str,
     notes: list[str],
     data: pd.DataFrame,
-    values: pd.DataFrame,
 ) -> Table:
+    """The table of one `summary` of the `result`, whose first column is headed `level`."""
+    table = cells.exposures(summary, result.measures).rename(columns={"level": level})
+    values = cells.single_exposures(summary, result.measures)
     groups = table.pop("group").replace(ALL, "").tolist()
     heads = {each: each.replace("Dosed once, over", "Single dose, first") for each in groups}
+    auc, unit = result.measures["auc"]
+    heads[with_unit(auc, unit)] = with_unit(auc_label, unit)
     notes = list(filter(None, notes))
     return Table(name, table, title, notes, groups=groups, data=data, values=values, heads=heads)

@@ -6,9 +6,10 @@ import pytest
 from scipy.stats import norm
 
 import pkvpc
-from pkvpc.blocks import Figure, Notice, Table
+from pkvpc.blocks import Figure, Notice, Paragraph, Table
 from pkvpc.errors import PkvpcError, SettingsError
 from pkvpc.opening import open_analysis
+from pkvpc.sections.analysis.synopsis import _main_forest
 from pkvpc.sections.dosing import covariate_effects, individual_exposures
 from pkvpc.sections.sources import provenance
 from pkvpc.simulation.exposure.exposures import exposures
@@ -164,6 +165,26 @@ def test_a_single_bolus_is_followed_as_long_as_it_was_sampled(tmp_path):
         np.log(2) / k,
     ]
     np.testing.assert_allclose(measured(found), np.transpose(expected), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dose", "label"),
+    [({"TIME": 52, "II": 0, "ADDL": 0}, "AUC0–8 h"), ({"TIME": 50}, "AUCss,0–12 h")],
+)
+def test_an_auc_is_named_with_its_interval(tmp_path, dose, label):
+    times = {"TIME": np.tile([dose["TIME"], 53, 55, 60], N)}
+    run = study(tmp_path, doses=[dose], more=times, columns={"TIME": {"unit": "h"}})
+    blocks = [*covariate_effects(run), *individual_exposures(run)]
+    tables = [x for x in blocks if isinstance(x, Table) and x.name.startswith("exposure")]
+    for table in tables:
+        assert label in [table.heads.get(name, name) for name in table.cells]
+        assert "AUC" in table.cells  # which names the placeholders
+        assert f"{label} and Cmax" in str(table.notes) or f"{label}, Cmax" in str(table.notes)
+    assert len(tables) == 3
+    assert f"The {label} ratio was" in str([x.text for x in blocks if isinstance(x, Paragraph)])
+    (summary,) = _main_forest(run)
+    assert f"Covariate effects on {label}" in summary.caption
+    assert any(text.get_text().startswith(label) for text in summary.plot.draw().axes[0].texts)
 
 
 def test_an_infusion_peaks_at_its_end_and_two_compartments_have_the_slower_half_life(tmp_path):

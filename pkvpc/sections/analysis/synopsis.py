@@ -109,7 +109,7 @@ def _main_forest(run: Run) -> Iterator[Figure]:
     yield Figure(
         "forest-summary",
         plots.forest(result, kind, rows=rows.index),
-        caption(f"Covariate effects on {quantity}", run),
+        caption(f"Covariate effects on {result.label(kind, quantity)}", run),
         sentences(
             f"Ratios to a reference subject with {result.subject}.",
             exposure_note(result, auc_only=quantity == "AUC") if kind == "exposure" else "",

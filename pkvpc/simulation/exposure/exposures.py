@@ -69,6 +69,13 @@ class Exposures(Result):
     notes: tuple[str, ...]
     mark: str
     extrapolation: Extrapolation
+    #: What to print for the AUC of `own` and of `common`: its name with its interval.
+    own_auc_label: str
+    common_auc_label: str
+
+    def labelled(self, auc_label: str) -> dict[str, tuple[str, str]]:
+        """The `measures`, with one of the two labels of the AUC as its name."""
+        return self.measures | {"auc": (auc_label, self.measures["auc"][1])}
 
 
 def exposures(run: RunLike, **options: object) -> Exposures:
@@ -118,6 +125,8 @@ def exposures(run: RunLike, **options: object) -> Exposures:
         tuple(notes),
         setup.mark,
         setup.regimen_extrapolation(items) | extrapolation(run, held),
+        regimen.auc_label(run, plans),
+        regimen.auc_label(run, dosed.common.plans),
     )
 
 

@@ -24,7 +24,7 @@ from pkvpc.settings.dosing import DosingOptions
 from pkvpc.simulation.exposure.items import typical_record
 from pkvpc.simulation.exposure.profiles import measures
 from pkvpc.simulation.exposure.reference_subject import ForestSubjects, as_phrase, forest_subjects
-from pkvpc.simulation.exposure.regimen import DosedSubjects, why_not_steady
+from pkvpc.simulation.exposure.regimen import DosedSubjects, auc_label, why_not_steady
 from pkvpc.simulation.exposure.setup import ExposureSetup, set_up
 from pkvpc.simulation.extrapolation import Extrapolation, extrapolation
 from pkvpc.simulation.uncertainty import ParameterDraws, parameter_draws
@@ -66,6 +66,8 @@ class Forest(Result):
         What to print for the parameters whose label differs from their name in the code.
     extrapolations
         For each row of `table`, what lies beyond the observed covariates and doses.
+    auc_label
+        What to print for the exposure ``AUC``: its name with its interval, such as ``AUC0–8 h``.
     """
 
     table: pd.DataFrame
@@ -80,6 +82,13 @@ class Forest(Result):
     mark: str
     labels: dict[str, str]
     extrapolations: tuple[Extrapolation, ...]
+    auc_label: str
+
+    def label(self, kind: str, quantity: str) -> str:
+        """What to print for a `quantity` of `table`, which is of this `kind`."""
+        if kind == "parameter":
+            return self.labels.get(quantity, quantity)
+        return self.auc_label if quantity == "AUC" else quantity
 
     def beyond_data(self, rows: pd.DataFrame) -> Extrapolation:
         """All that lies beyond the observed covariates and doses in some `rows` of `table`."""
@@ -162,6 +171,7 @@ def forest(run: RunLike, **options: object) -> Forest:
         setup.mark,
         variable_labels(run),
         beyond,
+        "" if dosed is None else auc_label(run, dosed.common.plans),
     )
 
 

@@ -255,6 +255,17 @@ def schedule_in_words(run: Run, interval: float, n_doses: int) -> str:
     return f"every {span}, " + ("at steady state" if n_doses == STEADY else f"after dose {n_doses}")
 
 
+def auc_label(run: Run, plans: pd.DataFrame) -> str:
+    """Name the AUC of the `plans` with its interval, as in ``AUC0–8 h`` or ``AUCss,0–24 h``.
+
+    The interval ends at ``t`` if it differs between the plans.
+    """
+    start = "AUCss,0" if (plans["n_doses"] == STEADY).all() else "AUC0"
+    if plans["interval"].nunique() > 1:
+        return f"{start}–t"
+    return f"{start}–{plain(float(plans['interval'].iloc[0]))} {vocabulary(run).time or ''}".strip()
+
+
 def amount_in_words(run: Run, amount: float) -> str:
     """Format an amount, with its unit if the settings give one."""
     return f"{plain(rounded(amount, 4))} {run.settings.column('AMT').unit or ''}".strip()
