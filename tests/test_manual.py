@@ -205,12 +205,16 @@ def test_the_reference_is_up_to_date():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run `make reference`"
 
 
-@pytest.mark.parametrize("name", pkvpc.__all__)
+def takes_a_run(name):
+    found = getattr(pkvpc, name)
+    return inspect.isfunction(found) and list(inspect.signature(found).parameters)[:1] == ["run"]
+
+
+@pytest.mark.parametrize("name", list(filter(takes_a_run, pkvpc.__all__)))
 def test_whatever_takes_a_run_takes_its_path(name, tmp_path):
-    function = getattr(pkvpc, name)
-    if inspect.isfunction(function) and next(iter(inspect.signature(function).parameters)) == "run":
-        with pytest.raises(pkvpc.PkvpcError, match="absent"):
-            function(str(tmp_path / "absent"), *["cwres"] * (name == "figure"))
+    others = ["cwres"] if name == "figure" else []
+    with pytest.raises(pkvpc.PkvpcError, match="absent"):
+        getattr(pkvpc, name)(str(tmp_path / "absent"), *others)
 
 
 @pytest.mark.parametrize("path", sorted(TEMPLATES.glob("*.qmd")), ids=lambda path: path.name)
