@@ -1,6 +1,6 @@
 """Tell which files beside a run cannot change its report, since they are another run's own.
 
-A report looks through the run's folder for its simulations, bootstrap and covariate search. Without
+A report looks through the run's folder for its simulations, refits and covariate search. Without
 this, each new run in a project's folder would put the reports of all the others out of date.
 """
 
@@ -19,8 +19,11 @@ from pkvpc.run.folders import Folder, entries
 Claims = dict[str, dict[Path, bool]]
 
 _PSN_EXECUTION = re.compile(r"modelfit_dir\d+")
-# What marks the folder of a bootstrap, SIR, covariate search or VPC, which may be of any run.
-_RESULTS = re.compile(r"raw_results.*|scmlog.*|(bootstrap|covariates)\.json|[vn]pc_.*|m1(\.zip)?")
+# What marks the folder of refits, of a covariate search or of a VPC, which may be of any run.
+_RESULTS = re.compile(
+    r"(bootstrap|sir|profile|influence|covariates)\.json"
+    r"|raw_results.*|scmlog.*|[vn]pc_.*|m1(\.zip)?"
+)
 _LISTINGS = (".lst", ".res", ".out")
 # An analyst's scripts, documents and pictures, which no search for a run's files takes up.
 _UNSOUGHT = re.compile(r"(?i)\.(r|rmd|qmd|py|ipynb|sh|sas|pdf|docx|pptx|xlsx|html|png|jpe?g|svg)")

@@ -10,10 +10,12 @@ import pytest
 import pkvpc
 from pkvpc.rendering import dependencies
 from pkvpc.rendering.index import index_page
+from pkvpc.run import case_deletions, profiles, resamples, searches
 from tests.made_run import CONTROL, edit, make_run, true_ofv
 from tests.rendering.browser import chromium, column
 
 SIMULATION = CONTROL.partition("$ESTIMATION")[0] + "$SIMULATION (1) ONLYSIM\n$TABLE DV FILE=sim\n"
+STORED = (resamples.FILE, resamples.SIR_FILE, profiles.FILE, case_deletions.FILE, searches.FILE)
 
 
 def add_run(folder, number, parent="", change=0.0):
@@ -42,6 +44,8 @@ def add_run(folder, number, parent="", change=0.0):
         ({"run3.mod": SIMULATION}, True),
         ({"vpc_dir1/vpc_results.csv": ""}, True),
         ({"run3.boot/raw_results_run2.csv": "", "run3.boot/run3.mod": CONTROL}, True),
+        *(({f"run3.refits/{name}": "{}"}, True) for name in STORED),
+        *(({f"refits/{name}": "{}", "refits/model.mod": CONTROL}, True) for name in STORED),
         ({"MOVED.csv": ""}, True),
         ({"unknown": ""}, True),
     ],
