@@ -13,7 +13,7 @@ from pkvpc.engine.compiler.sensitivities import TangentProgram, first_tangent
 from pkvpc.engine.compiler.slots import Slots
 from pkvpc.engine.ebe.layout import F_FLAG, SLOPES, Y
 from pkvpc.engine.engine import Engine
-from pkvpc.engine.events import Schedule, can_skip_error
+from pkvpc.engine.events import EventSchedule, can_skip_error
 from pkvpc.engine.faults import fault_error
 from pkvpc.engine.job import KernelCall, SolverJob, aligned_zeros, in_order
 from pkvpc.engine.kernel.loading import compiled
@@ -84,7 +84,7 @@ def slopes(
     return Slopes(found[Y], d[Y], found[SLOPES:].T, d[SLOPES:].swapaxes(0, 1), found[F_FLAG])
 
 
-def observing_job(engine: Engine, schedule: Schedule, columns: np.ndarray) -> SolverJob:
+def observing_job(engine: Engine, schedule: EventSchedule, columns: np.ndarray) -> SolverJob:
     """The solver job that gives Y, F_FLAG, YLO, YUP and H on each observation, with derivatives.
 
     `columns` says in which column of the results each observation goes. The caller has to add the

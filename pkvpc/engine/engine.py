@@ -20,7 +20,7 @@ from pkvpc.engine.compiler.refusals import refusal
 from pkvpc.engine.compiler.statements import assigned
 from pkvpc.engine.dv_columns import PreviousColumns
 from pkvpc.engine.events import (
-    Schedule,
+    EventSchedule,
     can_skip_error,
     make_schedule,
     rewritten_schedule,
@@ -91,7 +91,7 @@ class Engine:
     compiled: CompiledModel = field(repr=False)
     records: pd.DataFrame = field(repr=False)
     program: Program = field(repr=False)
-    schedule: Schedule = field(repr=False)
+    schedule: EventSchedule = field(repr=False)
     #: The engine whose absolute tolerance this one takes over, instead of tuning one itself.
     tolerance_source: "Engine | None" = field(default=None, repr=False, kw_only=True)
     #: Whether pkvpc has rewritten the model's code, which then needs no further rewriting.
@@ -502,7 +502,7 @@ class Engine:
         return uncensored(self.program.model, self.records, observed=observed, thetas=thetas)
 
     @cached_property
-    def _uncensored(self) -> Schedule:
+    def _uncensored(self) -> EventSchedule:
         if self.measured_records is self.records:
             return self.schedule
         return make_schedule(self.program, self.measured_records, None)

@@ -24,7 +24,7 @@ _MOVING = {"A", "DADT", "F", "EPS", "TSTATE", "DOSTIM", "MNOW", "MPAST", "MNEXT"
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class EventSchedule:
     """Event records as the arrays that the event loop reads.
 
     Attributes
@@ -102,7 +102,7 @@ class _RecordArrays:
             )
 
 
-def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> Schedule:
+def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> EventSchedule:
     """Turn the records in `frame` into the event loop's arrays, refusing any that PREDPP rejects.
 
     `file` is the data file to which the records' `line` column refers, for error messages.
@@ -131,12 +131,12 @@ def make_schedule(program: Program, frame: pd.DataFrame, file: Path | None) -> S
         events["calls_pk"] = _calls_pk(records, program, items)
         _add_horizons(events, records, items[:, np.isin(names, program.solver_inputs)])
     bindings = np.array([_binding(name) for name in names], dtype=np.int64)
-    return Schedule(
+    return EventSchedule(
         events, items, bindings, _subjects(records, events), _level_groups(records, program)
     )
 
 
-def rewritten_schedule(program: Program, frame: pd.DataFrame) -> Schedule:
+def rewritten_schedule(program: Program, frame: pd.DataFrame) -> EventSchedule:
     """The schedule for rewritten code, which leaves out ``$ERROR`` on the `SKIPPED` records."""
     schedule = make_schedule(program, frame, None)
     if SKIPPED in frame:
@@ -145,8 +145,8 @@ def rewritten_schedule(program: Program, frame: pd.DataFrame) -> Schedule:
 
 
 def with_items(
-    schedule: Schedule, program: Program, frame: pd.DataFrame, changed: Collection[str]
-) -> Schedule:
+    schedule: EventSchedule, program: Program, frame: pd.DataFrame, changed: Collection[str]
+) -> EventSchedule:
     """Update `schedule` for records that differ from its own only in the `changed` data items.
 
     It is rebuilt in full only if those items can affect dosing or the compartment amounts.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pkvpc.engine.compiler.program import Program
-from pkvpc.engine.events import Schedule
+from pkvpc.engine.events import EventSchedule
 from pkvpc.engine.kernel.loading import compiled
 from pkvpc.engine.state import INFUSION, MAX_OVERLAPS, POINT, STATE, TRAIN, SolverKind, Task
 from pkvpc.engine.vectors import WIDTH
@@ -42,7 +42,7 @@ class SolverJob:
     """
 
     program: Program
-    schedule: Schedule
+    schedule: EventSchedule
     given: Mapping[str, np.ndarray | float]
     settings: Mapping[str, np.ndarray | float]
     outputs: Sequence[str]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pkvpc.engine.compiler.program import Program
 from pkvpc.engine.compiler.statements import mentioned
-from pkvpc.engine.events import Schedule
+from pkvpc.engine.events import EventSchedule
 
 TOLERANCE = 1e-6  # the default relative tolerance of a simulation
 _FINER = (1, 1e-3, 1e-6, 1e-9, 1e-12, 1e-18, 1e-27, 1e-40)
@@ -23,7 +23,7 @@ def stated_tolerance(program: Program) -> float:
     return 10.0 ** -min(map(int, digits), default=4)
 
 
-def untuned_amount(program: Program, schedule: Schedule) -> float:
+def untuned_amount(program: Program, schedule: EventSchedule) -> float:
     """A first guess at the amount that is negligible to the solver: far below the smallest dose."""
     amounts = schedule.events["amount"]
     amount = min(1e-3 * amounts[amounts > 0].min() if amounts.any() else 1e-3, 0.1)
