@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -15,7 +16,7 @@ from pkvpc.engine.vectors import VECTOR, WIDTH
 #: The amounts as numbers, followed by a SIMD vector of derivatives for each if there are any.
 States = list[ir.Value]
 #: The number of a stage: known now if the stages are written out, and else a loop's counter.
-Index = int | ir.Value
+Index: TypeAlias = int | ir.Value
 
 
 @dataclass(frozen=True)
