@@ -270,7 +270,9 @@ def _forest(result: Forest) -> Iterator[Block]:
     labels = [
         each.marked(label) for each, label in zip(result.extrapolations, rows["label"], strict=True)
     ]
-    yield _frame(rows.assign(label=labels), "Ratios to the reference subject.", most=len(rows))
+    names = list(map(result.label, result.table["kind"], rows["quantity"]))
+    rows = rows.assign(quantity=names, label=labels)
+    yield _frame(rows, "Ratios to the reference subject.", most=len(rows))
     yield from _notes(result.notes)
 
 
@@ -278,8 +280,9 @@ def _forest(result: Forest) -> Iterator[Block]:
 def _exposures(result: Exposures) -> Iterator[Block]:
     from pkvpc.tables.dosing import exposures
 
+    measures = result.labelled(result.own_auc_label)
     yield from _cells(
-        exposures(result.by_dose, result.measures).rename(columns={"level": "Dose"}),
+        exposures(result.by_dose, measures).rename(columns={"level": "Dose"}),
         "Individual exposures by dose.",
     )
     yield from _notes(result.notes)

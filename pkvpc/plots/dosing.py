@@ -71,7 +71,7 @@ def forest(
     low, high = low - 0.05 * (high - low), high + 0.05 * (high - low)
     right = high + _FOR_NUMBERS * (high - low)
     drawn = all_rows if rows is None else all_rows.loc[rows]
-    drawn = drawn.assign(quantity=[result.labels.get(name, name) for name in drawn["quantity"]])
+    drawn = drawn.assign(quantity=[result.label(kind, name) for name in drawn["quantity"]])
     points, heads = _positions(drawn, has_draws=result.has_draws)
     top, bottom, margin = -0.5, points["y"].max() + 0.7, 0.01 * (right - low)
     breaks, spans = _ratio_breaks(low, high), points.dropna(subset="start")
@@ -138,7 +138,8 @@ def exposures(result: Exposures) -> ggplot:
         + f"{_shortened(level, 18)} (n={n})"
         for group, level, n in places[["group", "level", "n"]].to_numpy()
     ]
-    titles = [with_unit(*result.measures[name]) for name in rows["measure"]]
+    measures = result.labelled(result.common_auc_label)
+    titles = [with_unit(*measures[name]) for name in rows["measure"]]
     rows = rows.assign(panel=pd.Categorical(titles, pd.unique(np.array(titles))))
     rows = rows.merge(places.drop(columns="n"))
     parts: Components = [

@@ -9,7 +9,7 @@ import pandas as pd
 from pkvpc.errors import DataError, SettingsError
 from pkvpc.formatting import counted
 from pkvpc.response import observed
-from pkvpc.response.design import Design, design
+from pkvpc.response.design import ModelTerms, design
 from pkvpc.response.responses import read_responses
 from pkvpc.response.result import ExposureResponse
 from pkvpc.response.subjects import PLACEBO, Subjects, join, regimen_in_words
@@ -118,7 +118,7 @@ def analyse(
 
 
 def _fits(
-    subjects: Subjects, terms: Design, options: ResponseOptions, at: float
+    subjects: Subjects, terms: ModelTerms, options: ResponseOptions, at: float
 ) -> tuple[list[Regression], DataError | None]:
     """Fit the models that suit the response, and return them with the reason why one failed."""
     x, y, fits = terms.terms.to_numpy(), subjects.rows["response"].to_numpy(), []
@@ -164,7 +164,7 @@ def _check_size(subjects: Subjects, n_terms: int) -> None:
         raise DataError(cause, remedy="Check `response`.")
 
 
-def _cautions(subjects: Subjects, terms: Design) -> list[str]:
+def _cautions(subjects: Subjects, terms: ModelTerms) -> list[str]:
     (n, words), y, notes = _information(subjects), subjects.rows["response"], []
     if subjects.kind != "continuous" and n < AMPLE_EVENTS * terms.terms.shape[1]:
         notes.append(
@@ -176,7 +176,7 @@ def _cautions(subjects: Subjects, terms: Design) -> list[str]:
     return notes
 
 
-def _coefficients(fit: Regression, terms: Design, ci: float) -> pd.DataFrame:
+def _coefficients(fit: Regression, terms: ModelTerms, ci: float) -> pd.DataFrame:
     names = [*([] if fit.model == "cox" else ["intercept"]), *terms.terms]
     if fit.model == "emax":
         names = ["e0", "emax", "ec50", *(f"{name} (Emax)" for name in names[2:])]
@@ -191,7 +191,7 @@ def _coefficients(fit: Regression, terms: Design, ci: float) -> pd.DataFrame:
     return table
 
 
-def _curve(fit: Regression, terms: Design, ci: float) -> pd.DataFrame:
+def _curve(fit: Regression, terms: ModelTerms, ci: float) -> pd.DataFrame:
     exposure = terms.terms["exposure"]
     grid = np.linspace(exposure.min(), exposure.max(), _POINTS)
     found = fit.predict([np.r_[x, terms.reference][None] for x in grid], ci=ci)
@@ -201,7 +201,7 @@ def _curve(fit: Regression, terms: Design, ci: float) -> pd.DataFrame:
 def _regimens(
     run: Run,
     subjects: Subjects,
-    terms: Design,
+    terms: ModelTerms,
     fit: Regression | None,
     options: ResponseOptions,
     at: float,

@@ -14,7 +14,7 @@ from pkvpc.stats.bins import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class ModelTerms:
     """A model's terms.
 
     Attributes
@@ -46,7 +46,9 @@ class Design:
                 )
 
 
-def design(run: Run, responses: Responses, exposure: pd.Series, covariates: pd.DataFrame) -> Design:
+def design(
+    run: Run, responses: Responses, exposure: pd.Series, covariates: pd.DataFrame
+) -> ModelTerms:
     """Code the covariates. A category is contrasted with the first, in the order of the codes."""
     terms, labels, reference, words = {"exposure": exposure}, {}, [], []
     for name, cells in covariates.items():
@@ -77,7 +79,7 @@ def design(run: Run, responses: Responses, exposure: pd.Series, covariates: pd.D
             labels[term] = f"{label}: {names[key]} versus {names[first]}"
             reference.append(float(key == commonest))
         words.append(f"{in_sentence(label)}: {in_sentence(names[commonest])}")
-    return Design(pd.DataFrame(terms), labels, np.array(reference), tuple(words))
+    return ModelTerms(pd.DataFrame(terms), labels, np.array(reference), tuple(words))
 
 
 def _is_categorical(run: Run, responses: Responses, name: str, cells: pd.Series) -> bool:

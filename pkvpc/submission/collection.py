@@ -27,7 +27,12 @@ from pkvpc.simulation.trials.protocol import StudyProtocol
 from pkvpc.submission.contents import SETTINGS, PackedReport
 from pkvpc.submission.data_files import DataFiles
 from pkvpc.submission.privacy import Edit
-from pkvpc.submission.run_files import PackedRun, RunFilesCollector, Step, require_consistent
+from pkvpc.submission.run_files import (
+    AnalysisStep,
+    PackedRun,
+    RunFilesCollector,
+    require_consistent,
+)
 from pkvpc.submission.settings_file import LEFT_OUT, settings_text, settings_values
 from pkvpc.submission.staging import StagedFile, Staging
 from pkvpc.submission.streams import FILE_NAME
@@ -75,8 +80,8 @@ class CollectedReport:
     """A report's `recipe`, and the `steps` that it draws on by their part in it."""
 
     recipe: PackedReport
-    step: Step
-    steps: dict[str, list[Step]]
+    step: AnalysisStep
+    steps: dict[str, list[AnalysisStep]]
     data: str
 
 
@@ -88,7 +93,7 @@ class Collection:
     template: Template
     data: DataFiles = field(init=False)
     collector: RunFilesCollector = field(init=False)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[AnalysisStep] = field(default_factory=list)
     _places: dict[Path, str] = field(default_factory=dict)
     _settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     _left_out: set[str] = field(default_factory=set)
@@ -106,7 +111,7 @@ class Collection:
         steps |= {"final": [packed[final].step], "base": [packed[base].step]}
         folders = self._add_refits(sources, packed, steps)
         paths: dict[Any, str] = {"data": packed[final].data} if "data" in parameters else {}
-        sim, found = parameters.get("sim"), list[Step]()
+        sim, found = parameters.get("sim"), list[AnalysisStep]()
         if isinstance(sim, Path) and (own := self.staging.copy_of(sim)):
             paths["sim"] = own.places[0]  # a table of one of the runs
         elif isinstance(sim, Path):
@@ -139,7 +144,9 @@ class Collection:
             ),
         )
         inputs = [template.short, "settings-yml.txt", *(["the text files"] if texts else [])]
-        step = Step(f"Report {recipe.name}", PKVPC, [*inputs, "the files of the steps above"])
+        step = AnalysisStep(
+            f"Report {recipe.name}", PKVPC, [*inputs, "the files of the steps above"]
+        )
         self.steps.append(step)
         data = next(f.name for f in self.data.files.values() if f.place == packed[final].data)
         return CollectedReport(recipe, step, steps, data.upper())
@@ -181,7 +188,10 @@ class Collection:
         return packed
 
     def _add_refits(
-        self, sources: ReportSources, packed: Mapping[Run, PackedRun], steps: dict[str, list[Step]]
+        self,
+        sources: ReportSources,
+        packed: Mapping[Run, PackedRun],
+        steps: dict[str, list[AnalysisStep]],
     ) -> dict[Run, dict[str, str]]:
         """Add the searches and bootstraps. Returns each run's folders of them, by their part."""
         found: list[tuple[Run, Resamples | Profiles | CaseDeletions | CovariateSearch]] = []
@@ -216,14 +226,14 @@ class Collection:
         return folders
 
     def _add_applications(
-        self, project: PopulationAnalysis, final: PackedRun, steps: dict[str, list[Step]]
+        self, project: PopulationAnalysis, final: PackedRun, steps: dict[str, list[AnalysisStep]]
     ) -> None:
         """Add the simulations and the exposure-response analyses of an analysis report."""
         model = f"the files of {project.final.title}"
         for name, protocol in project.protocols.items():
             inputs = [*self._add_protocol(name, protocol, project, final), model]
             title = f"Simulation “{name}” (seed {protocol.study.seed}), as part of the report"
-            steps[f"simulation-{slug(name).lower()}"] = [Step(title, PKVPC, inputs)]
+            steps[f"simulation-{slug(name).lower()}"] = [AnalysisStep(title, PKVPC, inputs)]
             self.steps += steps[f"simulation-{slug(name).lower()}"]
         for name, each in project.settings.analysis.exposure_response.items():
             keys = (each.id.upper(), each.response.upper())
@@ -232,7 +242,7 @@ class Collection:
             )
             self._places[each.responses] = found.place
             title = f"Exposure-response “{name}”, as part of the report"
-            self.steps.append(Step(title, PKVPC, [found.copy.short, model]))
+            self.steps.append(AnalysisStep(title, PKVPC, [found.copy.short, model]))
             steps.setdefault("response", []).append(self.steps[-1])
 
     def _add_protocol(

@@ -20,7 +20,7 @@ from pkvpc.submission.collection import CollectedReport, Collection, ReportSourc
 from pkvpc.submission.contents import CONTENTS, DATASETS, PROGRAMS, SETTINGS, PackedReport
 from pkvpc.submission.datasets import DataSet
 from pkvpc.submission.results import Exhibit
-from pkvpc.submission.run_files import Step
+from pkvpc.submission.run_files import AnalysisStep
 
 DEFINE, GUIDE = "define", "reviewers-guide"
 
@@ -93,7 +93,7 @@ def _data_set(each: DataSet, source: str) -> dict[str, object]:
     return facts | {"records": len(each.table), "source": source, "unlabelled": each.unlabelled}
 
 
-def _software(sources: Sequence[ReportSources], steps: Sequence[Step]) -> dict[str, str]:
+def _software(sources: Sequence[ReportSources], steps: Sequence[AnalysisStep]) -> dict[str, str]:
     versions: dict[str, set[str]] = {}
     for run in (run for each in sources for run in each.runs):
         for name, number in software(run).items():
@@ -106,7 +106,7 @@ def _software(sources: Sequence[ReportSources], steps: Sequence[Step]) -> dict[s
 
 
 def _report(
-    report: CollectedReport, exhibits: list[Exhibit], steps: list[Step]
+    report: CollectedReport, exhibits: list[Exhibit], steps: list[AnalysisStep]
 ) -> dict[str, object]:
     rows = [
         {
@@ -126,7 +126,7 @@ def _report(
     }
 
 
-def _source(exhibit: Exhibit, report: CollectedReport, steps: list[Step]) -> str:
+def _source(exhibit: Exhibit, report: CollectedReport, steps: list[AnalysisStep]) -> str:
     """Name the steps, or the data set, whose results a table or figure shows."""
     name = exhibit.label[4:].lower()
     if exhibit.is_analysts:

@@ -62,7 +62,7 @@ _BESIDE_RESULTS = {
 
 
 @dataclass(eq=False)
-class Step:
+class AnalysisStep:
     """A step of the analysis, for the reviewer's guide. `inputs` and `outputs` are file names."""
 
     title: str
@@ -79,7 +79,7 @@ class PackedRun:
     folder: str
     place: str
     data: str
-    step: Step
+    step: AnalysisStep
 
 
 def require_consistent(run: Run) -> None:
@@ -116,7 +116,7 @@ class RunFilesCollector:
         """Add a run's control stream, data, listing and output, in a folder of its own."""
         folder = folder or self.staging.folder(run.title)
         version = run.listing.version if run.listing else ""
-        step = Step(title, f"{run.made_by} {version}".strip())
+        step = AnalysisStep(title, f"{run.made_by} {version}".strip())
         paths = self._data(run, step)
         editor = self._editor(run.control.file, paths)
 
@@ -161,7 +161,7 @@ class RunFilesCollector:
         own = paths[base_name(data_name(run.data_problem) or "")].removeprefix("../")
         return PackedRun(folder, control.places[0], own, step)
 
-    def add_simulations(self, run: Run, packed: PackedRun) -> Step | None:
+    def add_simulations(self, run: Run, packed: PackedRun) -> AnalysisStep | None:
         """Add the simulations by NONMEM or PsN that the run's predictive checks use, if any."""
         if run.settings.simulation.source == "engine":
             return None
@@ -181,11 +181,13 @@ class RunFilesCollector:
         psn = table.parent.parent if table.parent.name == "m1" else table.parent
         return self.add_given_simulations(psn, run, packed, f"{packed.folder}/{psn.name}")
 
-    def add_given_simulations(self, path: Path, run: Run, packed: PackedRun, place: str) -> Step:
+    def add_given_simulations(
+        self, path: Path, run: Run, packed: PackedRun, place: str
+    ) -> AnalysisStep:
         """Add a table of simulations, or the folder of a PsN vpc, at a `place`."""
         title = f"Simulations for the predictive checks of {run.title}"
         psn: VpcFolder | None = read_vpc_folder(path)
-        step = Step(title, "PsN and NONMEM" if psn else "NONMEM", packed.step.inputs[:2])
+        step = AnalysisStep(title, "PsN and NONMEM" if psn else "NONMEM", packed.step.inputs[:2])
 
         def new(source: TableSource, description: str) -> StagedFile:
             name = unpacked_name(source.location)
@@ -218,12 +220,12 @@ class RunFilesCollector:
 
     def add_results(
         self, found: Resamples | Profiles | CaseDeletions | CovariateSearch, inputs: list[str]
-    ) -> tuple[str, Step]:
+    ) -> tuple[str, AnalysisStep]:
         """Add a bootstrap, a search or other refits. Returns their folder, and their step."""
         assert found.file
         kind = "covariate search" if isinstance(found, CovariateSearch) else found.kind
         folder = self.staging.folder(kind)
-        step = Step(capitalised(kind), found.made_by, inputs)
+        step = AnalysisStep(capitalised(kind), found.made_by, inputs)
         if isinstance(found, Resamples):
             seed = "" if found.seed is None else f", seed {found.seed}"
             strata = f", stratified by {listed(found.stratify)}" if found.stratify else ""
@@ -241,7 +243,7 @@ class RunFilesCollector:
             step.outputs.append(self.staging.edited(path, file, self.staging.as_program).short)
         return folder, step
 
-    def _data(self, run: Run, step: Step) -> dict[str, str]:
+    def _data(self, run: Run, step: AnalysisStep) -> dict[str, str]:
         """Add the data of each problem, and return the new path by the name in ``$DATA``."""
         paths, problems = dict[str, str](), run.control.problems
         written = {base_name(each.name) for each in file_mentions(run.control) if not each.is_input}
