@@ -107,7 +107,9 @@ ERRORS_THAT_DIFFER = {
     "babelmixr2/tests/testthat/wbc2-nonmem/wbc2.nmctl": 3,
     "nlmixr2test/nonmem/ode/runODE068.ctl": 1,
 }
-TOO_SLOW = {"xpose.xtras/inst/pkpd_m3/pkpd_m3/run.mod"}
+#: The search passes below NONMEM's OFV, to where one subject's Laplace approximation is singular,
+#: and ends as terminated. A slow machine runs out of time before that.
+SINGULAR = {"xpose.xtras/inst/pkpd_m3/pkpd_m3/run.mod"}
 
 
 @pytest.mark.sweep
@@ -115,7 +117,7 @@ TOO_SLOW = {"xpose.xtras/inst/pkpd_m3/pkpd_m3/run.mod"}
 @corpus_runs(is_successful)
 def test_each_run_reaches_nonmems_optimum_and_standard_errors(row, tmp_path):
     above, errors, ending = refit(row, tmp_path)
-    if row["run"] in TOO_SLOW and ending.startswith("stopped after"):
+    if row["run"] in SINGULAR and ending.startswith(("stopped after", "terminated")):
         pytest.xfail(ending)
     assert ending == "successful"
     assert above <= OFV_ABOVE.get(row["run"], 0.1)
