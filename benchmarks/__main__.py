@@ -15,6 +15,7 @@ from benchmarks import (
     sir,
     trials,
     w1,
+    whole_analysis,
     wide,
 )
 
@@ -30,6 +31,7 @@ WORKLOADS = [
     "W8",
     "SIR",
     "wide",
+    "analysis",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -92,6 +94,10 @@ def alone(name: str) -> Iterator[bool]:
     yield wide.run(given.work / name, corpus=given.corpus.absolute())
 
 
+def whole(name: str) -> Iterator[bool]:
+    yield whole_analysis.run(given.work / name, field_runs=given.corpus.parent / "field-runs")
+
+
 def beside_bootstrap(name: str) -> Iterator[bool]:
     yield sir.run(given.work / name.lower(), corpus=given.corpus.absolute())
 
@@ -103,6 +109,7 @@ RUNNERS = {
     "W6": beside_nlmixr2,
     "SAEM": beside_nlmixr2,
     "wide": alone,
+    "analysis": whole,
 }
 passed = [
     outcome

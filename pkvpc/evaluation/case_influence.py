@@ -35,11 +35,14 @@ class CaseInfluence(Result):
         A row per estimated parameter, on the parameter table's scale: its `label` and `estimate`,
         its `lowest` and `highest` estimate without a case, the largest `change` in percent, and the
         `case` that made it.
+    run
+        The run, whose settings say whether subjects may be shown.
     """
 
     deletions: CaseDeletions
     cases: pd.DataFrame
     table: pd.DataFrame
+    run: Run
 
     @property
     def noun(self) -> str:
@@ -77,7 +80,7 @@ def case_influence(run: Run, deletions: CaseDeletions) -> CaseInfluence:
         furthest = moves.abs().idxmax()
         table["change"] = [change.at[row, name] for name, row in furthest.items()]
         table["case"] = furthest.map(cases["case"])
-    return CaseInfluence(deletions, cases, table)
+    return CaseInfluence(deletions, cases, table, run)
 
 
 def found_case_influence(run: Run) -> CaseInfluence | None:

@@ -73,8 +73,8 @@ def _curves(
     own = records[records["subject"].isin(samples["subject"])]
     subjects = own["subject"].unique() - 1
     # Only these subjects are solved, so their records are counted anew.
-    engine = engine_for(
-        run, own.assign(subject=own["subject"].factorize()[0] + 1).reset_index(drop=True)
+    engine = engine_for(run).with_records(
+        own.assign(subject=own["subject"].factorize()[0] + 1).reset_index(drop=True)
     )
     placed = own.assign(position=np.arange(len(own)), restarts=restarts(own))
     by_course = dict(list(placed.groupby(courses(records)[own.index])))

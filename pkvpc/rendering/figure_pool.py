@@ -38,7 +38,8 @@ class _FigureTask:
 class FigurePool:
     """Draws figures on up to ``jobs - 1`` worker processes, and in the caller during `finish`.
 
-    With `vector`, each PNG image gets an SVG file of the same name beside it, for a PDF.
+    With `vector`, each PNG image gets an SVG file of the same name beside it, for a PDF. With no
+    `jobs`, nothing is drawn.
     """
 
     def __init__(self, jobs: int, *, vector: bool = False) -> None:
@@ -51,6 +52,8 @@ class FigurePool:
 
     def add(self, plot: ggplot, path: Path) -> None:
         """Queue a plot, or take it from the cache. Its image is at `path` once `finish` returns."""
+        if not self._jobs:
+            return
         try:
             key = plot_key(plot)
         except (pickle.PicklingError, TypeError):  # it holds something that cannot leave here

@@ -91,7 +91,7 @@ class Manuscript:
         """Restore the `recalled` execution, or else run the cells and cache what they made.
 
         `written` is called once the manuscript can be `composed`, while figures may still be
-        drawing. Returns the execution, unless it cannot be cached.
+        drawing. With no `jobs`, none is drawn. Returns the execution, unless it cannot be cached.
         """
         self._executed.mkdir()
         if recalled and recalled.restore(self._executed):
@@ -108,7 +108,7 @@ class Manuscript:
             update=update,
             written=written,
         )
-        if not dependencies:
+        if not dependencies or not jobs:
             return None
         return Execution.keep(self._recipe(vector=self.vector), dependencies, self._executed)
 

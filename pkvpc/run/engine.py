@@ -54,12 +54,17 @@ def engine_for(run: Run, records: pd.DataFrame | None = None, file: Path | None 
     `records` and `file` are as for `pkvpc.engine.engine.build_engine`. A model that the engine does
     not implement raises an `UnsupportedError`.
     """
+    return _own_engine(run) if records is None else build_engine(compiled_model(run), records, file)
+
+
+@once_per_run
+def _own_engine(run: Run) -> Engine:
+    """The engine on the run's data set. It is kept, since its tolerance takes long to tune."""
     compiled = compiled_model(run)
     has_compartments = compiled.program().method != SolverKind.NONE
-    if records is None:
-        records, file = run.dataset.records, run.dataset.file
-        if has_compartments and compiled.ignores_id:
-            records = _as_one_subject(records, file, has_run=run.counts is not None)
+    records, file = run.dataset.records, run.dataset.file
+    if has_compartments and compiled.ignores_id:
+        records = _as_one_subject(records, file, has_run=run.counts is not None)
     return build_engine(compiled, records, file)
 
 

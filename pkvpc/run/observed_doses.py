@@ -89,10 +89,12 @@ def _described(doses: pd.DataFrame, day: float) -> ObservedDoses:
     given = doses[doses["AMT"] > 0].groupby(["period", "TIME", "subject"])["AMT"].sum()
     given = given.reset_index()
     courses = given.groupby("period")
-    repeated = given[courses["AMT"].transform("size") >= FEWEST_REPEATED].groupby("period")
+    in_series = given[courses["AMT"].transform("size") >= FEWEST_REPEATED]
+    repeated = in_series.groupby("period")
     intervals = pd.concat([repeated["TIME"].diff(), steady["II"][steady["II"] > 0]])
     span = float(np.fmax(day, intervals.median()))
-    for _, course in repeated:
-        rates += [*sustained_rate(course["TIME"].to_numpy(), course["AMT"].to_numpy()[None], span)]
+    values = in_series[["TIME", "AMT"]].to_numpy()
+    distinct = {values[rows].tobytes(): values[rows].T for rows in repeated.indices.values()}
+    rates += [sustained_rate(times, amounts[None], span)[0] for times, amounts in distinct.values()]
     most = np.inf if len(steady) else courses.size().max()
     return ObservedDoses(given.set_index("subject")["AMT"], most, max(rates, default=np.nan), span)

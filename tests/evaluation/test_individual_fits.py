@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 import pkvpc
 from pkvpc import plots
 from pkvpc.blocks import Figure
+from pkvpc.engine import engine
 from pkvpc.evaluation import individual_fits as fits
 from pkvpc.evaluation.goodness_of_fit import observations
 from pkvpc.evaluation.strokes import strokes
@@ -62,6 +64,18 @@ def test_no_curve_rises_before_its_dose(tmp_path, steady):
         rows = rows[rows["TIME"] > dosed + 1e-3]
         expected = peak * np.exp(-(rows["TIME"] - dosed) / 4)
         assert rows["y"].tolist() == pytest.approx(expected.tolist(), rel=1e-5)
+
+
+def test_the_solvers_tolerance_is_tuned_once_for_all_pages(tmp_path, monkeypatch):
+    drawn_pred(tmp_path, second_dose_at=72, steady=False)
+    equations = "ADVAN13 TOL=6\n$MODEL COMP=(CENTRAL)\n$DES\nDADT(1) = -K*A(1)/(1 + A(1)/1000)"
+    (tmp_path / "run2.mod").write_text(CONTROL.replace("ADVAN1", equations))
+    run = pkvpc.fit(tmp_path / "run2.mod", tmp_path / "ode")
+    monkeypatch.setattr(engine, "tuned_amount", tune := Mock(wraps=engine.tuned_amount))
+    observed, layout = observations(run, run.endpoints[0]), fits.FitLayout(log=True, broken=False)
+    for n in range(3):
+        fits.individuals(run, observed, fits.subject_titles(observed)[n : n + 1], layout)
+    assert tune.call_count == 1
 
 
 def curve(times, values):

@@ -46,6 +46,8 @@ def test_the_report_finds_it_and_names_subjects_only_if_it_may(deleted):
     (table,) = (each for each in sections.case_deletion(private) if isinstance(each, Table))
     assert "ID deleted" not in table.cells
     assert "case" not in table.data
+    assert "most influential" in repr(result)
+    assert "most influential" not in repr(found_case_influence(private))
 
 
 def test_groups_of_subjects_are_deleted_together(deleted, tmp_path, capsys):

@@ -22,6 +22,7 @@ _ERROR = 0.1  # the Monte Carlo error to which the final OFV is computed...
 _MOST = 2048  # ...unless a subject would need more samples than this, or than ISAMPLE
 _MOST_IN_SEARCH = 1024
 _ERROR_FOR_R = 0.3  # the Monte Carlo error of the OFV that the covariance step can bear
+_SUBJECTS_FOR_R = 100  # beyond these, R outgrows its error, so each needs no more samples
 _MAX_ROUNDS = 10
 _BURN_IN_ROUNDS = 5
 _DOUBT = 4  # a Hessian is dropped if the subjects' gradients promise this multiple of its decrease
@@ -82,6 +83,7 @@ class SampledEstimator:
                 return found
         # Standard errors need fewer samples than the estimates, unless that makes R indefinite.
         wanted = sampling.proposal.n * (point.evaluation.error / _ERROR_FOR_R) ** 2
+        wanted /= max(len(sampling.ofv) / _SUBJECTS_FOR_R, 1)
         few = few_samples(sampling.shifts.shape[-1], wanted)
         found = covariance(self.surface, self.surface.resampled(point, few), form, held)
         if found.matrix is None:
