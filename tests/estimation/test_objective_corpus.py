@@ -90,7 +90,7 @@ def test_the_side_of_a_corner_does_not_fail_the_engine_check(row, monkeypatch):
     # With the tolerance of a smaller study, in which the subjects' jumps would not cancel.
     for module in ("final_objective", "verification.ofv"):
         monkeypatch.setattr(f"pkvpc.evaluation.{module}.ofv_tolerance", lambda _: 0.01)
-    monkeypatch.setattr("pkvpc.evaluation.verification.ofv._from_rounding", lambda *_: 0.0)
+    monkeypatch.setattr("pkvpc.evaluation.verification.ofv._rounding", lambda *_: 0.0)
     run = loaded(row)
     assert verify(run).ofv.outcome == "agrees"
     tabled = individual_etas(run)
