@@ -37,15 +37,13 @@ def draw_images(plot: ggplot, *, vector: bool) -> Images:
     from plotnine import theme
 
     from pkvpc.rendering import points
-    from pkvpc.rendering.fast_components import with_fast_components
+    from pkvpc.rendering.fast.components import with_fast_components
 
     # The default style gives the same image whatever the user's matplotlibrc.
     with matplotlib.style.context("default"), _plain_column_names():
-        plot = with_fast_components(plot + theme(dpi=DPI))
+        plot = with_fast_components(plot)
+        plot += theme(dpi=DPI)
         canvas = FigureCanvasAgg(plot.draw())
-        for axes in canvas.figure.axes:
-            for axis in (axes.xaxis, axes.yaxis):
-                axis.set_label_coords(0, 0)  # it is empty, and finding its place takes time
         _add_fallback_font(canvas.figure)
         canvas.draw()
         images = {".png": _as_png(canvas)}
