@@ -59,11 +59,6 @@ class Manuscript:
         files = text_files(self.settings.text, self.run, only=self.template.text_folder)
         return Prose(self.settings, files, self.template)
 
-    @property
-    def is_quick_look(self) -> bool:
-        """Whether this is one of pkvpc's own pages without a title page, and nobody added text."""
-        return self.template.is_built_in and not (self.template.has_title_page or self.prose.files)
-
     def recall(self, *, output: Path, by_products: tuple[Path, ...] = ()) -> Execution | None:
         """Find an execution of the same cells in the cache, if nothing that it read has changed.
 

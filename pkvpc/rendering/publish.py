@@ -4,7 +4,7 @@ import base64
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -21,10 +21,15 @@ from pkvpc.settings.document import DocumentSettings
 Format: TypeAlias = Literal["html", "pdf", "docx", "pptx"]
 
 WRITERS: Mapping[Format, str] = {"html": "html", "pdf": "typst", "docx": "docx", "pptx": "pptx"}
-_PANDOC_ALONE = (
-    *("report.md", "--output=report.html", "--toc", "--section-divs", "--mathml", "--wrap=none"),
-    *(f"--template={EXTENSION}/page.html", f"--lua-filter={EXTENSION}/pandoc-alone.lua"),
-)
+_PANDOC_ALONE = f"--lua-filter={EXTENSION}/pandoc-alone.lua"
+_PANDOC_OPTIONS: Mapping[Format, tuple[str, ...]] = {
+    "html": (
+        *("--output=report.html", f"--template={EXTENSION}/page.html", "--wrap=none"),
+        *("--toc", "--section-divs", "--mathml"),
+    ),
+    "pdf": ("--output=report.typ", f"--template={EXTENSION}/pandoc-alone.typ", "--wrap=none"),
+    "docx": ("--output=report.docx",),
+}
 _LINKED_IMAGE = re.compile(
     rb'(<img(?: [\w-]+="[^"]*")*? src=")(?:\.pkvpc/[\w/-]+?/)?'
     rb'((?:figures|pictures)/[\w-]+\.\w+)(?=")'
@@ -49,13 +54,14 @@ def publish(
     work: Path,
     quarto: Quarto,
     copy_figures: Callable[[Path], None],
-    pandoc_alone: bool = False,
 ) -> Path:
     """Typeset the Markdown `body` in the format `to`, and return the document's path in `work`.
 
-    ``copy_figures(work)`` must wait for the figures and copy them into that folder. For HTML it is
-    called last, so that Quarto can run while the figures are still being drawn. `pandoc_alone`
-    makes the HTML without Quarto, which suits a document that holds nothing but pkvpc's blocks.
+    ``copy_figures(work)`` must wait for the figures and copy them into that folder. It is called as
+    late as the format allows, so that typesetting goes on while the figures are still being drawn.
+
+    pkvpc's own templates hold nothing that needs Quarto, so but for slides they go straight to
+    its Pandoc and Typst.
     """
     added = stage(template, settings, to=to, work=work)
     options = _copy_named_files(
@@ -68,12 +74,36 @@ def publish(
     # Or else Quarto would take up the settings of any project above the temporary folder.
     (work / "_quarto.yml").write_text("project:\n  type: default\n", encoding="utf-8")
 
-    if to != "html":
+    def run(*command: str) -> None:
+        _run(command, to=to, work=work, quarto=quarto, template=template)
+
+    if template.is_built_in and to in _PANDOC_OPTIONS:
+        if to == "docx":
+            copy_figures(work)
+        look = [f"--reference-doc={options['reference-doc']}"] if "reference-doc" in options else []
+        run(*quarto.pandoc, "report.md", _PANDOC_ALONE, *_PANDOC_OPTIONS[to], *look)
+        if to != "docx":
+            copy_figures(work)
+        if to == "pdf":
+            run(*quarto.typst, "compile", "report.typ")
+    elif to == "html":
+        run(*quarto.command, "render", "report.md")
         copy_figures(work)
+    else:
+        copy_figures(work)
+        run(*quarto.command, "render", "report.md")
+    document = work / f"report.{to}"
+    company = options.get("reference-doc")
+    finish(document, settings, to=to, work=work, company=company and work / company)
+    return document
+
+
+def _run(
+    command: Sequence[str], *, to: Format, work: Path, quarto: Quarto, template: Template
+) -> None:
+    """Run Quarto, or one of its programs, which must write the document or its Typst source."""
     result = subprocess.run(
-        [*quarto.pandoc, *_PANDOC_ALONE]
-        if pandoc_alone and to == "html"
-        else [*quarto.command, "render", "report.md"],
+        command,
         cwd=work,
         env=quarto.environment | {"NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,
@@ -82,18 +112,13 @@ def publish(
         encoding="utf-8",
         errors="replace",
     )
-    document = work / f"report.{to}"
-    if result.returncode or not document.exists():
+    written = "report.typ" if "--output=report.typ" in command else f"report.{to}"
+    if result.returncode or not (work / written).exists():
         raise ToolError(
             f"Quarto could not make the {to} document:\n{_error_in_log(result.stdout)}\n",
             remedy="Check the template's front matter and Markdown, and run `pkvpc doctor`.",
             file=template.path,
         )
-    if to == "html":
-        copy_figures(work)
-    company = options.get("reference-doc")
-    finish(document, settings, to=to, work=work, company=company and work / company)
-    return document
 
 
 def stage(

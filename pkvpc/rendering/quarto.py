@@ -37,9 +37,18 @@ class Quarto:
     @property
     def pandoc(self) -> list[str]:
         """The command that starts this Quarto's Pandoc."""
-        bundled = self.program.resolve().parent.glob("tools/**/pandoc*")
-        program = self.environment.get("QUARTO_PANDOC") or next(filter(Path.is_file, bundled), None)
-        return [os.fspath(program)] if program else [*self.command, "pandoc"]
+        return self._tool("pandoc")
+
+    @property
+    def typst(self) -> list[str]:
+        """The command that starts this Quarto's Typst."""
+        return self._tool("typst")
+
+    def _tool(self, name: str) -> list[str]:
+        bundled = filter(Path.is_file, self.program.resolve().parent.glob(f"tools/**/{name}*"))
+        exact = (path for path in bundled if path.stem == name)
+        program = self.environment.get(f"QUARTO_{name.upper()}") or next(exact, None)
+        return [os.fspath(program)] if program else [*self.command, name]
 
 
 def find_quarto() -> Quarto | None:

@@ -52,7 +52,6 @@ class Typesetter:
             work=self._manuscript.folder / to,
             quarto=self._manuscript.quarto,
             copy_figures=self._copy_figures,
-            pandoc_alone=self._manuscript.is_quick_look,
         )
 
     def _copy_figures(self, work: Path) -> None:

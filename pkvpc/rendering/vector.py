@@ -6,7 +6,7 @@ import re
 import matplotlib as mpl
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.cbook import is_math_text
-from matplotlib.collections import Collection
+from matplotlib.collections import Collection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -30,6 +30,11 @@ def as_svg(figure: Figure) -> bytes:
     if sum(map(_n_marks, layers)) > MOST_MARKS:
         for layer in layers:
             layer.set_rasterized(_n_marks(layer) > _FEW_MARKS)
+    for layer in layers:
+        # With one size, the file defines a layer's mark once, and not for each point.
+        is_dots = isinstance(layer, PathCollection) and not layer.get_rasterized()
+        if is_dots and len(set(sizes := layer.get_sizes())) == 1:  # type: ignore[attr-defined]
+            layer.set_sizes(sizes[:1])  # type: ignore[attr-defined]
     formulas = any(
         text.get_parse_math() and is_math_text(text.get_text()) for text in figure.findobj(Text)
     )

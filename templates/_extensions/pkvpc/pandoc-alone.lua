@@ -1,62 +1,142 @@
--- Makes a page for a quick look with Pandoc alone, in a fifth of the time that Quarto takes.
--- It does the little that such a page needs of Quarto: to number figures and tables, to resolve the
--- references to them, and to run pkvpc's filters.
+-- Does for pkvpc's own templates the little that they need of Quarto, in a quarter of its time:
+-- it numbers figures, tables and equations, resolves the references to them, and runs the filters.
+-- Their Markdown is all of pkvpc's writing, since even the analyst's text has been written anew.
 local folder = pandoc.path.directory(PANDOC_SCRIPT_FILE)
-local headers = pandoc.List({})
+local headers = pandoc.Blocks({})
 package.path = pandoc.path.join({ folder, "?.lua;" }) .. package.path
 quarto = {
   doc = {
-    is_format = function(name) return name == "html" end,
-    include_text = function(_, text) headers:insert(pandoc.RawBlock("html", text)) end,
+    is_format = function(name) return name == FORMAT end,
+    include_text = function(_, text) headers:insert(pandoc.RawBlock(FORMAT, text)) end,
   },
   metadata = { get = function() end },
-  utils = { resolve_path = function(name) return pandoc.path.join({ folder, name }) end },
+  utils = {
+    resolve_path = function(name) return pandoc.path.join({ folder, name }) end,
+    as_inlines = pandoc.Inlines,
+    as_blocks = pandoc.Blocks,
+  },
 }
+local common = require("common")
+common.has_vector_figures = true
 
-local KINDS = { fig = "Figure", tbl = "Table" }
-local counts, labels = { fig = 0, tbl = 0 }, {}
+local KINDS = { fig = "Figure", tbl = "Table", eq = "Equation" }
+local counts, numbers = { fig = 0, tbl = 0, eq = 0 }, {}
 
-local function float(identifier, content, caption)
-  local kind = identifier:sub(1, 3)
-  counts[kind] = counts[kind] + 1
-  labels[identifier] = KINDS[kind] .. "\u{a0}" .. counts[kind]
-  local function raw(text) return pandoc.Blocks({ pandoc.RawBlock("html", text) }) end
-  local words = pandoc.Inlines({ pandoc.Str(labels[identifier] .. ". ") }) .. caption
-  local captioned = raw("<figcaption>") .. { pandoc.Plain(words) } .. raw("</figcaption>")
-  local parts = kind == "tbl" and captioned .. content or content .. captioned
-  return pandoc.Div(raw("<figure>") .. parts .. raw("</figure>"), { id = identifier })
+local function kind_of(identifier)
+  return identifier:match("^(%a+)%-")
 end
 
-local floats = {
-  traverse = "topdown",
+local function number(identifier)
+  local kind = kind_of(identifier)
+  counts[kind] = counts[kind] + 1
+  numbers[identifier] = counts[kind]
+end
+
+local function label(identifier)
+  return KINDS[kind_of(identifier)] .. "\u{a0}" .. numbers[identifier]
+end
+
+-- Until it is written, a figure or table is a division whose last paragraph is its caption.
+local function is_float(div)
+  local kind = kind_of(div.identifier)
+  return kind == "fig" or kind == "tbl"
+end
+
+local function parts(div)
+  local content = div.content:clone()
+  return content, content:remove().content
+end
+
+local function equation(math, identifier)
+  number(identifier)
+  if FORMAT == "typst" then
+    local start = pandoc.RawInline("typst", '#math.equation(block: true, numbering: "(1)", [ ')
+    return { start, math, pandoc.RawInline("typst", " ])<" .. identifier .. ">") }
+  end
+  math.text = math.text .. " \\qquad(" .. numbers[identifier] .. ")"
+  return pandoc.Span({ math }, { id = identifier })
+end
+
+local numbering = {
   Figure = function(figure)
+    number(figure.identifier)
     local image = figure.content[1].content[1]
-    local caption = image.caption
+    local caption = pandoc.Para(image.caption)
     image.caption = {}
-    return float(figure.identifier, pandoc.Blocks({ pandoc.Div(pandoc.Plain({ image })) }), caption), false
+    return pandoc.Div({ pandoc.Plain({ image }), caption }, { id = figure.identifier })
   end,
   Div = function(div)
-    if KINDS[div.identifier:match("^(%a+)%-") or ""] then
-      local caption = div.content:remove().content
-      return float(div.identifier, div.content, caption), false
+    if is_float(div) then
+      number(div.identifier)
     end
+  end,
+  Para = function(para)
+    local math, mark = para.content[1], para.content[3]
+    local identifier = mark and math.t == "Math" and (mark.text or ""):match("^{#(eq%-.+)}$")
+    return identifier and pandoc.Para(equation(math, identifier)) or nil
   end,
 }
 
 local references = {
   Cite = function(cite)
     local id = cite.citations[1].id
-    return labels[id] and pandoc.Link({ pandoc.Str(labels[id]) }, "#" .. id) or pandoc.Str("?@" .. id)
+    if not numbers[id] then
+      return pandoc.Strong({ pandoc.Str("?@" .. id) })
+    elseif FORMAT == "typst" then
+      return pandoc.RawInline("typst", ("#ref(<%s>, supplement: [%s])"):format(id, KINDS[kind_of(id)]))
+    end
+    return pandoc.Link({ pandoc.Str(label(id)) }, "#" .. id, "", { class = "quarto-xref" })
   end,
 }
 
-local function with_style(doc)
-  headers:insert(1, pandoc.RawBlock("html", "<style>\n" .. require("common").read("page.css") .. "</style>"))
-  doc.meta["header-includes"], doc.meta.lang, doc.meta["toc-title"] = pandoc.Blocks(headers), "en", "Contents"
+-- Shows each figure and table to a filter as Quarto would.
+local function with_floats(filter)
+  local on_float, on_div = filter.FloatRefTarget, filter.Div
+  filter.FloatRefTarget = nil
+  filter.Div = on_float and function(div)
+    if not is_float(div) then
+      return on_div(div)
+    end
+    local float = { identifier = div.identifier, order = { order = numbers[div.identifier] }, attributes = {} }
+    float.content, float.caption_long = parts(div)
+    local written = on_float(float)
+    return written ~= float and written or nil
+  end or on_div
+  return filter
+end
+
+local function raw(text)
+  return pandoc.Blocks({ pandoc.RawBlock(FORMAT, text) })
+end
+
+local function write_float(div)
+  if not is_float(div) then
+    return nil
+  end
+  local id, content, caption = div.identifier, parts(div)
+  local kind = kind_of(id)
+  if FORMAT == "typst" then
+    local between = ("], caption: figure.caption(position: %s, ["):format(kind == "tbl" and "top" or "bottom")
+    local after = (']), kind: "quarto-float-%s", supplement: "%s")\n<%s>\n'):format(kind, KINDS[kind], id)
+    return raw("#figure([") .. content .. raw(between) .. { pandoc.Plain(caption) } .. raw(after)
+  end
+  local words = pandoc.Plain(pandoc.Inlines({ pandoc.Str(label(id) .. ". ") }) .. caption)
+  local captioned, body = raw("<figcaption>") .. { words } .. raw("</figcaption>"), { pandoc.Div(content) }
+  local both = kind == "tbl" and captioned .. body or pandoc.Blocks(body) .. captioned
+  return pandoc.Div(raw("<figure>") .. both .. raw("</figure>"), { id = id })
+end
+
+local function with_headers(doc)
+  if FORMAT == "html" then
+    headers:insert(1, pandoc.RawBlock("html", "<style>\n" .. common.read("page.css") .. "</style>"))
+    doc.meta.lang, doc.meta["toc-title"] = "en", "Contents"
+  end
+  doc.meta["header-includes"] = #headers > 0 and headers or nil
   return doc
 end
 
 require("sections") -- which defines `Pandoc`
-local filters = { { Pandoc = Pandoc }, floats, references, table.unpack((require("pkvpc"))) }
-table.insert(filters, { Pandoc = with_style })
+local filters = pandoc.List({ { Pandoc = Pandoc }, numbering, references })
+filters:extend(pandoc.List(require("pkvpc")):map(with_floats))
+filters:insert({ Div = write_float, Pandoc = with_headers })
 return filters
