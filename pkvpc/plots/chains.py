@@ -16,7 +16,7 @@ from plotnine import (
 )
 
 from pkvpc.plots.parameter_panels import parameter_panels
-from pkvpc.plots.theme import BLUE, GREY, RED, Components
+from pkvpc.plots.theme import BLUE, GREY, RED, Components, parts
 
 _COLOURS = (BLUE, RED, "#e69f00", "#009e73", "#56b4e9", "#cc79a7", "#8c510a", GREY)
 
@@ -26,11 +26,8 @@ def chain_traces(points: pd.DataFrame) -> ggplot:
 
     `points` has the columns ``panel, chain, iteration, value``.
     """
-    return (
-        ggplot(points, aes("iteration", "value", color="chain"))
-        + geom_line(size=0.2, alpha=0.55)
-        + labs(x="Iteration", y="")
-        + _by_chain(points)
+    return ggplot(points, aes("iteration", "value", color="chain")) + parts(
+        geom_line(size=0.2, alpha=0.55), labs(x="Iteration", y=""), _by_chain(points)
     )
 
 
@@ -39,13 +36,12 @@ def chain_densities(curves: pd.DataFrame) -> ggplot:
 
     `curves` has the columns ``panel, chain, value, density``.
     """
-    return (
-        ggplot(curves, aes("value", "density", color="chain"))
-        + geom_line(size=0.5)
-        + labs(x="Parameter value", y="Density")
-        + _by_chain(curves)
-        + theme(axis_text_y=element_blank(), axis_ticks_major_y=element_blank())
-        + theme(panel_spacing_x=0.04)
+    return ggplot(curves, aes("value", "density", color="chain")) + parts(
+        geom_line(size=0.5),
+        labs(x="Parameter value", y="Density"),
+        _by_chain(curves),
+        theme(axis_text_y=element_blank(), axis_ticks_major_y=element_blank()),
+        theme(panel_spacing_x=0.04),
     )
 
 

@@ -30,7 +30,7 @@ from pkvpc.formatting import plain
 from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import linear_axes, linear_x_axis, log_axis, time_axes
 from pkvpc.plots.scatter import dots
-from pkvpc.plots.theme import BLUE, GREY, RED, Components, report_theme
+from pkvpc.plots.theme import BLUE, GREY, RED, Components, parts, report_theme
 
 _LEGEND_TITLE = element_text(size=9, margin={"r": 8})
 
@@ -45,17 +45,16 @@ def mean_profiles(result: MeanProfiles, *, log: bool = False) -> ggplot:
         )
     n_rows, n_columns = layout(points["panel"].nunique(), 3)
     is_joined = points.duplicated(["panel", "group"], keep=False)
-    return (
-        ggplot(points, aes("x", "mean", color="group"))
-        + (geom_line(data=points[is_joined], size=0.6) if is_joined.any() else None)
-        + geom_linerange(aes(ymin="lower", ymax="upper"), size=0.4)
-        + geom_point(size=1.3)
-        + geom_blank(data=points.assign(x=0.0))
-        + (facet_wrap("panel", ncol=n_columns, scales="free_x") if n_rows * n_columns > 1 else None)
-        + time_axes(log=log, sparse=n_columns > 1)
-        + labs(x=result.x_label, y=result.y_label)
-        + report_theme(max(3.4, 1.1 + 1.6 * n_rows))
-        + _ordered_colours(points["group"], result.group_label)
+    return ggplot(points, aes("x", "mean", color="group")) + parts(
+        geom_line(data=points[is_joined], size=0.6) if is_joined.any() else None,
+        geom_linerange(aes(ymin="lower", ymax="upper"), size=0.4),
+        geom_point(size=1.3),
+        geom_blank(data=points.assign(x=0.0)),
+        facet_wrap("panel", ncol=n_columns, scales="free_x") if n_rows * n_columns > 1 else None,
+        time_axes(log=log, sparse=n_columns > 1),
+        labs(x=result.x_label, y=result.y_label),
+        report_theme(max(3.4, 1.1 + 1.6 * n_rows)),
+        _ordered_colours(points["group"], result.group_label),
     )
 
 
@@ -71,33 +70,24 @@ def subject_profiles(
     joins, flagged = measured.join(ends).dropna(subset="DV_next"), measured[measured["is_flagged"]]
     below = points[points["DV"].isna()]
     n_rows, n_columns = layout(points["panel"].nunique(), 4)
-    return (
-        ggplot(measured, aes("TIME", "DV"))
-        + (
-            geom_segment(aes(xend="TIME_next", yend="DV_next"), joins, color=GREY, size=0.3)
-            if len(joins)
-            else None
-        )
-        + geom_point(color=BLUE, size=1.1, stroke=0.2)
-        + (
-            geom_point(data=flagged, color=RED, fill="none", size=3.5, stroke=0.7)
-            if len(flagged)
-            else None
-        )
-        + (
-            geom_rug(aes("TIME"), doses, inherit_aes=False, sides="t", size=0.4, length=0.05)
-            if len(doses)
-            else None
-        )
-        + (
-            geom_rug(aes("TIME"), below, inherit_aes=False, color=RED, size=0.6, length=0.05)
-            if len(below)
-            else None
-        )
-        + facet_wrap("panel", ncol=n_columns, scales="free_x" if log else "free")
-        + time_axes(log=log, sparse=True)
-        + labs(x=x_label, y=y_label)
-        + report_theme(max(2.6, 0.5 + 1.35 * n_rows))
+    return ggplot(measured, aes("TIME", "DV")) + parts(
+        geom_segment(aes(xend="TIME_next", yend="DV_next"), joins, color=GREY, size=0.3)
+        if len(joins)
+        else None,
+        geom_point(color=BLUE, size=1.1, stroke=0.2),
+        geom_point(data=flagged, color=RED, fill="none", size=3.5, stroke=0.7)
+        if len(flagged)
+        else None,
+        geom_rug(aes("TIME"), doses, inherit_aes=False, sides="t", size=0.4, length=0.05)
+        if len(doses)
+        else None,
+        geom_rug(aes("TIME"), below, inherit_aes=False, color=RED, size=0.6, length=0.05)
+        if len(below)
+        else None,
+        facet_wrap("panel", ncol=n_columns, scales="free_x" if log else "free"),
+        time_axes(log=log, sparse=True),
+        labs(x=x_label, y=y_label),
+        report_theme(max(2.6, 0.5 + 1.35 * n_rows)),
     )
 
 
@@ -113,15 +103,14 @@ def dose_proportionality(result: Proportionality, *, x_label: str) -> ggplot:
     ).reset_index()
     lines["panel"] = lines["panel"].astype(points["panel"].dtype)
     n_rows, n_columns = layout(len(fits), 2)
-    return (
-        ggplot(points, aes("dose", "value"))
-        + dots(points)
-        + geom_line(aes(y="proportional"), lines, size=0.5)
-        + geom_line(data=lines, color=RED, size=0.9, linetype="dashed")
-        + facet_wrap("panel", ncol=n_columns, scales="free")
-        + [log_axis("x"), log_axis("y")]
-        + labs(x=x_label, y="Exposure")
-        + report_theme(min(7.5, 0.6 + 2.2 * n_rows))
+    return ggplot(points, aes("dose", "value")) + parts(
+        dots(points),
+        geom_line(aes(y="proportional"), lines, size=0.5),
+        geom_line(data=lines, color=RED, size=0.9, linetype="dashed"),
+        facet_wrap("panel", ncol=n_columns, scales="free"),
+        [log_axis("x"), log_axis("y")],
+        labs(x=x_label, y="Exposure"),
+        report_theme(min(7.5, 0.6 + 2.2 * n_rows)),
     )
 
 
@@ -139,22 +128,19 @@ def dosing_histories(events: pd.DataFrame, *, x_label: str, dose_label: str) -> 
         levels = given["AMT"].astype(pd.CategoricalDtype(amounts))
         given = given.assign(AMT=levels.cat.rename_categories([plain(float(a)) for a in amounts]))
         colours = _ordered_colours(given["AMT"], dose_label, always=True)
-    return (
-        ggplot(given, aes("TIME", "place"))
-        + geom_point(aes(color="AMT"), shape="s", size=2.6, stroke=0)
-        + (
-            geom_point(aes(y="place - 0.36"), sampled, shape="|", size=1.3, stroke=0.5)
-            if len(sampled)
-            else None
-        )
-        + scale_y_continuous(
+    return ggplot(given, aes("TIME", "place")) + parts(
+        geom_point(aes(color="AMT"), shape="s", size=2.6, stroke=0),
+        geom_point(aes(y="place - 0.36"), sampled, shape="|", size=1.3, stroke=0.5)
+        if len(sampled)
+        else None,
+        scale_y_continuous(
             breaks=names["place"].tolist(), labels=names["ID"].tolist(), expand=(0, 0.8)
-        )
-        + linear_x_axis()
-        + labs(x=x_label, y="ID")
-        + report_theme(max(2.6, 1.3 + 0.15 * len(names)))
-        + theme(axis_text_y=element_text(size=7.5))
-        + colours
+        ),
+        linear_x_axis(),
+        labs(x=x_label, y="ID"),
+        report_theme(max(2.6, 1.3 + 0.15 * len(names))),
+        theme(axis_text_y=element_text(size=7.5)),
+        colours,
     )
 
 
@@ -169,18 +155,17 @@ def sample_times(points: pd.DataFrame, *, x_label: str) -> ggplot:
         ],
         ignore_index=True,
     )
-    return (
-        ggplot(both, aes("nominal", "y"))
-        + geom_abline(
+    return ggplot(both, aes("nominal", "y")) + parts(
+        geom_abline(
             aes(slope="slope", intercept="zero"),
             pd.DataFrame({"panel": titles, "slope": [1, 0], "zero": 0}),
             size=0.5,
-        )
-        + dots(both)
-        + facet_wrap("panel", scales="free_y")
-        + linear_axes(sparse=True)
-        + labs(x=x_label, y="")
-        + report_theme(3.0)
+        ),
+        dots(both),
+        facet_wrap("panel", scales="free_y"),
+        linear_axes(sparse=True),
+        labs(x=x_label, y=""),
+        report_theme(3.0),
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import plotnine as p9
 
 from pkvpc.evaluation.explain.flows import Arrow, Scheme
-from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, drawing_theme, literal
+from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, drawing_theme, literal, parts
 
 # Points are complex numbers, in inches before the diagram is fitted to the page.
 _CELL, _HALF_BOX = complex(1.85, -1.15), complex(0.46, 0.21)
@@ -63,24 +63,23 @@ def diagram(scheme: Scheme, places: Mapping[int, tuple[int, int]]) -> p9.ggplot:
         plot += p9.geom_text(
             p9.aes("x", "y", label="label"), texts, size=9 * scale, color=_COLOURS[kind]
         )
-    return (
-        plot
-        + p9.geom_tile(
+    return plot + parts(
+        p9.geom_tile(
             p9.aes("x", "y", fill="fill", size=f"edge * {scale}"),
             boxes,
             width=2 * _HALF_BOX.real,
             height=2 * _HALF_BOX.imag,
             color=BLUE,
-        )
-        + p9.geom_text(p9.aes("x", "y", label="label"), boxes, size=9 * scale)
-        + p9.scale_fill_identity()
-        + p9.scale_size_identity()
-        + p9.coord_fixed(
+        ),
+        p9.geom_text(p9.aes("x", "y", label="label"), boxes, size=9 * scale),
+        p9.scale_fill_identity(),
+        p9.scale_size_identity(),
+        p9.coord_fixed(
             xlim=(middle - width / 2, middle + width / 2),
             ylim=(min(ys) - 0.1, max(ys) + 0.1),
             expand=False,
-        )
-        + drawing_theme((max(ys) - min(ys) + 0.2) * scale)
+        ),
+        drawing_theme((max(ys) - min(ys) + 0.2) * scale),
     )
 
 

@@ -22,7 +22,7 @@ from plotnine import (
 
 from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.theme import BLUE, GREY, report_theme
+from pkvpc.plots.theme import BLUE, GREY, parts, report_theme
 
 _MOST_PRINTED = 22
 
@@ -34,16 +34,15 @@ def trace(points: pd.DataFrame) -> ggplot:
     """
     n_rows, n_columns = layout(points["panel"].nunique(), 4)
     burn_in = geom_vline(xintercept=0, color=GREY, linetype="dotted")
-    return (
-        ggplot(points, aes("iteration", "value"))
-        + (burn_in if (points["iteration"] < 0).any() else None)
-        + geom_line(color=BLUE, size=0.6)
-        + (geom_point(color=BLUE, size=0.8) if points["iteration"].nunique() < 10 else None)
-        + facet_wrap("panel", ncol=n_columns, scales="free_y")
-        + linear_axes(sparse=True)
-        + labs(x="Iteration", y="")
-        + report_theme(max(2.4, 0.5 + 1.15 * n_rows))
-        + theme(axis_text=element_text(size=8.5), strip_text=element_text(size=8.5))
+    return ggplot(points, aes("iteration", "value")) + parts(
+        burn_in if (points["iteration"] < 0).any() else None,
+        geom_line(color=BLUE, size=0.6),
+        geom_point(color=BLUE, size=0.8) if points["iteration"].nunique() < 10 else None,
+        facet_wrap("panel", ncol=n_columns, scales="free_y"),
+        linear_axes(sparse=True),
+        labs(x="Iteration", y=""),
+        report_theme(max(2.4, 0.5 + 1.15 * n_rows)),
+        theme(axis_text=element_text(size=8.5), strip_text=element_text(size=8.5)),
     )
 
 

@@ -16,7 +16,7 @@ from pkvpc.evaluation.case_influence import CaseInfluence
 from pkvpc.evaluation.influence import Influence
 from pkvpc.formatting import plain
 from pkvpc.plots.scales import linear_axes
-from pkvpc.plots.theme import BLUE, RED, literal, report_theme
+from pkvpc.plots.theme import BLUE, RED, literal, parts, report_theme
 
 
 def influence(result: Influence) -> ggplot:
@@ -54,17 +54,16 @@ def _by_subject(panels: dict[str, pd.Series], labels: pd.Series, x_label: str) -
         own = named[named.index.isin(panel_points.index)]
         height = panel_points["value"].max() - panel_points["value"].min()
         named.loc[own.index, "level"] = _label_heights(own, dx=0.1 * width, dy=0.11 * height)
-    return (
-        ggplot(points, aes("subject", "value"))
-        + geom_point(color=BLUE, size=1.2, alpha=0.6, stroke=0.2)
-        + geom_point(data=named, color=RED, size=1.6, shape="D")
-        + geom_segment(aes(xend="at", yend="level"), named, color=RED, size=0.3)
-        + geom_text(aes("at", "level", label="ID"), named, ha="left", size=8.5)
-        + expand_limits(x=width * (1.02 + 0.008 * named["ID"].str.len().max()))
-        + facet_wrap("panel", ncol=1, scales="free_y")
-        + linear_axes()
-        + labs(x=x_label, y="")
-        + report_theme(0.6 + 1.6 * len(panels))
+    return ggplot(points, aes("subject", "value")) + parts(
+        geom_point(color=BLUE, size=1.2, alpha=0.6, stroke=0.2),
+        geom_point(data=named, color=RED, size=1.6, shape="D"),
+        geom_segment(aes(xend="at", yend="level"), named, color=RED, size=0.3),
+        geom_text(aes("at", "level", label="ID"), named, ha="left", size=8.5),
+        expand_limits(x=width * (1.02 + 0.008 * named["ID"].str.len().max())),
+        facet_wrap("panel", ncol=1, scales="free_y"),
+        linear_axes(),
+        labs(x=x_label, y=""),
+        report_theme(0.6 + 1.6 * len(panels)),
     )
 
 

@@ -33,7 +33,7 @@ from plotnine import (
 from pkvpc.formatting import counted, plain
 from pkvpc.plots import bands as band_style
 from pkvpc.plots.scales import linear_axes, linear_y_axis, log_axis, percent_y_axis
-from pkvpc.plots.theme import BLUE, GREY, Components
+from pkvpc.plots.theme import BLUE, GREY, Components, parts
 from pkvpc.predictive.discrete.endpoints import EventObservations
 from pkvpc.predictive.discrete.result import ObservedCurves, OutcomeCheck
 from pkvpc.predictive.result import simulation_notes
@@ -62,20 +62,19 @@ def _binned(result: OutcomeCheck, height: float | None) -> ggplot:
     free = not result.are_proportions or tops.min() < tops.max() / 4
     facets, n_rows = _facets(bands, result, free_y=free)
     drawn, n_panels = bands.dropna(subset="sim_hi"), bands.groupby(["stratum", "stat"]).ngroups
-    return (
-        ggplot(bands, aes("x", group="stat"))
-        + band_style.area(drawn, result.options)
-        + band_style.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
-        + band_style.line(bands, aes(y="obs", linetype="line"), size=0.7)
-        + band_style.marks(bands, outside(bands))
-        + facets
-        + band_style.x_axis(
+    return ggplot(bands, aes("x", group="stat")) + parts(
+        band_style.area(drawn, result.options),
+        band_style.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4),
+        band_style.line(bands, aes(y="obs", linetype="line"), size=0.7),
+        band_style.marks(bands, outside(bands)),
+        facets,
+        band_style.x_axis(
             result.x_label, root=result.is_crowded_at_start, n_columns=1 + (n_panels > 2)
-        )
-        + (percent_y_axis(n_rows) if result.are_proportions else linear_y_axis(sparse=n_rows > 2))
-        + expand_limits(y=[0, _LEAST_TOP if result.are_proportions else 0])
-        + scale_linetype_manual([band_style.DASHED])
-        + _legend_and_theme(result, height or _height(n_rows))
+        ),
+        percent_y_axis(n_rows) if result.are_proportions else linear_y_axis(sparse=n_rows > 2),
+        expand_limits(y=[0, _LEAST_TOP if result.are_proportions else 0]),
+        scale_linetype_manual([band_style.DASHED]),
+        _legend_and_theme(result, height or _height(n_rows)),
     )
 
 
@@ -93,9 +92,8 @@ def _curves(result: OutcomeCheck, observed: ObservedCurves, height: float | None
     top = max(breaks[-1], bands["sim_hi"].max(), steps["obs"].max())
     line = (top - breaks[0]) * 0.17 / max((height - 1.1) / n_rows - 0.5, 0.5)  # of text
     times = at_risk["x"].unique()
-    return (
-        ggplot(bands.dropna(subset="sim_hi"), aes("x"))
-        + geom_rect(
+    return ggplot(bands.dropna(subset="sim_hi"), aes("x")) + parts(
+        geom_rect(
             pd.DataFrame({"x": [0.0]}),
             xmin=-np.inf,
             xmax=np.inf,
@@ -103,29 +101,29 @@ def _curves(result: OutcomeCheck, observed: ObservedCurves, height: float | None
             ymax=breaks[0] - 0.4 * line,
             fill="white",
             inherit_aes=False,
-        )
-        + geom_hline(yintercept=breaks[0] - 0.4 * line, color=GREY, size=0.3)
-        + geom_ribbon(aes(ymin="sim_lo", ymax="sim_hi", fill="band"))
-        + geom_line(aes(y="sim_mid"), color=BLUE, size=0.4)
-        + geom_step(aes(y="obs", linetype="line"), steps, size=0.7)
-        + _censoring_ticks(steps[steps["censored"]])
-        + geom_text(aes(label="n"), at_risk.astype({"n": str}), y=breaks[0] - line, size=8.5)
-        + facets
-        + scale_x_continuous(
+        ),
+        geom_hline(yintercept=breaks[0] - 0.4 * line, color=GREY, size=0.3),
+        geom_ribbon(aes(ymin="sim_lo", ymax="sim_hi", fill="band")),
+        geom_line(aes(y="sim_mid"), color=BLUE, size=0.4),
+        geom_step(aes(y="obs", linetype="line"), steps, size=0.7),
+        _censoring_ticks(steps[steps["censored"]]),
+        geom_text(aes(label="n"), at_risk.astype({"n": str}), y=breaks[0] - line, size=8.5),
+        facets,
+        scale_x_continuous(
             breaks=times,
             labels=[plain(t) for t in times.tolist()],
             minor_breaks=[],
             expand=(0.06, 0),
-        )
-        + scale_y_continuous(
+        ),
+        scale_y_continuous(
             breaks=[breaks[0] - line, *breaks],
             labels=["At risk", *map(plain, breaks)],
             limits=(breaks[0] - 1.6 * line, top + 0.3 * line),
             expand=(0, 0),
-        )
-        + scale_linetype_manual(["solid"])
-        + labs(x=result.x_label)
-        + _legend_and_theme(result, height)
+        ),
+        scale_linetype_manual(["solid"]),
+        labs(x=result.x_label),
+        _legend_and_theme(result, height),
     )
 
 
@@ -145,16 +143,15 @@ def _calibration(result: OutcomeCheck, height: float | None) -> ggplot:
     if result.are_proportions:
         least.append(_LEAST_TOP)
     corners = pd.concat([corners.assign(x=x) for x in (corners["end"], *least)])
-    return (
-        ggplot(bands, aes("x"))
-        + geom_abline(color=GREY, size=0.4)
-        + geom_linerange(aes(ymin="sim_lo", ymax="sim_hi"), color=band_style.OUTER_FILL, size=3)
-        + band_style.marks(bands, outside(bands), size=2.2)
-        + (facet_wrap("title", ncol=n_columns, scales="free") if several else None)
-        + ([log_axis("x"), log_axis("y")] if wide else linear_axes(sparse=several))
-        + geom_blank(aes(y="x"), corners)
-        + labs(x=f"Predicted {result.quantity}{', log scale' if wide else ''}")
-        + _legend_and_theme(result, height or _height(n_rows, row=2.0), filled=False)
+    return ggplot(bands, aes("x")) + parts(
+        geom_abline(color=GREY, size=0.4),
+        geom_linerange(aes(ymin="sim_lo", ymax="sim_hi"), color=band_style.OUTER_FILL, size=3),
+        band_style.marks(bands, outside(bands), size=2.2),
+        facet_wrap("title", ncol=n_columns, scales="free") if several else None,
+        [log_axis("x"), log_axis("y")] if wide else linear_axes(sparse=several),
+        geom_blank(aes(y="x"), corners),
+        labs(x=f"Predicted {result.quantity}{', log scale' if wide else ''}"),
+        _legend_and_theme(result, height or _height(n_rows, row=2.0), filled=False),
     )
 
 

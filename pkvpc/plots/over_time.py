@@ -22,7 +22,7 @@ from pkvpc.plots.broken_axis import BrokenAxis
 from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import time_axes
 from pkvpc.plots.scatter import dots
-from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, report_theme
+from pkvpc.plots.theme import BLUE, GREY, RED, WIDTH, parts, report_theme
 
 _LINES = {"IPRED": "Individual prediction", "PRED": "Population prediction"}
 
@@ -38,15 +38,14 @@ def profiles(result: ObservedProfiles) -> ggplot:
     alpha = 0.7 if len(joins) < 300 else 0.35
     lines = geom_segment(aes(xend="xend", yend="yend"), joins, color=GREY, size=0.25, alpha=alpha)
     panels = facet_wrap("panel", ncol=n_columns, scales="fixed" if result.log else "free_y")
-    return (
-        ggplot(points, aes("x", "y"))
-        + (lines if len(joins) else None)
-        + dots(points)
-        + _lloq_line(result.lloq)
-        + (panels if n_rows * n_columns > 1 else None)
-        + time_axes(log=result.log, sparse=n_columns > 2)
-        + labs(x=result.x_label, y=result.y_label)
-        + report_theme(max(3.0, 0.5 + 1.45 * n_rows))
+    return ggplot(points, aes("x", "y")) + parts(
+        lines if len(joins) else None,
+        dots(points),
+        _lloq_line(result.lloq),
+        panels if n_rows * n_columns > 1 else None,
+        time_axes(log=result.log, sparse=n_columns > 2),
+        labs(x=result.x_label, y=result.y_label),
+        report_theme(max(3.0, 0.5 + 1.45 * n_rows)),
     )
 
 
@@ -80,22 +79,21 @@ def individuals(result: Individuals) -> ggplot:
     )
     linetypes = scale_linetype_manual(dict(zip(_LINES.values(), ("solid", "dashed"), strict=True)))
     n_rows = layout(result.segments["panel"].nunique(), n_columns)[0]
-    return (
-        ggplot(points, aes("TIME", "DV"))
-        + ends
-        + cuts
-        + (geom_path(style, lines[joined], size=0.6) if joined.any() else None)
-        + (None if joined.all() else marks)
-        + geom_point(size=1.5, fill="white", stroke=0.5)
-        + (geom_point(data=blq, shape="x", size=1.6, stroke=0.5) if len(blq) else None)
-        + (ticks if len(doses) else None)
-        + _lloq_line(result.lloq)
-        + facet_wrap("panel", ncol=n_columns, scales="free")
-        + scale_color_manual(dict(zip(_LINES.values(), (BLUE, RED), strict=True)))
-        + (linetypes if joined.any() else None)
-        + [x_axis, y_axis]
-        + labs(x=result.x_label + ", square-root scale" * result.layout.root, y=result.y_label)
-        + report_theme(0.8 + min(1.55 * n_rows, 6.5))
+    return ggplot(points, aes("TIME", "DV")) + parts(
+        ends,
+        cuts,
+        geom_path(style, lines[joined], size=0.6) if joined.any() else None,
+        None if joined.all() else marks,
+        geom_point(size=1.5, fill="white", stroke=0.5),
+        geom_point(data=blq, shape="x", size=1.6, stroke=0.5) if len(blq) else None,
+        ticks if len(doses) else None,
+        _lloq_line(result.lloq),
+        facet_wrap("panel", ncol=n_columns, scales="free"),
+        scale_color_manual(dict(zip(_LINES.values(), (BLUE, RED), strict=True))),
+        linetypes if joined.any() else None,
+        [x_axis, y_axis],
+        labs(x=result.x_label + ", square-root scale" * result.layout.root, y=result.y_label),
+        report_theme(0.8 + min(1.55 * n_rows, 6.5)),
     )
 
 

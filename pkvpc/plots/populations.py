@@ -6,7 +6,7 @@ import plotnine as p9
 
 from pkvpc.plots.facets import layout
 from pkvpc.plots.scales import linear_x_axis, log_axis, time_axes
-from pkvpc.plots.theme import BLUE, GREY, PALE_BLUE, report_theme
+from pkvpc.plots.theme import BLUE, GREY, PALE_BLUE, parts, report_theme
 from pkvpc.plots.trials import COLOURS, SHAPES, TALLEST, cycled, in_order
 
 _RANGE = "#dcdcdc"
@@ -39,28 +39,27 @@ def exposures(rows: pd.DataFrame, reference: pd.DataFrame) -> p9.ggplot:
     has_legend = len(colours) > 1
     box = p9.aes(xmin="p25", xmax="p75", ymin="low", ymax="high")
     whole = {"ymin": -np.inf, "ymax": np.inf, "inherit_aes": False}
-    return (
-        p9.ggplot(rows, p9.aes(color="series"))
-        + p9.geom_rect(p9.aes(xmin="p5", xmax="p95"), reference, fill=_RANGE, alpha=0.7, **whole)
-        + p9.geom_vline(p9.aes(xintercept="median"), reference, color=GREY, linetype="dashed")
-        + p9.geom_segment(p9.aes(x="p5", xend="p95", y="y", yend="y"), size=0.6)
-        + p9.geom_rect(box, fill="white", show_legend=False)
-        + p9.geom_rect(p9.aes(**box, fill="fill"), size=0.5, show_legend=False)
-        + p9.geom_segment(p9.aes(x="median", xend="median", y="low", yend="high"), size=1)
-        + p9.scale_color_manual(colours)
-        + p9.scale_fill_identity()
-        + p9.scale_y_continuous(
+    return p9.ggplot(rows, p9.aes(color="series")) + parts(
+        p9.geom_rect(p9.aes(xmin="p5", xmax="p95"), reference, fill=_RANGE, alpha=0.7, **whole),
+        p9.geom_vline(p9.aes(xintercept="median"), reference, color=GREY, linetype="dashed"),
+        p9.geom_segment(p9.aes(x="p5", xend="p95", y="y", yend="y"), size=0.6),
+        p9.geom_rect(box, fill="white", show_legend=False),
+        p9.geom_rect(p9.aes(**box, fill="fill"), size=0.5, show_legend=False),
+        p9.geom_segment(p9.aes(x="median", xend="median", y="low", yend="high"), size=1),
+        p9.scale_color_manual(colours),
+        p9.scale_fill_identity(),
+        p9.scale_y_continuous(
             breaks=list(range(0, -n_rows, -1)), labels=list(labels.categories), expand=(0, 0.4)
-        )
-        + p9.facet_wrap("title", nrow=1, scales="free_x")
-        + (log_axis("x", sparse=True) if is_log else linear_x_axis(sparse=True))
-        + p9.guides(color=p9.guide_legend(ncol=3))
-        + p9.labs(x="", y="")
-        + report_theme(min(1 + 0.4 * has_legend + n_rows * (0.13 + 0.12 * n_lines), TALLEST))
-        + p9.theme(
+        ),
+        p9.facet_wrap("title", nrow=1, scales="free_x"),
+        log_axis("x", sparse=True) if is_log else linear_x_axis(sparse=True),
+        p9.guides(color=p9.guide_legend(ncol=3)),
+        p9.labs(x="", y=""),
+        report_theme(min(1 + 0.4 * has_legend + n_rows * (0.13 + 0.12 * n_lines), TALLEST)),
+        p9.theme(
             legend_position="bottom" if has_legend else "none",
             panel_grid_major_y=p9.element_blank(),
-        )
+        ),
     )
 
 
@@ -83,20 +82,19 @@ def strengths(rows: pd.DataFrame, goals: pd.DataFrame, *, x: str) -> p9.ggplot:
     n_rows, n_columns = layout(len(panels.categories), 2)
     n_series, amounts = rows["series"].nunique(), sorted(set(rows["amount"]))
     ticks = p9.scale_x_log10(breaks=amounts, labels=[f"{x:g}" for x in amounts], minor_breaks=[])
-    return (
-        p9.ggplot(rows, p9.aes("amount", "value"))
-        + p9.geom_hline(p9.aes(yintercept="value"), goals, color=GREY, linetype="dashed")
-        + p9.geom_line(p9.aes(color="series"), size=0.6)
-        + p9.geom_point(p9.aes(color="series", shape="series"), size=1.6)
-        + p9.geom_point(data=rows[rows["selected"]], size=4.5, fill="none", stroke=0.6)
-        + p9.scale_color_manual(cycled(COLOURS, n_series))
-        + p9.scale_shape_manual(cycled(SHAPES, n_series))
-        + p9.facet_wrap("panel", ncol=n_columns, scales="free_y")
-        + (ticks if len(amounts) <= 8 else log_axis("x", sparse=True))
-        + p9.guides(color=p9.guide_legend(ncol=4), shape=p9.guide_legend(ncol=4))
-        + p9.labs(x=x, y="")
-        + report_theme(min(1.1 + 2.1 * n_rows, TALLEST))
-        + p9.theme(legend_position="bottom" if n_series > 1 else "none")
+    return p9.ggplot(rows, p9.aes("amount", "value")) + parts(
+        p9.geom_hline(p9.aes(yintercept="value"), goals, color=GREY, linetype="dashed"),
+        p9.geom_line(p9.aes(color="series"), size=0.6),
+        p9.geom_point(p9.aes(color="series", shape="series"), size=1.6),
+        p9.geom_point(data=rows[rows["selected"]], size=4.5, fill="none", stroke=0.6),
+        p9.scale_color_manual(cycled(COLOURS, n_series)),
+        p9.scale_shape_manual(cycled(SHAPES, n_series)),
+        p9.facet_wrap("panel", ncol=n_columns, scales="free_y"),
+        ticks if len(amounts) <= 8 else log_axis("x", sparse=True),
+        p9.guides(color=p9.guide_legend(ncol=4), shape=p9.guide_legend(ncol=4)),
+        p9.labs(x=x, y=""),
+        report_theme(min(1.1 + 2.1 * n_rows, TALLEST)),
+        p9.theme(legend_position="bottom" if n_series > 1 else "none"),
     )
 
 
@@ -109,16 +107,15 @@ def profiles(rows: pd.DataFrame, reference: pd.DataFrame, *, x: str, y: str) -> 
     rows = rows.assign(label=in_order(_broken(rows["label"], 0), 32))
     n_rows, n_columns = layout(rows["label"].nunique(), 3)
     band, behind = p9.aes(ymin="p5", ymax="p95"), reference[["time", "p5", "median", "p95"]]
-    return (
-        p9.ggplot(rows, p9.aes("time"))
-        + p9.geom_ribbon(band, behind, fill=_RANGE)
-        + p9.geom_ribbon(band, fill=PALE_BLUE, alpha=0.45, color=BLUE, size=0.2)
-        + p9.geom_line(p9.aes(y="median"), behind, color=GREY, linetype="dashed", size=0.5)
-        + p9.geom_line(p9.aes(y="median"), color=BLUE, size=0.7)
-        + p9.facet_wrap("label", ncol=n_columns)
-        + time_axes(log=False, sparse=n_columns > 1)
-        + p9.labs(x=x, y=y)
-        + report_theme(min(0.7 + 1.6 * n_rows, TALLEST))
+    return p9.ggplot(rows, p9.aes("time")) + parts(
+        p9.geom_ribbon(band, behind, fill=_RANGE),
+        p9.geom_ribbon(band, fill=PALE_BLUE, alpha=0.45, color=BLUE, size=0.2),
+        p9.geom_line(p9.aes(y="median"), behind, color=GREY, linetype="dashed", size=0.5),
+        p9.geom_line(p9.aes(y="median"), color=BLUE, size=0.7),
+        p9.facet_wrap("label", ncol=n_columns),
+        time_axes(log=False, sparse=n_columns > 1),
+        p9.labs(x=x, y=y),
+        report_theme(min(0.7 + 1.6 * n_rows, TALLEST)),
     )
 
 

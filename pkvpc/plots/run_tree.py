@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 import plotnine as p9
 
-from pkvpc.plots.theme import BLUE, GREY, WIDTH, drawing_theme, literal
+from pkvpc.plots.theme import BLUE, GREY, WIDTH, drawing_theme, literal, parts
 
 _ROW, _INDENT, _DEEPEST, _CHARACTER = 0.24, 0.25, 2.5, 0.066  # inches
 
@@ -27,15 +27,14 @@ def run_tree(tree: pd.DataFrame, *, first: int = 0, most: int | None = None) -> 
         fill=[BLUE if state == "successful" else "white" for state in page["minimization"]],
     )
     low, high = page["y"].min() - _ROW / 2, page["y"].max() + _ROW / 2
-    return (
-        p9.ggplot(page, p9.aes("x", "y"))
-        + p9.geom_segment(p9.aes("x0", "y0", xend="x0", yend="y"), links, color=GREY, size=0.5)
-        + p9.geom_segment(p9.aes("x0", "y", xend="x", yend="y"), links, color=GREY, size=0.5)
-        + p9.geom_point(p9.aes(fill="fill"), color=BLUE, size=2.6, stroke=0.7)
-        + p9.geom_text(p9.aes(label="label"), ha="left", nudge_x=0.12, size=9)
-        + p9.scale_fill_identity()
-        + p9.coord_cartesian(xlim=(0, WIDTH), ylim=(low, high), expand=False)
-        + drawing_theme(high - low)
+    return p9.ggplot(page, p9.aes("x", "y")) + parts(
+        p9.geom_segment(p9.aes("x0", "y0", xend="x0", yend="y"), links, color=GREY, size=0.5),
+        p9.geom_segment(p9.aes("x0", "y", xend="x", yend="y"), links, color=GREY, size=0.5),
+        p9.geom_point(p9.aes(fill="fill"), color=BLUE, size=2.6, stroke=0.7),
+        p9.geom_text(p9.aes(label="label"), ha="left", nudge_x=0.12, size=9),
+        p9.scale_fill_identity(),
+        p9.coord_cartesian(xlim=(0, WIDTH), ylim=(low, high), expand=False),
+        drawing_theme(high - low),
     )
 
 

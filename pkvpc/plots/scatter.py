@@ -24,7 +24,7 @@ from plotnine import (
 from pkvpc.evaluation.panels import Scatter
 from pkvpc.plots.facets import grid_height, layout
 from pkvpc.plots.scales import linear_axes, log_axis
-from pkvpc.plots.theme import BLUE, RED, WIDTH, Components, report_theme
+from pkvpc.plots.theme import BLUE, RED, WIDTH, Components, parts, report_theme
 
 
 def agreement(result: Scatter) -> ggplot:
@@ -35,11 +35,10 @@ def agreement(result: Scatter) -> ggplot:
     is_grid = "row" in result.points
     n_rows = result.points["row"].nunique() if is_grid else n_rows
     height = 0.25 + n_rows * (min(2.7, (WIDTH - 0.6) / n_columns) + 0.25)
-    return (
-        _scatter(result, geom_abline(size=0.5), sparse_ticks=n_columns > 2)
-        + geom_blank(data=ends)
-        + (facet_grid("row", "panel") if is_grid else facet_wrap("panel", ncol=n_columns))
-        + (report_theme(height) + theme(aspect_ratio=1))
+    return _scatter(result, geom_abline(size=0.5), sparse_ticks=n_columns > 2) + parts(
+        geom_blank(data=ends),
+        facet_grid("row", "panel") if is_grid else facet_wrap("panel", ncol=n_columns),
+        report_theme(height) + theme(aspect_ratio=1),
     )
 
 
@@ -52,11 +51,10 @@ def residuals(result: Scatter, *, signed: bool = True) -> ggplot:
     reach = result.points["y"].abs().max()
     ends = pd.DataFrame({"y": [-reach if signed else 0, reach]})
     n_rows, n_columns = layout(result.points["panel"].nunique())
-    return (
-        _scatter(result, _zero() if signed else None, sparse_ticks=n_columns > 2)
-        + geom_blank(aes(y="y"), ends, inherit_aes=False)
-        + (facet_wrap("panel", ncol=n_columns, scales="free_x") if titled else None)
-        + report_theme(0.9 + 1.45 * n_rows)
+    return _scatter(result, _zero() if signed else None, sparse_ticks=n_columns > 2) + parts(
+        geom_blank(aes(y="y"), ends, inherit_aes=False),
+        facet_wrap("panel", ncol=n_columns, scales="free_x") if titled else None,
+        report_theme(0.9 + 1.45 * n_rows),
     )
 
 
@@ -98,12 +96,11 @@ def composite(result: Scatter, *, identity: tuple[str, ...]) -> ggplot:
     lines = points[["panel"]].assign(slope=equal.astype(float), intercept=0.0).drop_duplicates()
     n_rows, n_columns = layout(len(lines), 2)
     reference = geom_abline(aes(slope="slope", intercept="intercept"), lines, size=0.5)
-    return (
-        _scatter(result, reference, sparse_ticks=True)
-        + geom_blank(data=mirrored)
-        + facet_wrap("panel", ncol=n_columns, scales="free")
-        + report_theme(0.1 + 2.2 * n_rows)
-        + theme(axis_title=element_blank())
+    return _scatter(result, reference, sparse_ticks=True) + parts(
+        geom_blank(data=mirrored),
+        facet_wrap("panel", ncol=n_columns, scales="free"),
+        report_theme(0.1 + 2.2 * n_rows),
+        theme(axis_title=element_blank()),
     )
 
 

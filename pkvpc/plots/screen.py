@@ -17,7 +17,7 @@ from plotnine import (
     theme,
 )
 
-from pkvpc.plots.theme import report_theme
+from pkvpc.plots.theme import parts, report_theme
 
 
 def screen(tests: pd.DataFrame) -> ggplot:
@@ -35,19 +35,18 @@ def screen(tests: pd.DataFrame) -> ggplot:
     ]
     weight = tests["stands_out"].map({True: "bold", False: "normal"})
     cells = tests.assign(text=text, weight=weight)
-    plot = (
-        ggplot(cells, aes("effect", "covariate"))
-        + geom_tile(aes(fill="r"), color="white")
-        + geom_text(aes(label="text", fontweight="weight"), size=min(8, 75 / len(effects)))
-        + scale_fill_gradient2(
+    plot = ggplot(cells, aes("effect", "covariate")) + parts(
+        geom_tile(aes(fill="r"), color="white"),
+        geom_text(aes(label="text", fontweight="weight"), size=min(8, 75 / len(effects))),
+        scale_fill_gradient2(
             low="#e8896d", mid="#f7f7f7", high="#5c9fcc", limits=(-1, 1), na_value="white"
-        )
-        + scale_x_discrete(limits=effects["effect"].tolist(), labels=across, expand=(0, 0))
-        + scale_y_discrete(
+        ),
+        scale_x_discrete(limits=effects["effect"].tolist(), labels=across, expand=(0, 0)),
+        scale_y_discrete(
             limits=covariates["covariate"].tolist()[::-1], labels=down.tolist()[::-1], expand=(0, 0)
-        )
-        + labs(x="Random effect (shrinkage)", y="")
-        + report_theme(min(7.5, 0.9 + 0.21 * len(covariates)))
+        ),
+        labs(x="Random effect (shrinkage)", y=""),
+        report_theme(min(7.5, 0.9 + 0.21 * len(covariates))),
     )
     return plot + theme(
         axis_text_x=element_text(size=min(8, 70 / len(effects))),

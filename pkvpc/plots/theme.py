@@ -1,5 +1,6 @@
 """The colours, width and plotnine themes of all figures."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from plotnine import (
@@ -26,9 +27,15 @@ RED = "#b2182b"
 GREY = "#555555"
 
 
+def parts(*added: "PlotAddable | Sequence[PlotAddable] | None") -> Components:
+    """List what to add to a plot with one ``+``, since each ``+`` copies the whole plot."""
+    lists = (each if isinstance(each, Sequence) else [each] for each in added if each is not None)
+    return [part for each in lists for part in each]
+
+
 def report_theme(height: float = 4.0) -> theme:
     """The report's black-on-white theme, for a figure 6.5 inches wide and `height` high."""
-    return theme_bw(base_size=10, base_family=FONT) + theme(
+    changes = theme(
         figure_size=(WIDTH, height),
         text=element_text(parse_math=False),  # a label's dollar signs are text
         axis_text=element_text(color="black", size=9),
@@ -42,6 +49,7 @@ def report_theme(height: float = 4.0) -> theme:
         legend_title=element_blank(),
         legend_key=element_blank(),
     )
+    return theme_bw(base_size=10, base_family=FONT).add_theme(changes)
 
 
 def drawing_theme(height: float) -> theme:

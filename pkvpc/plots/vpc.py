@@ -33,7 +33,7 @@ from pkvpc.formatting import listed, plain
 from pkvpc.plots import bands as band_style
 from pkvpc.plots import outcomes
 from pkvpc.plots.scales import linear_y_axis, log_axis
-from pkvpc.plots.theme import BLUE, GREY, RED, Components
+from pkvpc.plots.theme import BLUE, GREY, RED, Components, parts
 from pkvpc.predictive.continuous.result import Vpc
 from pkvpc.predictive.continuous.y_axis import AxisView
 from pkvpc.predictive.discrete.result import OutcomeCheck
@@ -96,17 +96,16 @@ def vpc(
         "percentile": _percentile_layers,
         "scatter": _scatter_layers,
     }[style](result, bands)
-    return (
-        ggplot(bands, aes("x", group="curve"))
-        + under
-        + _dose_marks(result, len(views))
-        + _limit_lines(result, views, named=log_y)
-        + dots
-        + over
-        + _facets_and_theme(result, len(views), height, root=result.has_root_axis, free_y=free_y)
-        + _y_axis(result, views, log_y=log_y, sparse=n_rows > 1)
-        + band_style.y_title(result.y_label, height)
-        + band_style.flagged(notes)
+    return ggplot(bands, aes("x", group="curve")) + parts(
+        under,
+        _dose_marks(result, len(views)),
+        _limit_lines(result, views, named=log_y),
+        dots,
+        over,
+        _facets_and_theme(result, len(views), height, root=result.has_root_axis, free_y=free_y),
+        _y_axis(result, views, log_y=log_y, sparse=n_rows > 1),
+        band_style.y_title(result.y_label, height),
+        band_style.flagged(notes),
     )
 
 
@@ -135,20 +134,19 @@ def fraction_censored(result: Vpc, limit: Limit) -> ggplot:
     bands = _in_panels(result, [result.fractions_past(limit)])
     bands[LEVELS] *= 100
     bands = bands.assign(band=f"Simulated median and {plain(result.ci)}% PI", line="Observed")
-    return (
-        ggplot(bands, aes("x", group="stat"))
-        + band_style.area(bands.dropna(subset="sim_hi"), result.options)
-        + _dose_marks(result, 1)
-        + band_style.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4)
-        + band_style.line(bands, aes(y="obs", linetype="line"), size=0.8)
-        + band_style.marks(bands, outside(bands))
-        + _facets_and_theme(result, 1, 1.6 + 0.8 * _grid(result, 1)[0], root=result.has_root_axis)
-        + linear_y_axis(sparse=True)
-        + expand_limits(y=[0, 1])
-        + scale_fill_manual([band_style.OUTER_FILL])
-        + scale_linetype_manual([band_style.DASHED])
-        + labs(y=f"{limit.side.capitalize()} {limit.name} (%)")
-        + band_style.flagged(simulation_notes(result.origin, result.n_replicates))
+    return ggplot(bands, aes("x", group="stat")) + parts(
+        band_style.area(bands.dropna(subset="sim_hi"), result.options),
+        _dose_marks(result, 1),
+        band_style.line(bands, aes(y="sim_mid"), color=BLUE, size=0.4),
+        band_style.line(bands, aes(y="obs", linetype="line"), size=0.8),
+        band_style.marks(bands, outside(bands)),
+        _facets_and_theme(result, 1, 1.6 + 0.8 * _grid(result, 1)[0], root=result.has_root_axis),
+        linear_y_axis(sparse=True),
+        expand_limits(y=[0, 1]),
+        scale_fill_manual([band_style.OUTER_FILL]),
+        scale_linetype_manual([band_style.DASHED]),
+        labs(y=f"{limit.side.capitalize()} {limit.name} (%)"),
+        band_style.flagged(simulation_notes(result.origin, result.n_replicates)),
     )
 
 

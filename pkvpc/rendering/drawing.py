@@ -68,8 +68,8 @@ def _add_fallback_font(figure: Figure) -> None:
 def _as_png(canvas: FigureCanvasAgg) -> bytes:
     from PIL import Image
 
-    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
-    image = image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    image = Image.frombytes("RGB", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX")
+    image = image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     # The palette holds averages, which would turn the white background grey.
     image.putpalette([255 if level > 252 else level for level in image.getpalette() or []])
     png = io.BytesIO()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import json
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pkvpc.evaluation.shown import SHOWN
@@ -103,46 +104,71 @@ def locate(plot: ggplot) -> bytes:
     ``y`` (see `_places`). A column is text, with a line for each point. Where each panel is of one
     subject, it also has its ``box``: left, top, width and height as fractions of the image.
     """
-    import pandas as pd
+    import numpy as np
 
-    layers = [each.data[["PANEL", "x", "y", _ROW]] for each in plot.layers if _ROW in each.data]
     records: pd.DataFrame = getattr(plot, _RECORDS)
+    known = {str(name): column.to_numpy() for name, column in records.items()}
+    has_id, facets = records["ID"].notna().to_numpy(), _facets(plot)
+    titles = plot.layout.layout[facets].to_numpy(object)
+    layers = [each.data for each in plot.layers if _ROW in each.data]
     panels, drawn_on = [], []
-    for number, rows in pd.concat(layers).groupby("PANEL", observed=True) if layers else ():
-        axes, view = plot.axs[number - 1], plot.layout.panel_params[number - 1]
-        placed = plot.coordinates.transform(rows.copy(), view)
-        pixels = axes.transData.transform(placed[["x", "y"]].to_numpy(float))
-        own = records.iloc[rows[_ROW].astype(int)]
-        seen = ((pixels >= axes.bbox.min - 1) & (pixels <= axes.bbox.max + 1)).all(axis=1)
-        if (seen := seen & own["ID"].notna().to_numpy()).any():
-            titles = plot.layout.layout.iloc[number - 1]
-            panels.append(_panel(plot, own[seen], pixels[seen] / plot.figure.bbox.size, titles))
+    for index, places, rows in _by_panel(plot, layers) if layers else ():
+        axes = plot.axs[index]
+        pixels = axes.transData.transform(places)
+        seen = np.all((pixels >= axes.bbox.min - 1) & (pixels <= axes.bbox.max + 1), axis=1)
+        if (seen := seen & has_id[rows]).any():
+            own = {name: column[rows[seen]] for name, column in known.items()}
+            fractions = pixels[seen] / plot.figure.bbox.size
+            panels.append(_panel(plot, own, fractions, list(map(str, titles[index]))))
             drawn_on.append(axes)
     subjects = [set(panel["id"].split("\n")) for panel in panels]
     # The outliers of box plots, whose x is no number, may be of one subject by chance.
-    if _facets(plot) and "x" in records and all(len(each) == 1 for each in subjects):
+    if facets and "x" in records and all(len(each) == 1 for each in subjects):
         for panel, axes in zip(panels, drawn_on, strict=True):
             panel["box"] = _box(axes)
     return json.dumps(panels).encode()
 
 
+def _by_panel(
+    plot: ggplot, layers: list[pd.DataFrame]
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each panel's index, the coordinates of its points, and their rows of the records."""
+    import numpy as np
+    import pandas as pd
+
+    x, y, panel, rows = (
+        np.concatenate([each[name].to_numpy(float) for each in layers])
+        for name in ("x", "y", "PANEL", _ROW)
+    )
+    for number in np.unique(panel):
+        index, is_own = int(number) - 1, panel == number
+        given = pd.DataFrame({"x": x[is_own], "y": y[is_own]})
+        placed = plot.coordinates.transform(given, plot.layout.panel_params[index])
+        yield index, np.column_stack([placed["x"], placed["y"]]), rows[is_own].astype(int)
+
+
 def _panel(
-    plot: ggplot, records: pd.DataFrame, places: np.ndarray, titles: pd.Series
+    plot: ggplot, records: dict[str, np.ndarray], places: np.ndarray, titles: list[str]
 ) -> dict[str, Any]:
+    import numpy as np
+    import pandas as pd
+
     from pkvpc.formatting import plain
 
-    labels, title = _labels(plot, [str(titles[name]) for name in _facets(plot)])
-    values = records.drop(columns=["ID", "subject"], errors="ignore").dropna(axis=1, how="all")
-    if "TIME" in values and "x" in values and values["TIME"].equals(values["x"]):
-        values = values.drop(columns="TIME")
+    labels, title = _labels(plot, titles)
+    ids, subjects = records.pop("ID").tolist(), records.pop("subject", None)
+    values = {name: each.astype(float) for name, each in records.items() if pd.notna(each).any()}
+    if "TIME" in values and np.array_equal(values["TIME"], values.get("x", ()), equal_nan=True):
+        del values["TIME"]
     order = [name for name in dict.fromkeys(["TIME", "x", "y", *values]) if name in values]
-    columns = {name: _column(values[name].to_numpy(float), name) for name in order}
-    ids = {each: " ".join(plain(each).split()) for each in records["ID"].unique().tolist()}
-    subjects = records.get("subject")
+    columns = {name: _column(values[name], name) for name in order}
+    names = {each: " ".join(plain(each).split()) for each in set(ids)}
+    numbers = [] if subjects is None else subjects.tolist()
+    written = {each: plain(each) for each in set(numbers)}
     return {
         "title": title,
-        "id": "\n".join(records["ID"].map(ids)),
-        "subject": "" if subjects is None else "\n".join(map(plain, subjects.tolist())),
+        "id": "\n".join(map(names.__getitem__, ids)),
+        "subject": "\n".join(map(written.__getitem__, numbers)),
         "values": [[(labels | _FURTHER).get(name, name), text] for name, text in columns.items()],
         "x": _places(places[:, 0], columns, "x"),
         "y": _places(1 - places[:, 1], columns, "y"),
@@ -206,7 +232,10 @@ def _labels(plot: ggplot, titles: list[str]) -> tuple[dict[str, str], str]:
 
 
 def _box(axes: Axes) -> list[float]:
-    """The place of a panel, with its title and tick labels, as fractions of the image."""
-    whole = (axes.get_tightbbox() or axes.bbox).padded(4)
+    """The place of a panel, with its tick labels, as fractions of the image."""
+    from matplotlib.transforms import Bbox
+
+    labels = filter(None, (axis.get_tightbbox() for axis in (axes.xaxis, axes.yaxis)))
+    whole = Bbox.union([axes.bbox, *labels]).padded(4)
     left, bottom, width, height = whole.transformed(axes.figure.transFigure.inverted()).bounds
     return [round(each, 4) for each in (left, 1 - bottom - height, width, height)]

@@ -65,7 +65,17 @@ class _FastNull(_FastFacet, p9.facet_null):
 
 
 class _FastWrap(_FastFacet, p9.facet_wrap):
-    pass
+    def map(self, data: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
+        """Find each row's panel, by a plain look-up if the panels are those of one column."""
+        if len(self.vars) == 1 and len(data) and (name := self.vars[0]) in data:
+            codes, titles = data[name].factorize()
+            places = {title: place for place, title in enumerate(layout[name].tolist())}
+            if codes.min() >= 0 and all(title in places for title in titles):
+                of_row = np.array([places[title] for title in titles])[codes]
+                numbers = layout["PANEL"].cat.categories
+                data["PANEL"] = pd.Categorical.from_codes(of_row, numbers, ordered=True)
+                return data.reset_index(drop=True)
+        return super().map(data, layout)
 
 
 class _FastGrid(_FastFacet, p9.facet_grid):
@@ -94,6 +104,7 @@ _SUBCLASSES: dict[type, type] = {
     p9.geom_point: geoms.Points,
     p9.geom_path: geoms.Paths,
     p9.geom_line: geoms.Lines,
+    p9.geom_ribbon: geoms.Ribbons,
     p9.geom_segment: geoms.Segments,
     p9.geom_hline: geoms.Horizontals,
     p9.geom_vline: geoms.Verticals,

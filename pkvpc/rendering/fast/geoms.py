@@ -24,7 +24,7 @@ from plotnine.scales.scale_shape import FILLED_SHAPES
 Columns: TypeAlias = dict[str, np.ndarray]
 
 _POINTS = math.sqrt(math.pi)  # in one of plotnine's units of size
-_PLAIN_COLOUR = re.compile(r"#[0-9a-fA-F]{6}|black|white|none")
+_PLAIN_COLOUR = re.compile(r"#[0-9a-fA-F]{6}(?:[0-9a-fA-F]{2})?|black|white|none")
 
 
 class _ArrayGeom(geom):
@@ -44,6 +44,16 @@ class _ArrayGeom(geom):
     def draw_arrays(self, place: Columns, look: dict[str, Any], ax: Axes, view: panel_view) -> None:
         raise NotImplementedError
 
+    def handle_na(self, data: pd.DataFrame) -> pd.DataFrame:
+        needed = (name for name in (*self.PLACE, *self.LOOK) if name in data and name != "fill")
+        if len(data) and not any(data[name].hasnans for name in needed):
+            return data.reset_index(drop=True)
+        return super().handle_na(data)
+
+    def is_usual(self, look: dict[str, Any]) -> bool:
+        colours = (look[name] for name in ("color", "fill") if look.get(name) is not None)
+        return all(isinstance(each, str) and _PLAIN_COLOUR.fullmatch(each) for each in colours)
+
     @property
     def layering(self) -> dict[str, Any]:
         return {"zorder": self.params["zorder"], "rasterized": self.params["raster"]}
@@ -59,7 +69,7 @@ class _ArrayGeom(geom):
             look = {name: values[rows[0]] for name, values in looks.items()}
             if any(len(set(values[rows].tolist())) > 1 for values in looks.values()):
                 return None
-            if not all(_is_plain(look.get(name)) for name in ("color", "fill")):
+            if not self.is_usual(look):
                 return None
             place = {name: values[rows].astype(float) for name, values in places.items()}
             groups.append((panels[rows[0]], place, look))
@@ -73,13 +83,11 @@ def _split(panels: np.ndarray, units: np.ndarray) -> Iterator[np.ndarray]:
     yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _is_plain(colour: object) -> bool:
-    return colour is None or (isinstance(colour, str) and bool(_PLAIN_COLOUR.fullmatch(colour)))
-
-
 @functools.cache
 def _colour(colour: str | None, alpha: float) -> Any:
-    return "none" if colour in (None, "none") else to_rgba(colour, round(alpha * 255) / 255)
+    if colour is None or colour == "none":
+        return "none"
+    return to_rgba(colour, round(alpha * 255) / 255 if len(colour) <= len("#rrggbb") else None)
 
 
 def _vertices(x: np.ndarray, y: np.ndarray, view: panel_view) -> np.ndarray:
@@ -127,11 +135,6 @@ def _marker(shape: str) -> Any:
 
 
 class Paths(_ArrayGeom, p9.geom_path):
-    def handle_na(self, data: pd.DataFrame) -> pd.DataFrame:
-        if len(data) and not any(data[name].hasnans for name in (*self.PLACE, *self.LOOK)):
-            return data
-        return super().handle_na(data)
-
     def draw_arrays(self, place: Columns, look: dict[str, Any], ax: Axes, view: panel_view) -> None:
         if len(place["x"]) < 2:
             return
@@ -151,6 +154,22 @@ class Paths(_ArrayGeom, p9.geom_path):
 
 class Lines(Paths, p9.geom_line):
     pass
+
+
+class Ribbons(_ArrayGeom, p9.geom_ribbon):
+    LOOK = ("color", "fill", "alpha", "where")
+    PLACE = ("x", "ymin", "ymax")
+
+    def is_usual(self, look: dict[str, Any]) -> bool:
+        return look["color"] == "none" and bool(look["where"]) and super().is_usual(look)
+
+    def draw_arrays(self, place: Columns, look: dict[str, Any], ax: Axes, view: panel_view) -> None:
+        order = place["x"].argsort(kind="stable")
+        (x, low), (_, high) = (
+            _vertices(place["x"], place[edge], view)[order].T for edge in ("ymin", "ymax")
+        )
+        fill = _colour(look["fill"], look["alpha"])
+        ax.fill_between(x, low, high, facecolor=fill, edgecolor="none", lw=0, **self.layering)
 
 
 class _SegmentGeom(_ArrayGeom):

@@ -57,6 +57,17 @@ local function equation(math, identifier)
   return pandoc.Span({ math }, { id = identifier })
 end
 
+-- In Word, Quarto leaves an empty line between two tables.
+local function apart(blocks)
+  local function is_table(block) return block.t == "Div" and kind_of(block.identifier) == "tbl" end
+  for at = #blocks, 2, -1 do
+    if is_table(blocks[at - 1]) and is_table(blocks[at]) then
+      blocks:insert(at, pandoc.Para({ pandoc.Space() }))
+    end
+  end
+  return blocks
+end
+
 local numbering = {
   Figure = function(figure)
     number(figure.identifier)
@@ -70,6 +81,7 @@ local numbering = {
       number(div.identifier)
     end
   end,
+  Blocks = FORMAT == "docx" and apart or nil,
   Para = function(para)
     local math, mark = para.content[1], para.content[3]
     local identifier = mark and math.t == "Math" and (mark.text or ""):match("^{#(eq%-.+)}$")
