@@ -14,7 +14,7 @@ from pkvpc.rendering.quarto import ensure_quarto
 
 SMALL, LARGE = "xpose/inst/extdata/run001.mod", "expo1/model/pk/106"
 #: The most that each may take, as a share of the clock.
-TARGETS = {"small": 0.65, "large": 1.5, "large, unchanged": 0.1, "large, prose edited": 0.6}
+TARGETS = {"small": 0.4, "large": 0.9, "large, unchanged": 0.1, "large, prose edited": 0.25}
 TARGETS |= {"diagnostics": 0.25, "project, one changed": 0.5}
 PROJECT_RUNS = 100
 

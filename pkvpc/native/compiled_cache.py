@@ -42,6 +42,11 @@ def version_of(files: Iterable[Path], *facts: object) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + described).hexdigest()[:16]
 
 
+def is_kept(name: str, version: str) -> bool:
+    """Whether the cache has this version of a compiled function."""
+    return cache.load(f"{name}-{version}", "engine") is not None
+
+
 def kept(name: str, version: str, source: Callable[[], Callable[[int, int], int]]) -> Entry:
     """Load the compiled function `name` from the cache, compiling it first if it is not there.
 

@@ -1,5 +1,6 @@
 """Translating a Python function into LLVM's intermediate representation (IR) with Numba."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,9 +14,24 @@ from numba.core import event
 def translate(function: Callable[[int, int], int]) -> tuple[str, str]:
     """Compile a function of two integers. Returns the optimised IR and the C function's name."""
     options: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-    with kept_interrupts() as check, event.install_listener("numba:compile", _Watcher(check)):
+    with (
+        kept_interrupts() as check,
+        event.install_listener("numba:compile", _Watcher(check)),
+        _rare_collections(),
+    ):
         made = numba.cfunc("int64(int64, int64)", **options)(function)
     return made.inspect_llvm(), made.native_name
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Collect garbage rarely, since Numba keeps most of what it makes."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @dataclass

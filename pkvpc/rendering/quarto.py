@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -80,6 +82,15 @@ def ensure_quarto() -> Quarto:
         return quarto
     install.install_quarto()
     return _cached_quarto()
+
+
+@contextmanager
+def installing_meanwhile() -> Iterator[None]:
+    """Install Quarto, if there is none, during a long job that comes before a report."""
+    with ThreadPoolExecutor(1) as thread:
+        found = thread.submit(ensure_quarto)
+        yield
+        found.result()
 
 
 def run_quarto(args: Sequence[str]) -> int:

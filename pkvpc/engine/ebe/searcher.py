@@ -12,7 +12,7 @@ from pkvpc.engine.ebe import layout as at
 from pkvpc.engine.ebe.layout import SEARCH, Approximation
 from pkvpc.engine.engine import Engine
 from pkvpc.engine.job import SolverJob, aligned_zeros, in_order
-from pkvpc.engine.kernel.loading import compiled
+from pkvpc.engine.kernel.loading import compile_side_by_side, compiled
 from pkvpc.engine.state import SolverKind
 from pkvpc.engine.vectors import WIDTH
 
@@ -99,6 +99,7 @@ class Searcher:
         columns = np.arange(len(seen.rows)) - starts[seen.subjects]
         self._job = observing_job(engine, engine.schedule, columns)
         program = self._job.program
+        compile_side_by_side(_needed(program.method), cores=threads)
         self._data = {
             "subjects": engine.schedule.subjects,
             "starts": starts,
@@ -234,6 +235,13 @@ class Searcher:
         else:
             list(in_order(workers[:threads], threads))
         return time.perf_counter() - began
+
+
+def _needed(method: SolverKind) -> list[str]:
+    """The compiled functions that a search calls, in the order in which it loads them."""
+    solver = "solve_equations" if method == SolverKind.ODE else "solve_linear"
+    solvers = [] if method == SolverKind.NONE else [solver, "follow_derivatives"]
+    return ["run", *solvers, "estimate"]
 
 
 def _passes(q: int, by: Sequence[str]) -> int:

@@ -1,9 +1,15 @@
-"""Loading the engine's compiled functions from the cache, and compiling them on first use."""
+"""Loading the engine's compiled functions from the cache, and compiling them on first use.
 
+Run as a script, this module compiles the functions that its arguments name into the cache.
+"""
+
+import atexit
 import functools
 import importlib
+import subprocess
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +17,7 @@ import numpy as np
 from pkvpc.engine import state
 from pkvpc.errors import ToolError
 from pkvpc.jobs.progress import announce
-from pkvpc.native.compiled_cache import Entry, kept, version_of
+from pkvpc.native.compiled_cache import Entry, is_kept, kept, version_of
 
 #: The functions that are compiled separately, each with its module in `pkvpc.engine`.
 _ENTRIES = {
@@ -37,6 +43,8 @@ def _version(name: str) -> str:
 
 _VERSIONS = {name: _version(name) for name in _ENTRIES}
 _LOCK = threading.Lock()
+#: The functions that `compile_side_by_side` has seen, each with any process that compiles it.
+_ORDERED: dict[str, subprocess.Popen[bytes] | None] = {}
 
 
 def compiled(name: str) -> Entry:
@@ -48,8 +56,33 @@ def compiled(name: str) -> Entry:
         return _compiled(name)
 
 
+def compile_side_by_side(names: Sequence[str], *, cores: int) -> None:
+    """Share out the compiling of those functions that the cache lacks, and return at once.
+
+    `names` are in the order of their use. The first share is left to `compiled`, and each other
+    goes to a process of its own. What such a process fails to store is compiled here after all.
+    """
+    with _LOCK:
+        new = [name for name in names if name not in _ORDERED]
+        _ORDERED.update(dict.fromkeys(new))
+        missing = [name for name in new if not is_kept(name, _VERSIONS[name])]
+        for share in np.array_split(missing, max(min(cores, len(missing)), 1))[1:]:
+            helper = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, *share],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            atexit.register(helper.kill)
+            _ORDERED.update(dict.fromkeys(share.tolist(), helper))
+        for name in missing:
+            _announce(name)
+
+
 @functools.cache
 def _compiled(name: str) -> Entry:
+    if helper := _ORDERED.get(name):
+        helper.wait()
     return kept(name, _VERSIONS[name], functools.partial(_source, name))
 
 
@@ -58,10 +91,19 @@ def _source(name: str) -> Callable[[int, int], int]:
     function = getattr(importlib.import_module(f"pkvpc.engine.{_ENTRIES[name]}"), name)
     if _version(name) != _VERSIONS[name]:
         raise ToolError("pkvpc was changed while it was running.", remedy="Start it again.")
-    _announce_once("simulation" if _ENTRIES[name].startswith("kernel.") else "estimation")
+    _announce(name)
     return function
+
+
+def _announce(name: str) -> None:
+    _announce_once("simulation" if _ENTRIES[name].startswith("kernel.") else "estimation")
 
 
 @functools.cache
 def _announce_once(part: str) -> None:
     announce(f"Compiling the {part} engine. This happens once, and takes under a minute.")
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:]:
+        compiled(each)
