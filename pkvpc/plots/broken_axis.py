@@ -10,6 +10,7 @@ from plotnine import scale_x_continuous
 
 _GAP = 0.05  # between segments, as a fraction of the panel's width
 _STRIDE = 10  # panel k lies from 10 k to 10 k + 1, so that one scale can label them all
+_EXTENT = ["start", "end", "left", "width"]  # of a segment, in time and on the axis
 _DIGIT, _SPACE = 0.063, 0.07  # inches: the width of a digit, and the least between two labels
 
 
@@ -32,11 +33,13 @@ class BrokenAxis:
     def place(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the position on the broken axis of each row's TIME, within the row's `segment`."""
         own = self._segments.loc[rows["segment"]]
-        span = (own["end"] - own["start"]).to_numpy()
-        since = rows["TIME"].to_numpy() - own["start"].to_numpy()
-        fraction = np.divide(since, span, out=np.full(len(rows), 0.5), where=span > 0)
-        fraction = np.sqrt(fraction.clip(0)) if self._root else fraction
-        return own["left"].to_numpy() + fraction * own["width"].to_numpy()
+        return self._placed(rows["TIME"].to_numpy(), own[_EXTENT].to_numpy(float).T)
+
+    def _placed(self, times: np.ndarray, extent: np.ndarray) -> np.ndarray:
+        start, end, left, width = extent
+        span = end - start
+        fraction = np.divide(times - start, span, out=np.full(len(times), 0.5), where=span > 0)
+        return left + width * (np.sqrt(fraction.clip(0)) if self._root else fraction)
 
     @property
     def cuts(self) -> pd.DataFrame:
@@ -62,15 +65,15 @@ class BrokenAxis:
         Sorting them puts first the outer ticks of the widest segments.
         """
         found = []
-        columns = self._segments[["start", "end", "width"]].to_numpy()
-        for number, (start, end, width) in zip(self._segments.index, columns, strict=True):
+        for extent in self._segments[_EXTENT].to_numpy(float):
+            start, end, _, width = extent
             label = len(f"{end:.0f}") * _DIGIT + _SPACE
             most = int(np.clip(width * self._inches / label, 2, 6))
             times = _round_times(start, end, most)
             if self._root and end > start:
                 early = _round_times(start, start + (end - start) / 7, 2)
                 times = np.union1d(times, early)
-            places = self.place(pd.DataFrame({"segment": number, "TIME": times}))
+            places = self._placed(times, extent)
             order = sorted(range(len(times)), key=lambda i: (i > 0, -i))  # the outer two first
             found += [
                 (

@@ -82,6 +82,7 @@ class Manuscript:
         jobs: int,
         update: Update,
         written: Callable[[], None] = lambda: None,
+        drawn: Callable[[], None] = lambda: None,
     ) -> Execution | None:
         """Restore the `recalled` execution, or else run the cells and cache what they made.
 
@@ -92,6 +93,7 @@ class Manuscript:
         if recalled and recalled.restore(self._executed):
             write_body(self.template, self._executed)
             written()
+            drawn()
             return recalled
         dependencies = execute(
             self.template,
@@ -103,6 +105,7 @@ class Manuscript:
             update=update,
             written=written,
         )
+        drawn()
         if not dependencies:
             return None
         return Execution.keep(self._recipe(vector=self.vector), dependencies, self._executed)

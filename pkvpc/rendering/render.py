@@ -76,7 +76,11 @@ def render(
             Typesetter(manuscript, documents, jobs=jobs) as typesetter,
         ):
             execution = manuscript.execute(
-                execution, jobs=jobs, update=update, written=typesetter.start
+                execution,
+                jobs=jobs,
+                update=update,
+                written=typesetter.start,
+                drawn=typesetter.go_on,
             )
             update(f"Typesetting {', '.join(documents.values())}", 0.75)
             files = typesetter.finish()

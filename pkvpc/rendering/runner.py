@@ -107,7 +107,10 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     kernel.receiver = lambda data: send({"output_type": "display_data", "data": data})
     drawing.collect_garbage_rarely()
-    import pandas  # noqa: F401 (now, while the first cell may not have come)
+    import pandas  # now, while the first cell may not have come
+
+    # pandas 3 would hold text in Arrow, which makes each look-up of a column's name slow.
+    pandas.set_option("mode.string_storage", "python")
 
     names: dict[str, object] = {}
     while True:

@@ -12,7 +12,7 @@ from pkvpc.rendering.publish import WRITERS, Format, publish
 class Typesetter:
     """Typesets a manuscript in several formats at once. `documents` maps file names to formats.
 
-    Call `start` once the manuscript's Markdown is there, and `finish` once its figures are.
+    Call `start` once its Markdown is there, `go_on` once its figures are, and then `finish`.
     """
 
     def __init__(
@@ -37,9 +37,12 @@ class Typesetter:
             for name, to in self._formats.items()
         }
 
+    def go_on(self) -> None:
+        """Let the formats that wait for the figures have them."""
+        self._drawn.set_result(None)
+
     def finish(self) -> dict[str, Path]:
         """Wait for the documents, and return all the report's files by their output names."""
-        self._drawn.set_result(None)
         documents = {name: document.result() for name, document in self._documents.items()}
         return documents | self._manuscript.files()
 
