@@ -33,17 +33,17 @@ def draw_images(plot: ggplot, *, vector: bool) -> Images:
     A plot whose points can be identified also gets a file that says where they are.
     """
     import matplotlib.style
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from plotnine import theme
 
     from pkvpc.rendering import points
+    from pkvpc.rendering.fast.canvas import Canvas
     from pkvpc.rendering.fast.components import with_fast_components
 
     # The default style gives the same image whatever the user's matplotlibrc.
     with matplotlib.style.context("default"), _plain_column_names():
         plot = with_fast_components(plot)
         plot += theme(dpi=DPI)
-        canvas = FigureCanvasAgg(plot.draw())
+        canvas = Canvas(plot.draw())
         _add_fallback_font(canvas.figure)
         canvas.draw()
         images = {".png": _as_png(canvas)}

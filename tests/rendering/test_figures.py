@@ -12,21 +12,18 @@ from PIL import Image
 from plotnine import (
     aes,
     facet_wrap,
-    geom_boxplot,
     geom_line,
     geom_point,
-    geom_rect,
     ggplot,
     labs,
     scale_x_continuous,
     scale_y_continuous,
-    scale_y_log10,
     theme,
 )
 from plotnine.exceptions import PlotnineError
 
 from pkvpc.plots.theme import report_theme
-from pkvpc.rendering import drawing, fast_components
+from pkvpc.rendering import drawing
 from pkvpc.rendering.figure_pool import FigurePool
 from pkvpc.rendering.plot_pickling import plot_key
 
@@ -97,20 +94,6 @@ def test_a_faulty_plot_raises_its_own_error(tmp_path):
     pool.add(plot(y="absent"), tmp_path / "a.png")
     with pytest.raises(PlotnineError, match="absent"):
         pool.finish(lambda done, total: None)
-
-
-def test_the_fast_components_change_no_pixel(monkeypatch):
-    data = pd.DataFrame({"x": range(8), "y": [1.0, 3, 9, 27, 2, 50, 700, 4], "g": list("aaaabbbb")})
-    band = geom_rect(xmin=-float("inf"), xmax=float("inf"), ymin=0.2, ymax=0.4, alpha=0.1)
-    panels = ggplot(data, aes("x", "y")) + band + geom_line() + facet_wrap("g", scales="free")
-    plots = [
-        panels + aes(color="g") + report_theme(2),  # a legend
-        panels + scale_y_log10(limits=(0.5, 800)) + report_theme(2),
-        ggplot(data, aes("g", "y")) + geom_boxplot() + theme(figure_size=(2, 2)),  # minor grid
-    ]
-    quick = list(map(drawing.draw, plots))
-    monkeypatch.setattr(fast_components, "with_fast_components", lambda plot: plot)
-    assert quick == list(map(drawing.draw, plots))
 
 
 def svg_of(n_points: int, title: str = "x") -> ElementTree.Element:

@@ -14,12 +14,14 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
-from matplotlib.transforms import IdentityTransform
+from matplotlib.transforms import Affine2D, IdentityTransform
 from plotnine.coords.coord import coord
 from plotnine.facets.layout import Layout
 from plotnine.geoms.geom import geom
 from plotnine.iapi import panel_view
 from plotnine.scales.scale_shape import FILLED_SHAPES
+
+from pkvpc.rendering.vector import MOST_MARKS
 
 Columns: TypeAlias = dict[str, np.ndarray]
 
@@ -113,15 +115,21 @@ class Points(_ArrayGeom, p9.geom_point):
     def draw_arrays(self, place: Columns, look: dict[str, Any], ax: Axes, view: panel_view) -> None:
         marker, colour = _marker(look["shape"]), _colour(look["color"], look["alpha"])
         is_filled = look["shape"] in FILLED_SHAPES and look["fill"] is not None
+        # Given a single size, Matplotlib draws a mark once and copies it to the nearest pixel, and
+        # half a pixel further right and down. That is worth it for a layer too dense to be vector.
+        is_dense = len(place["x"]) > MOST_MARKS
+        back = Affine2D().translate(-0.5, 0.5)
         points = PathCollection(
             [marker],
-            # With a single size, Matplotlib would move each point to the middle of a pixel.
-            np.full(len(place["x"]), (look["size"] + look["stroke"]) ** 2 * np.pi),
+            np.full(
+                1 if is_dense else len(place["x"]),
+                (look["size"] + look["stroke"]) ** 2 * np.pi,
+            ),
             facecolors=_colour(look["fill"], look["alpha"]) if is_filled else colour,
             edgecolors=colour,
             linewidths=look["stroke"] * _POINTS,
             offsets=_vertices(place["x"], place["y"], view),
-            offset_transform=ax.transData,
+            offset_transform=ax.transData + back if is_dense else ax.transData,
             transform=IdentityTransform(),
             **self.layering,
         )
