@@ -6,17 +6,22 @@ each of its data frames and its notes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import pandas as pd
 
 from pkvpc.blocks import Block, Bullets, Figure, Notice, Paragraph, Strong, Table, Verbatim
+from pkvpc.errors import PkvpcError
 from pkvpc.formatting import capitalised, counted, plain, sentences
 
 if TYPE_CHECKING:
+    from pkvpc.evaluation.case_influence import CaseInfluence
     from pkvpc.evaluation.covariate_screen import Screen
     from pkvpc.evaluation.findings.api import DataCheck
+    from pkvpc.evaluation.profile_intervals import ProfileIntervals
     from pkvpc.evaluation.resampled_precision import ResampledPrecision
     from pkvpc.evaluation.summary import Summary
     from pkvpc.evaluation.verification.engine_check import Verification
@@ -130,8 +135,11 @@ def _summary(result: Summary) -> Iterator[Block]:
         ]
         align = alignment(cells, left=("Parameter", "Description", "Index", "Meaning"))
         yield Table("", cells, "", notes, align)
-    yield Paragraph(Strong("Flags") if result.flags else "No flags.")
-    yield from [Bullets(result.flags)] if result.flags else []
+    if result.flags:
+        yield Paragraph(Strong("Flags"))
+        yield Bullets(result.flags)
+    else:
+        yield Paragraph("No flags.")
 
 
 @_view_of("Run")
@@ -140,12 +148,7 @@ def _run(run: Run) -> Iterator[Block]:
     from pkvpc.evaluation.parameters import parameters_if_known
     from pkvpc.tables.parameters import parameters
 
-    yield Paragraph(
-        [
-            Strong(f"{run.title if run.title == run.name else capitalised(run.title)}. "),
-            _status(run.fit),
-        ]
-    )
+    yield Paragraph([Strong(f"{run.heading}. "), _status(run.fit)])
     if (table := parameters_if_known(run)) is not None:
         yield from _cells(parameters(table).drop(columns="Description", errors="ignore"))
     yield from (Notice("Files that differ", each, "warning") for each in run.mismatches)
@@ -164,12 +167,13 @@ def _verification(result: Verification) -> Iterator[Block]:
     from pkvpc.tables import engine
 
     yield Paragraph([Strong(f"Engine check: {result.verdict}. "), result.summary])
-    yield from _cells(engine.checks(result)) if result.checks else []
+    if result.checks:
+        yield from _cells(engine.checks(result))
 
 
-def _check(result: Vpc | OutcomeCheck, figure: Figure | None) -> Iterator[Block]:
+def _check(result: Vpc | OutcomeCheck, figure: Figure) -> Iterator[Block]:
     yield Paragraph(result.heading)
-    yield from [figure] if figure else []
+    yield figure
     yield _frame(result.table)
     yield from _notes([*result.notes, *result.hints])
 
@@ -216,7 +220,8 @@ def _screen(result: Screen) -> Iterator[Block]:
         f"Covariate screen: {counted(result.n_tests, 'test')}, with "
         f"{counted(len(result.findings), 'finding')}."
     )
-    yield from [_frame(result.tests.sort_values("p"), most=20)] if len(result.tests) else []
+    if len(result.tests):
+        yield _frame(result.tests.sort_values("p"), most=20)
 
 
 @_view_of("ResampledPrecision")
@@ -226,6 +231,22 @@ def _precision(result: ResampledPrecision) -> Iterator[Block]:
         sentences(f"{result.title} by {result.resamples.made_by}: {counts}.", result.shortfall)
     )
     yield _frame(result.table.rename_axis(result.table.index.name or "name"))
+
+
+@_view_of("ProfileIntervals")
+def _profiles(result: ProfileIntervals) -> Iterator[Block]:
+    yield Paragraph(f"Likelihood profiles by {result.profiles.made_by}, with 95% intervals.")
+    yield _frame(result.table[["label", "estimate", "lower", "upper"]])
+
+
+@_view_of("CaseInfluence")
+def _case_deletion(result: CaseInfluence) -> Iterator[Block]:
+    yield Paragraph(f"Case deletion by {result.deletions.made_by}.")
+    yield _frame(result.table.drop(columns="case"), "The range of each estimate.")
+    yield replace(
+        _frame(result.highest, f"The most influential {result.noun}s."),
+        subject_level=not result.deletions.has_only_groups,
+    )
 
 
 @_view_of("CovariateSearch")
@@ -301,3 +322,22 @@ def _data(result: DataTable | Dataset) -> Iterator[Block]:
     )
     yield _frame(records, most=_PREVIEW)
     yield from _notes(getattr(result, "notes", ()))
+
+
+class _Reports(Protocol):
+    """What is shown of `pkvpc.reporting.batch.Reports`, which is in a layer above this one."""
+
+    index: Path
+    documents: Mapping[str, tuple[Path, ...]]
+    failed: Mapping[str, PkvpcError]
+
+
+@_view_of("Reports")
+def _reports(result: _Reports) -> Iterator[Block]:
+    yield Paragraph(
+        f"Reports of {counted(len(result.documents), 'run')}, listed in {result.index}."
+    )
+    rows = [(run, ", ".join(map(str, paths))) for run, paths in result.documents.items()]
+    yield from _cells(pd.DataFrame(rows, columns=["Run", "Documents"]))
+    for run, error in result.failed.items():
+        yield Notice(f"No report of {run}", error.brief, "warning")

@@ -17,16 +17,17 @@ from pkvpc.jobs.resumable import ResumableJob
 from pkvpc.jobs.spreadsheet import csv_bytes
 from pkvpc.jobs.workers import Workers
 from pkvpc.refits.prerequisites import prepare_refits
-from pkvpc.refits.refitting import Optimum, Outcome, Refitting, describe_optimum
+from pkvpc.refits.refitting import Optimum, Refitting, describe_optimum
+from pkvpc.refits.single_fit import FitOutcome
 from pkvpc.run.discovery import warn_if_not_near_run
 from pkvpc.run.run import Run
 
 
 @dataclass(frozen=True)
-class Output:
-    """What one `kind` of job writes: a JSON file for the report and then CSV `files`.
+class JobOutput:
+    """The `files` that one `kind` of job writes: a JSON file for the report, then CSV files.
 
-    `setting` is the one that names its folder for the report.
+    `setting` is the name of the setting that tells a report their folder.
     """
 
     kind: str
@@ -35,10 +36,13 @@ class Output:
 
 
 class RefitJob:
-    """A job on a run's fit. Making one refuses a run or a `folder` that it cannot work with."""
+    """A job that refits a run's model many times, and writes its results to `folder`.
+
+    The constructor raises if the run cannot be refitted, or the folder cannot be written.
+    """
 
     def __init__(
-        self, run: Run, output: Output, folder: Path | str | None, method: str | None
+        self, run: Run, output: JobOutput, folder: Path | str | None, method: str | None
     ) -> None:
         self.run, self._output, self._folder = run, output, Path(folder) if folder else None
         if self._folder:
@@ -52,7 +56,7 @@ class RefitJob:
 
     @contextmanager
     def running(self, jobs: int | None, scheduler: str | None) -> Iterator[ResumableJob]:
-        """Yield the means to run tasks on local processes or on Dask, and to save each result."""
+        """Start local processes or connect to Dask, and yield a job that saves each result."""
         with Workers(jobs=jobs, scheduler=scheduler) as workers:
             yield ResumableJob(self._folder, workers)
 
@@ -72,7 +76,7 @@ class RefitJob:
             )
         return found
 
-    def fields(self, optimum: Optimum, fits: Sequence[Outcome]) -> dict[str, Any]:
+    def fields(self, optimum: Optimum, fits: Sequence[FitOutcome]) -> dict[str, Any]:
         """The fields of the `RefitResults` of some `fits`, other than the table of those."""
         names = self.original.index
         return {

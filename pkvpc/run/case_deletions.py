@@ -9,7 +9,7 @@ import pandas as pd
 from pkvpc.formatting import plain
 from pkvpc.nonmem.psn_samples import skipped_individuals
 from pkvpc.run.discovery import read_versioned_json, versioned_json
-from pkvpc.run.original_fit import find_refits, largest, psn_fits
+from pkvpc.run.refit_discovery import find_refits, largest, psn_fits
 from pkvpc.run.refit_results import RefitResults, psn_fields, stored_fields
 from pkvpc.run.run import Run
 
@@ -36,6 +36,11 @@ class CaseDeletions(RefitResults):
 
     kind: ClassVar[str] = "case deletion"
     by: str
+
+    @property
+    def has_only_groups(self) -> bool:
+        """Whether every case has several subjects, so that its name identifies nobody."""
+        return bool((self.fits["subjects"] > 1).all())
 
     def as_bytes(self) -> bytes:
         """The content of ``influence.json``."""

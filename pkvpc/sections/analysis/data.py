@@ -14,7 +14,7 @@ from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 from pkvpc.sections import data
 from pkvpc.sections.analysis.synopsis import data_sentence
-from pkvpc.sections.common import file_name, section, with_introduction
+from pkvpc.sections.common import as_blocks, file_name, section, with_introduction
 from pkvpc.tables import studies as cells
 from pkvpc.tables.cells import alignment
 
@@ -47,7 +47,7 @@ def studies(project: PopulationAnalysis) -> Iterator[Block]:
                 data=rows.assign(doses=[" ".join(map(plain, each)) for each in rows["doses"]]),
             )
         )
-    links = [part for table in tables for part in (", ", Ref(f"tbl-{table.name}"))][1:]
+    links = [part for table in tables for part in (", ", Ref(table.target))][1:]
     yield Paragraph(
         [data_sentence(run).removesuffix("."), *([" (", *links, ")"] if links else []), "."]
     )
@@ -176,7 +176,7 @@ def study_covariate_tables(run: Run) -> Iterator[Block]:
     if not tables:
         yield Paragraph("The data set contained no covariates that differed between subjects.")
         return
-    links = [Ref(f"tbl-{table.name}") for table in tables]
+    links = [Ref(table.target) for table in tables]
     between = [" and " if len(links) == 2 else " to ", links[-1]] if links[1:] else []
     varying = listed(in_sentence(label.partition(" (")[0]) for label in found.time_varying)
     yield Paragraph(
@@ -191,6 +191,7 @@ def study_covariate_tables(run: Run) -> Iterator[Block]:
     yield from tables
 
 
+@as_blocks
 def profiles(project: PopulationAnalysis) -> list[Block]:
     """One plot of the observed profiles of each endpoint."""
     blocks = data.profiles(project.final)
@@ -201,6 +202,7 @@ def profiles(project: PopulationAnalysis) -> list[Block]:
     return [*with_introduction("the observed profiles", main), *notices]
 
 
+@as_blocks
 def further_data(project: PopulationAnalysis) -> list[Block]:
     """The plots of the observed profiles that `profiles` leaves out."""
     blocks = data.profiles(project.final)

@@ -9,7 +9,7 @@ import pandas as pd
 from pkvpc.errors import DataError
 from pkvpc.evaluation.studies import studies
 from pkvpc.formatting import plain, rounded, with_unit
-from pkvpc.run.maintenance import FEWEST_ALIKE, maintenance_regimens
+from pkvpc.run.maintenance_regimens import FEWEST_ALIKE, maintenance_regimens
 from pkvpc.run.memo import once_per_run
 from pkvpc.run.regimens import given_doses
 from pkvpc.run.roles.columns import column_roles
@@ -134,6 +134,7 @@ class PlannedExposure:
         return pd.concat([self._measure(regimens.iloc[at : at + _AT_ONCE]) for at in starts])
 
     def _measure(self, regimens: pd.DataFrame) -> pd.Series:
+        """Solve the subjects' profiles, and compute the metric. An AUC is scaled to `span`."""
         values, intervals = self.setup.values, regimens["interval"].to_numpy()
         profiles = individual_profiles(self.setup, self._courses(regimens), regimens.index)
         found = profiles.exposures([values], n=_TIMES).set_axis(regimens.index)
@@ -169,7 +170,8 @@ class PlannedExposure:
         courses = courses.scaled(regimens["amount"].to_numpy() / given)
         derived = courses.dosing_items(run.model.structure.default_dose)
         is_new = ~np.isclose(regimens["amount"], given, rtol=0.05)
-        for name in derived.columns[derived[is_new].isna().any()]:
+        if len(unknown := derived.columns[derived[is_new].isna().any()]):
+            name = unknown[0]
             raise DataError(
                 f"{name} {setup.items.of_dose[name].words}, and the data do not show which value "
                 "it has under each regimen.",
