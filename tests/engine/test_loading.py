@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import pkvpc
 from pkvpc.engine.kernel.loading import compiled
 
@@ -41,6 +43,28 @@ def test_the_engine_is_compiled_once_for_each_version_and_outside_the_package(tm
         file.write("\n")
     assert compiles()
     assert not list(package.rglob("*.nb?"))
+
+
+SIDE_BY_SIDE = """
+import sys
+from pkvpc.engine.kernel import loading
+loading.compile_side_by_side(["run", "draw"], cores=2)
+loading.compiled("draw")
+print("numba" in sys.modules)
+"""
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_another_process_compiles_a_share_unless_it_cannot_hand_it_over(tmp_path, is_writable):
+    (tmp_path / "file").touch()
+    settings = os.environ | {"PKVPC_CACHE": str(tmp_path / ("cache" if is_writable else "file/x"))}
+    done = subprocess.run(
+        [sys.executable, "-c", SIDE_BY_SIDE], env=settings, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [str(not is_writable)], done.stderr
+    assert done.stderr.count("Compiling the simulation engine") == 1
+    assert not list(tmp_path.rglob("run-*"))
 
 
 def test_once_compiled_the_engine_starts_without_numba():

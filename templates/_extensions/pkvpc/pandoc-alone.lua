@@ -92,7 +92,9 @@ local numbering = {
 local references = {
   Cite = function(cite)
     local id = cite.citations[1].id
-    if not numbers[id] then
+    if not KINDS[kind_of(id)] and kind_of(id) ~= "sec" then
+      return nil -- a work, for citations.lua
+    elseif not numbers[id] then
       return pandoc.Strong({ pandoc.Str("?@" .. id) })
     elseif FORMAT == "typst" then
       return pandoc.RawInline("typst", ("#ref(<%s>, supplement: [%s])"):format(id, KINDS[kind_of(id)]))
