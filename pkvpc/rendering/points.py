@@ -115,7 +115,8 @@ def locate(plot: ggplot) -> bytes:
     for index, places, rows in _by_panel(plot, layers) if layers else ():
         axes = plot.axs[index]
         pixels = axes.transData.transform(places)
-        seen = np.all((pixels >= axes.bbox.min - 1) & (pixels <= axes.bbox.max + 1), axis=1)
+        low, high = axes.bbox.padded(1).get_points()
+        seen = np.all((pixels >= low) & (pixels <= high), axis=1)
         if (seen := seen & has_id[rows]).any():
             own = {name: column[rows[seen]] for name, column in known.items()}
             fractions = pixels[seen] / plot.figure.bbox.size

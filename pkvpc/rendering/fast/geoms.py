@@ -149,12 +149,15 @@ class Paths(_ArrayGeom, p9.geom_path):
         join = {"mitre": "miter"}.get(self.params["linejoin"], self.params["linejoin"])
         cap = {"square": "projecting"}.get(self.params["lineend"], self.params["lineend"])
         kind = {"solid": "solid", "dashed": "dash"}.get(look["linetype"])
+        ends: dict[str, Any] = {f"{kind}_joinstyle": join, f"{kind}_capstyle": cap} if kind else {}
+        x, y = _vertices(place["x"], place["y"], view).T
         line = Line2D(
-            *_vertices(place["x"], place["y"], view).T,
+            x,
+            y,
             color=_colour(look["color"], look["alpha"]),
             linewidth=look["size"] * _POINTS,
             linestyle=look["linetype"],
-            **({f"{kind}_joinstyle": join, f"{kind}_capstyle": cap} if kind else {}),
+            **ends,
             **self.layering,
         )
         ax.add_artist(line)

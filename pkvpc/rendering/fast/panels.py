@@ -56,7 +56,7 @@ class SharedTheme(theme):
     """A theme that styles one of each kind of `Panel`, from which the others take their look."""
 
     def apply(self) -> None:
-        if self is not self.plot.theme:  # a legend's copy
+        if self is not cast("Any", self).plot.theme:  # a legend's copy
             self.axs = []
             super().apply()
             return
@@ -69,7 +69,7 @@ class SharedTheme(theme):
         self.axs = list(models.values())
         super().apply()
         for kind, panel in zip(kinds, panels, strict=True):
-            panel.look_like(models[kind], _justification(self))
+            panel.look_like(models[kind], self)
 
 
 class Panel(Axes):
@@ -88,13 +88,14 @@ class Panel(Axes):
     def add_collection(self, collection: Collection, autolim: Any = False) -> Collection:
         return super().add_collection(collection, autolim=False)  # plotnine sets the limits
 
-    def look_like(self, model: "Panel", justification: tuple[str, str]) -> None:
+    def look_like(self, model: "Panel", look: theme) -> None:
         self.patch.update_from(model.patch)
         self.patch.set_transform(self.transAxes)
         for spine in self.spines.values():
             spine.set_visible(False)
-        for axis, other, side in zip(self.both, model.both, justification, strict=True):
-            axis.look_like(other, _JUSTIFIED[side])
+        for axis, other, side in zip(self.both, model.both, _justification(look), strict=True):
+            spacing = look.getp((f"axis_text_{axis.axis_name}", "linespacing"))
+            axis.look_like(other, _JUSTIFIED[side], spacing)
 
 
 class _LightAxis(Axis):
@@ -102,6 +103,7 @@ class _LightAxis(Axis):
 
     ALONG: int  # the coordinate that changes along the axis
     axes: Axes
+    axis_name: str
 
     def start(self) -> None:
         self.breaks = np.empty(0)
@@ -118,17 +120,19 @@ class _LightAxis(Axis):
         wanted, self.wanted = self.wanted, None
         self.set_tick_params(**wanted or {})
 
-    def look_like(self, model: "_LightAxis", justification: float) -> None:
+    def look_like(self, model: "_LightAxis", justification: float, spacing: object) -> None:
         self.set_zorder(model.get_zorder())
         if not len(self.breaks):
             return
         self.tick, self.justification = model.majorTicks[0], justification
         self.tick.tick1line.set_linestyle("none")  # or it would join the marks
         label = self.tick.label1
+        sides = label.get_horizontalalignment(), label.get_verticalalignment()
+        self.style = *sides, spacing, label.get_rotation(), label.get_parse_math()
         place = label.get_transform().transform((0, 0))
         edge = model.axes.bbox.min
         self.pad = (edge - place)[1 - self.ALONG] / self.axes.figure.dpi  # in inches
-        for number, text in enumerate(self.get_major_formatter().format_ticks(self.breaks)):
+        for number, text in enumerate(self.get_major_formatter().format_ticks([*self.breaks])):
             if label.get_visible() and str(text):
                 self.labels[number] = own = copy(label)
                 own.set_fontproperties(label.get_fontproperties())  # a copy
@@ -219,7 +223,8 @@ class _LightAxis(Axis):
     def _boxes(self) -> np.ndarray:
         """The corners of each label, in pixels from its anchor."""
         self._measured_dpi = self.axes.figure.dpi
-        return np.array([_extent(label, self._measured_dpi) for label in self.labels.values()])
+        style = *self.style, self._measured_dpi
+        return np.array([_extent(label, style) for label in self.labels.values()])
 
     @property
     def _depths(self) -> np.ndarray:
@@ -227,9 +232,8 @@ class _LightAxis(Axis):
         return self._boxes[:, 1, 1 - self.ALONG] - self._boxes[:, 0, 1 - self.ALONG]
 
 
-def _extent(label: Text, dpi: float) -> np.ndarray:
-    key = (label.get_text(), hash(label.get_fontproperties()), dpi, label.get_rotation())
-    key += (label.get_ha(), label.get_va(), label.get_linespacing(), label.get_parse_math())
+def _extent(label: Text, style: object) -> np.ndarray:
+    key = label.get_text(), hash(label.get_fontproperties()), style
     if key not in _extents:
         label.set_position((0, 0))
         _extents[key] = label.get_window_extent().get_points()
