@@ -29,6 +29,8 @@ from pkvpc.settings.load import settings_files
 
 _PACKAGE = Path(__file__).parents[1]
 _UNWATCHED_SOURCES = ("subprocess.Popen", "os.system", "socket.connect", "sqlite3.connect")
+_READINGS = ("open", "os.listdir", "os.scandir")
+_EVENTS = frozenset([*_UNWATCHED_SOURCES, *_READINGS, "pkvpc.parent"])
 _REPORT_KINDS = (REPORT, TRIAL_REPORT, SCENARIO_REPORT, REPORT_INDEX)
 
 
@@ -60,7 +62,13 @@ class DependencyWatcher:
         self._missing: set[str] = set()
         self._parents: list[str] = []
         self._watching, self._is_complete = True, True
-        sys.addaudithook(self._on_audit_event)
+
+        # Each call of `id` is an event too, and a plain function costs a seventh of a method.
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in _EVENTS:
+                self._on_audit_event(event, arguments)
+
+        sys.addaudithook(hook)
         # Asking whether a path exists raises no audit event, so `os.stat` itself is replaced.
         self._stat = os.stat
         vars(os)["stat"] = self._recording_stat
@@ -114,7 +122,7 @@ class DependencyWatcher:
             self._is_complete = False  # what a program or a database gives can change unseen
         if event == "pkvpc.parent":  # from `pkvpc.evaluation.lineage.find_parent`
             self._parents.append(arguments[0])
-        if event not in ("open", "os.listdir", "os.scandir") or not self._watching:
+        if event not in _READINGS or not self._watching:
             return
         path = self._watched(arguments[0] or ".")
         if path is None or (event == "open" and arguments[2] & os.O_CREAT):
