@@ -33,19 +33,17 @@ def draw_images(plot: ggplot, *, vector: bool) -> Images:
     A plot whose points can be identified also gets a file that says where they are.
     """
     import matplotlib.style
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from plotnine import theme
 
     from pkvpc.rendering import points
-    from pkvpc.rendering.fast_components import with_fast_components
+    from pkvpc.rendering.fast.canvas import Canvas
+    from pkvpc.rendering.fast.components import with_fast_components
 
     # The default style gives the same image whatever the user's matplotlibrc.
     with matplotlib.style.context("default"), _plain_column_names():
-        plot = with_fast_components(plot + theme(dpi=DPI))
-        canvas = FigureCanvasAgg(plot.draw())
-        for axes in canvas.figure.axes:
-            for axis in (axes.xaxis, axes.yaxis):
-                axis.set_label_coords(0, 0)  # it is empty, and finding its place takes time
+        plot = with_fast_components(plot)
+        plot += theme(dpi=DPI)
+        canvas = Canvas(plot.draw())
         _add_fallback_font(canvas.figure)
         canvas.draw()
         images = {".png": _as_png(canvas)}
@@ -70,8 +68,8 @@ def _add_fallback_font(figure: Figure) -> None:
 def _as_png(canvas: FigureCanvasAgg) -> bytes:
     from PIL import Image
 
-    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
-    image = image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    image = Image.frombytes("RGB", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX")
+    image = image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     # The palette holds averages, which would turn the white background grey.
     image.putpalette([255 if level > 252 else level for level in image.getpalette() or []])
     png = io.BytesIO()

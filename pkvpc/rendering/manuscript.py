@@ -59,11 +59,6 @@ class Manuscript:
         files = text_files(self.settings.text, self.run, only=self.template.text_folder)
         return Prose(self.settings, files, self.template)
 
-    @property
-    def is_quick_look(self) -> bool:
-        """Whether this is one of pkvpc's own pages without a title page, and nobody added text."""
-        return self.template.is_built_in and not (self.template.has_title_page or self.prose.files)
-
     def recall(self, *, output: Path, by_products: tuple[Path, ...] = ()) -> Execution | None:
         """Find an execution of the same cells in the cache, if nothing that it read has changed.
 
@@ -87,6 +82,7 @@ class Manuscript:
         jobs: int,
         update: Update,
         written: Callable[[], None] = lambda: None,
+        drawn: Callable[[], None] = lambda: None,
     ) -> Execution | None:
         """Restore the `recalled` execution, or else run the cells and cache what they made.
 
@@ -97,6 +93,7 @@ class Manuscript:
         if recalled and recalled.restore(self._executed):
             write_body(self.template, self._executed)
             written()
+            drawn()
             return recalled
         dependencies = execute(
             self.template,
@@ -108,6 +105,7 @@ class Manuscript:
             update=update,
             written=written,
         )
+        drawn()
         if not dependencies or not jobs:
             return None
         return Execution.keep(self._recipe(vector=self.vector), dependencies, self._executed)

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,9 +39,18 @@ class Quarto:
     @property
     def pandoc(self) -> list[str]:
         """The command that starts this Quarto's Pandoc."""
-        bundled = self.program.resolve().parent.glob("tools/**/pandoc*")
-        program = self.environment.get("QUARTO_PANDOC") or next(filter(Path.is_file, bundled), None)
-        return [os.fspath(program)] if program else [*self.command, "pandoc"]
+        return self._tool("pandoc")
+
+    @property
+    def typst(self) -> list[str]:
+        """The command that starts this Quarto's Typst."""
+        return self._tool("typst")
+
+    def _tool(self, name: str) -> list[str]:
+        bundled = filter(Path.is_file, self.program.resolve().parent.glob(f"tools/**/{name}*"))
+        exact = (path for path in bundled if path.stem == name)
+        program = self.environment.get(f"QUARTO_{name.upper()}") or next(exact, None)
+        return [os.fspath(program)] if program else [*self.command, name]
 
 
 def find_quarto() -> Quarto | None:
@@ -71,6 +82,15 @@ def ensure_quarto() -> Quarto:
         return quarto
     install.install_quarto()
     return _cached_quarto()
+
+
+@contextmanager
+def installing_meanwhile() -> Iterator[None]:
+    """Install Quarto, if there is none, during a long job that comes before a report."""
+    with ThreadPoolExecutor(1) as thread:
+        found = thread.submit(ensure_quarto)
+        yield
+        found.result()
 
 
 def run_quarto(args: Sequence[str]) -> int:
