@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     environments,
     estimation,
+    first_day,
     kinds,
     populations,
     report,
@@ -25,6 +26,7 @@ WORKLOADS = [
     *simulation.WORKLOADS,
     "start",
     "W5",
+    "demo",
     "W6",
     "SAEM",
     "W7",
@@ -98,6 +100,10 @@ def whole(name: str) -> Iterator[bool]:
     yield whole_analysis.run(given.work / name, field_runs=given.corpus.parent / "field-runs")
 
 
+def beside_itself(name: str) -> Iterator[bool]:
+    yield first_day.run(given.work / name, repeats=given.repeats)
+
+
 def beside_bootstrap(name: str) -> Iterator[bool]:
     yield sir.run(given.work / name.lower(), corpus=given.corpus.absolute())
 
@@ -109,6 +115,7 @@ RUNNERS = {
     "W6": beside_nlmixr2,
     "SAEM": beside_nlmixr2,
     "wide": alone,
+    "demo": beside_itself,
     "analysis": whole,
 }
 passed = [

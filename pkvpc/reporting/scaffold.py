@@ -26,8 +26,11 @@ def demo(
 
     The fitted run is written to the subfolder ``run``. Returns the path of each document.
     """
+    from pkvpc.rendering.quarto import installing_meanwhile
+
     report.check_report_folder("run1", template="evaluation", to=to, output=Path(output))
-    run = _fit_study(Path(output, "run"))
+    with installing_meanwhile():
+        run = _fit_study(Path(output, "run"))
     finished = {"text": STUDY / "text", "status": "final"}
     return report.report(run, config=STUDY / "pkvpc.yml", settings=finished, to=to, output=output)
 

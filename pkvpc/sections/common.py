@@ -7,14 +7,20 @@ from typing import ParamSpec
 from pkvpc.blocks import Block, Blocks, Figure, Heading, Inline, Notice, Paragraph, Ref, Table
 from pkvpc.errors import REFUSALS, DataError
 from pkvpc.evaluation.goodness_of_fit import Observations, observations
-from pkvpc.formatting import in_sentence
+from pkvpc.evaluation.panels import Scatter
+from pkvpc.formatting import in_sentence, sentences
 from pkvpc.run.endpoints import Endpoint
 from pkvpc.run.run import Run
 
 P = ParamSpec("P")
 SMOOTHER = "Dashed line: LOESS smooth."
-PAIRS = f"Points: subjects. {SMOOTHER} r: Pearson correlation coefficient."
 SUMMARY_HEIGHT = 2.8  # inches, of the figure on the one-page summary
+
+
+def pairs_key(drawn: Scatter) -> str:
+    """Explain a pairs plot, whose panels have no smooth if the values are too few."""
+    smoother = SMOOTHER if len(drawn.trend) else ""
+    return sentences("Points: subjects.", smoother, "r: Pearson correlation coefficient.")
 
 
 def section(what: str) -> Callable[[Callable[P, Iterable[Block]]], Callable[P, list[Block]]]:

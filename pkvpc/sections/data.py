@@ -18,12 +18,12 @@ from pkvpc.formatting import counted, in_sentence, listed, sentences
 from pkvpc.run.data_only import DataRun
 from pkvpc.run.run import Run
 from pkvpc.sections.common import (
-    PAIRS,
     caption,
     each_endpoint,
     file_name,
     hidden_on_log_axis,
     observed_quantity,
+    pairs_key,
     section,
     with_introduction,
     with_table_introduction,
@@ -196,11 +196,12 @@ def covariate_pairs(run: Run) -> list[Block]:
     if varied.shape[1] < 2:
         return []
     more = f"The first {MAX_PAIRED} of {varied.shape[1]} covariates are shown."
+    paired = pairs(varied.iloc[:, :MAX_PAIRED], subject_ids(run))
     figure = Figure(
         "covariate-pairs",
-        plots.pairs(pairs(varied.iloc[:, :MAX_PAIRED], subject_ids(run))),
+        plots.pairs(paired),
         caption("Correlations between continuous covariates at baseline", run),
-        sentences(PAIRS, more if varied.shape[1] > MAX_PAIRED else ""),
+        sentences(pairs_key(paired), more if varied.shape[1] > MAX_PAIRED else ""),
         data=varied.corr().rename_axis("covariate").reset_index(),
     )
     return with_introduction("the correlations between the covariates", [figure])

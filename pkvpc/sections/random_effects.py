@@ -15,7 +15,7 @@ from pkvpc.evaluation.shrinkage import eta_statistics
 from pkvpc.formatting import counted, listed, part_of, sentences
 from pkvpc.plots.facets import layout
 from pkvpc.run.run import Run
-from pkvpc.sections.common import PAIRS, SMOOTHER, caption, section, with_introduction
+from pkvpc.sections.common import SMOOTHER, caption, pairs_key, section, with_introduction
 from pkvpc.tables import estimation as cells
 from pkvpc.tables.cells import alignment
 
@@ -125,12 +125,13 @@ def _distributions(run: Run) -> Iterator[Figure]:
     plotted = between.iloc[:, :MAX_PAIRED]
     # In a mixture, two effects may have no subject in common.
     if plotted.corr().count().sum() > plotted.shape[1]:
+        paired = pairs(plotted, effects.subjects)
         yield Figure(
             "eta-pairs",
-            plots.pairs(pairs(plotted, effects.subjects)),
+            plots.pairs(paired),
             caption("Correlations between the individual random effects", run),
             sentences(
-                PAIRS,
+                pairs_key(paired),
                 effects.computed,
                 _truncation_note(plotted, between),
                 _high_shrinkage_note(run, effects, list(plotted)),

@@ -7,6 +7,7 @@ from pkvpc.evaluation.explain.covariate_directions import covariate_sentences
 from pkvpc.evaluation.labels import named_in_sentence
 from pkvpc.formatting import first_few, listed
 from pkvpc.model.parameter import Parameter
+from pkvpc.run.memo import once_per_run
 from pkvpc.run.run import Run
 
 _MOST_NAMED = 10
@@ -50,6 +51,7 @@ def describe_model(run: Run) -> list[str]:
     return [sentence for sentence in found if sentence]
 
 
+@once_per_run
 def describe_covariates(run: Run) -> list[str]:
     """The directions of the covariate effects; without data or estimates, only what is read."""
     try:

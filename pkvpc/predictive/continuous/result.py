@@ -268,6 +268,15 @@ class Vpc(PredictiveCheck, VpcStatistics):
 
     def view(self, *, log_y: bool) -> AxisView:
         """Select the bands, points and limits to draw on a linear or a logarithmic y axis."""
+        if log_y not in self._views:
+            self._views[log_y] = self._view(log_y=log_y)
+        return self._views[log_y]
+
+    @cached_property
+    def _views(self) -> dict[bool, AxisView]:
+        return {}
+
+    def _view(self, *, log_y: bool) -> AxisView:
         low, high = (
             limit.levels[end] if limit and not self.corrected else None
             for limit, end in ((self.endpoint.limit, 0), (self.endpoint.upper, -1))
