@@ -84,7 +84,8 @@ class FigurePool:
         finally:
             self._ordered = 0
             while self._workers:
-                self._workers.pop().kill()
+                (worker := self._workers.pop()).kill()
+                worker.wait()
                 self._waiting.put(None)
         cache.prune()
 
