@@ -109,6 +109,7 @@ def _is_fixed(run: Run, term: Term, item: str) -> bool:
     records = [some_records(run).assign(**{item: x}) for x in grid]
     free = [p.index[0] - 1 for p in run.model.parameters if p.kind == "THETA" and not p.fixed]
     moved = np.array(run.thetas, dtype=float)
+    free = [at for at in free if at < len(moved)]  # the output may have fewer than the model
     moved[free] *= 1 - 0.01 * np.sqrt(np.arange(1, len(free) + 1))  # each by another factor
     if len(grid) < 2 or not run.fit.estimated:
         return False
