@@ -21,7 +21,7 @@ _ARRAYS = {"etas": "ETA", "epsilons": "EPS", "amounts": "A", "initial_amounts": 
     "upcoming": "MNEXT",
     "shares": "MIXP",
 }
-_MODES = 124  # numbers in the array that `pkvpc.engine.kernel.closed_forms` lays out
+_MODES = 136  # numbers in the array that `pkvpc.engine.kernel.closed_forms` lays out
 _MARGIN = 16  # numbers after each array, so that two threads never write to one cache line
 
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from pkvpc.engine.kernel.memory import Row, clear, copy, out_of_line, reals, slots
 from pkvpc.engine.solvers.calls import Pointer, inlined, inner, pointer
-from pkvpc.engine.solvers.simd import four_exponentials
+from pkvpc.engine.solvers.simd import four_exponentials, four_products
 
-# Offsets in the array `modes`. For each mode: its rate, the fraction that is left after a time
-# step, and what a unit infusion adds in that step. Then the 4 by 4 matrices that turn amounts into
-# modes, and modes into amounts. Since intervals recur, 16 earlier steps and their LEFT follow.
-RATE, LEFT, ADDED, TO_MODES, TO_AMOUNTS, _STEPS, _KEPT = 0, 4, 8, 12, 28, 44, 60
+# Offsets in the array `modes`. For each mode: its rate; the fraction that is left after a step;
+# what a unit infusion adds in that step; and its amount before the step, its infusion rate, and its
+# amount afterwards. Then, column by column, the 4 by 4 matrices that turn amounts into modes, and
+# modes into amounts. Since intervals recur, 16 earlier steps and their LEFT follow.
+RATE, LEFT, ADDED, HELD, FED, _DECAYED = range(0, 24, 4)
+TO_MODES, TO_AMOUNTS, _STEPS, _KEPT = range(24, 88, 16)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _APART = 1e-4  # two rates must differ by more than this fraction of their sum
 
@@ -68,46 +70,31 @@ def split_into_modes(s: Row) -> bool:
     _disposition_rates(k, count, modes)
     if depot:
         modes[RATE + count] = ka
-        modes[TO_MODES + 4 * count] = modes[TO_AMOUNTS + count] = 1.0
+        modes[TO_MODES + count] = modes[TO_AMOUNTS + 4 * count] = 1.0
+    for i in range(s.n, 4):  # what lies beyond the amounts, as the output compartment does, is kept
+        modes[TO_MODES + 5 * i] = modes[TO_AMOUNTS + 5 * i] = 1.0
     for i in range(count):
         rate, weight = modes[RATE + i], 1.0
         for j in range(i + 1, s.n):
             if not are_apart(rate, modes[RATE + j], _APART if count < 3 else 20 * _APART):
                 return False
-        row, column = TO_MODES + 4 * i + depot, TO_AMOUNTS + 4 * depot + i
+        row, column = TO_MODES + 4 * depot + i, TO_AMOUNTS + 4 * i + depot
         modes[row] = modes[column] = 1.0
         for j in range(1, count):
             if not are_apart(rate, k[2 * j], 0.1 * _APART):
                 return False
             gap = 1 / (k[2 * j] - rate)
-            modes[row + j], modes[column + 4 * j] = k[2 * j] * gap, k[2 * j - 1] * gap
-            weight += modes[row + j] * modes[column + 4 * j]
+            modes[row + 4 * j], modes[column + j] = k[2 * j] * gap, k[2 * j - 1] * gap
+            weight += modes[row + 4 * j] * modes[column + j]
         absorbed = ka / (ka - rate) if depot else 0.0
         if depot:
-            modes[row - 1] = absorbed
+            modes[row - 4] = absorbed
         weight = 1 / weight
         for j in range(count):
-            modes[column + 4 * j] *= weight
+            modes[column + j] *= weight
             if depot:
-                modes[column + 4 * j + count - i] -= absorbed * modes[column + 4 * j]
+                modes[column + j + 4 * (count - i)] -= absorbed * modes[column + j]
     return True
-
-
-@inlined
-def _row_times(matrix: Pointer, at: int, a: float, b: float, c: float, d: float) -> float:
-    """The product of the matrix row that starts at offset `at` with the vector (a, b, c, d)."""
-    return (matrix[at] * a + matrix[at + 1] * b) + (matrix[at + 2] * c + matrix[at + 3] * d)
-
-
-@inlined
-def to_modes(modes: Pointer, x: Pointer) -> tuple[float, float, float, float]:
-    """Transform amounts or infusion rates `x` from the four compartments to the four modes."""
-    return (
-        _row_times(modes, TO_MODES, x[0], x[1], x[2], x[3]),
-        _row_times(modes, TO_MODES + 4, x[0], x[1], x[2], x[3]),
-        _row_times(modes, TO_MODES + 8, x[0], x[1], x[2], x[3]),
-        _row_times(modes, TO_MODES + 12, x[0], x[1], x[2], x[3]),
-    )
 
 
 @inlined
@@ -120,17 +107,14 @@ def advance_closed_form(s: Row, step: float) -> None:
         modes[_STEPS + place] = step
         four_exponentials(pointer(modes, RATE), step, kept)
     copy(kept, pointer(modes, LEFT), 4)
-    a, b, c, d = to_modes(modes, amounts)
-    a, b = a * modes[LEFT], b * modes[LEFT + 1]
-    c, d = c * modes[LEFT + 2], d * modes[LEFT + 3]
+    four_products(pointer(modes, TO_MODES), amounts, pointer(modes, HELD))
+    for i in range(4):
+        modes[_DECAYED + i] = modes[HELD + i] * modes[LEFT + i]
     if s.is_infused:
+        four_products(pointer(modes, TO_MODES), reals(s.rates), pointer(modes, FED))
         for i in range(n):
             lost = modes[RATE + i] * step
-            kept = modes[LEFT + i] - 1 if lost > 0.1 else math.expm1(-lost)
-            modes[ADDED + i] = -kept / modes[RATE + i] if lost else step
-        e, f, g, h = to_modes(modes, reals(s.rates))
-        a, b = a + e * modes[ADDED], b + f * modes[ADDED + 1]
-        c, d = c + g * modes[ADDED + 2], d + h * modes[ADDED + 3]
-    for i in range(4):
-        if i < n:
-            amounts[i] = _row_times(modes, TO_AMOUNTS + 4 * i, a, b, c, d)
+            change = modes[LEFT + i] - 1 if lost > 0.1 else math.expm1(-lost)
+            modes[ADDED + i] = -change / modes[RATE + i] if lost else step
+            modes[_DECAYED + i] += modes[FED + i] * modes[ADDED + i]
+    four_products(pointer(modes, TO_AMOUNTS), pointer(modes, _DECAYED), amounts)

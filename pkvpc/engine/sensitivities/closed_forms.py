@@ -6,6 +6,8 @@ The derivative of the rate matrix, transformed to the modes, couples each mode t
 
 from pkvpc.engine.kernel.closed_forms import (
     ADDED,
+    FED,
+    HELD,
     LEFT,
     RATE,
     TO_AMOUNTS,
@@ -13,9 +15,8 @@ from pkvpc.engine.kernel.closed_forms import (
     advance_closed_form,
     are_apart,
     split_into_modes,
-    to_modes,
 )
-from pkvpc.engine.kernel.memory import Row, integers, lanes, reals, slots, tangents
+from pkvpc.engine.kernel.memory import Row, integers, lanes, reals, tangents
 from pkvpc.engine.solvers.calls import inlined, inner, short_loops
 from pkvpc.engine.solvers.simd import zeros
 
@@ -37,9 +38,9 @@ def couple_modes(s: Row) -> bool:
             total = zeros()
             for k in range(s.n_inputs):
                 source, target = ends[2 * k], ends[2 * k + 1]
-                gain = modes[TO_MODES + 4 * i + target] if target < s.n else 0.0
-                gain -= modes[TO_MODES + 4 * i + source]
-                total += gain * modes[TO_AMOUNTS + 4 * source + j] * lanes(s.d_seen)[k]
+                gain = modes[TO_MODES + 4 * target + i] if target < s.n else 0.0
+                gain -= modes[TO_MODES + 4 * source + i]
+                total += gain * modes[TO_AMOUNTS + 4 * j + source] * lanes(s.d_seen)[k]
             couplings[4 * i + j] = total
     return True
 
@@ -60,27 +61,26 @@ def _second_integral(rate: float, step: float, left: float, added: float) -> flo
 def decay_modes(s: Row, step: float) -> None:
     """Advance the amounts and their derivatives by the time `step`, with the closed form."""
     modes, work, d_amounts = reals(s.modes), lanes(s.d_work), tangents(s, s.amounts)
-    held, fed = to_modes(modes, slots(s, s.amounts)), to_modes(modes, reals(s.rates))
     advance_closed_form(s, step)
     for i in range(s.n):
         rate, left, added = modes[RATE + i], modes[LEFT + i], modes[ADDED + i]
         total = zeros()
         for j in range(s.n):
-            share = modes[TO_MODES + 4 * i + j]
+            share = modes[TO_MODES + 4 * j + i]
             total += left * share * d_amounts[j]
             per_gap = 1 / (rate - modes[RATE + j]) if j != i else 0.0
-            k = j % 4  # which is j, and shows the compiler that no IndexError can be raised
-            passed = held[k] * ((modes[LEFT + j] - left) * per_gap if j != i else step * left)
+            held, fed = modes[HELD + j], modes[FED + j]
+            passed = held * ((modes[LEFT + j] - left) * per_gap if j != i else step * left)
             if s.is_infused:
                 total += added * share * lanes(s.d_rates)[j]
                 if j != i:
-                    passed += fed[k] * (modes[ADDED + j] - added) * per_gap
+                    passed += fed * (modes[ADDED + j] - added) * per_gap
                 else:
-                    passed += fed[k] * _second_integral(rate, step, left, added)
+                    passed += fed * _second_integral(rate, step, left, added)
             total += passed * work[4 * i + j]
         work[_MODES + i] = total
     for i in range(s.n):
         total = zeros()
         for j in range(s.n):
-            total += modes[TO_AMOUNTS + 4 * i + j] * work[_MODES + j]
+            total += modes[TO_AMOUNTS + 4 * j + i] * work[_MODES + j]
         d_amounts[i] = total

@@ -20,6 +20,7 @@ from pkvpc.engine.solvers.calls import Lowering, Pointer, inlined, intrinsic
 from pkvpc.engine.vectors import VECTOR, WIDTH, spread
 
 _FUSED = ("contract",)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)  # for the closed forms, which have up to four modes
 
 
 class _Lanes(types.Type):
@@ -115,14 +116,38 @@ def four_exponentials(_: object, rates: types.Type, time: types.Type, out: types
         signature: Signature,
         arguments: Sequence[ir.Value],
     ) -> ir.Value:
-        four = ir.VectorType(ir.DoubleType(), 4)
-        source, target = (builder.bitcast(x, four.as_pointer()) for x in arguments[::2])
-        times = spread(builder, builder.fneg(arguments[1]), four)
+        source, target = (builder.bitcast(x, _FOUR.as_pointer()) for x in arguments[::2])
+        times = spread(builder, builder.fneg(arguments[1]), _FOUR)
         powers = builder.fmul(builder.load(source, align=8), times)
         builder.store(exponential(builder, powers)[0], target, align=8)
         return context.get_dummy_value()
 
     return types.none(rates, types.float64, out), generate
+
+
+@intrinsic
+def four_products(_: object, matrix: types.Type, values: types.Type, out: types.Type) -> Lowering:
+    """Write to `out` the product of a 4 by 4 `matrix`, stored by columns, and four `values`."""
+
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
+        columns, target = (builder.bitcast(x, _FOUR.as_pointer()) for x in arguments[::2])
+
+        def term(j: int) -> ir.Value:
+            index = [cgutils.intp_t(j)]
+            value = spread(builder, builder.load(builder.gep(arguments[1], index)), _FOUR)
+            column = builder.load(builder.gep(columns, index), align=8)
+            return builder.fmul(column, value, flags=_FUSED)
+
+        halves = (builder.fadd(term(j), term(j + 1), flags=_FUSED) for j in (0, 2))
+        builder.store(builder.fadd(*halves), target, align=8)
+        return context.get_dummy_value()
+
+    return types.none(matrix, values, out), generate
 
 
 @inlined
