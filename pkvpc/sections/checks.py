@@ -7,7 +7,7 @@ from pkvpc.blocks import Block, Figure, Heading, Notice, Paragraph, Ref
 from pkvpc.formatting import first_few
 from pkvpc.predictive.discrete.result import OutcomeCheck
 from pkvpc.sections import outcomes, prediction_discrepancies, vpc, vpc_method
-from pkvpc.sections.common import as_blocks, with_table_introduction
+from pkvpc.sections.common import SUMMARY_HEIGHT, as_blocks, with_table_introduction
 from pkvpc.tables.outcomes import outcome_check
 
 _WHAT = "visual predictive check"
@@ -70,11 +70,12 @@ def calibration(analysis: Analysis) -> list[Block]:
     ]
 
 
-def main_check(analysis: Analysis) -> Figure | None:
+def main_check(analysis: Analysis, height: float = SUMMARY_HEIGHT) -> Figure | None:
     """Return the main VPC of the first endpoint for a one-page summary, or None if none fits."""
     if analysis.checks.vpcs:
-        return vpc.main_figure(analysis.checks.vpcs[0])
-    return outcomes.main_figure(analysis.checks.discrete[0]) if analysis.checks.discrete else None
+        return vpc.main_figure(analysis.checks.vpcs[0], height)
+    discrete = analysis.checks.discrete
+    return outcomes.main_figure(discrete[0], height) if discrete else None
 
 
 @as_blocks

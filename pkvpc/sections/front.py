@@ -1,5 +1,6 @@
 """The title page and the one-page summary."""
 
+import math
 from collections.abc import Iterator
 
 from pkvpc.analyses.single_run import Analysis
@@ -14,11 +15,9 @@ from pkvpc.sections.checks import main_check
 from pkvpc.sections.common import as_blocks
 from pkvpc.sections.estimates import main_parameters
 from pkvpc.sections.outcomes import endpoint_summary
+from pkvpc.sections.page_room import PAGE, ROW, height
 
-_PAGE_LINES = 43  # lines of text on the summary's page
-_FIGURE_LINES = 20
-_TABLE_FRAME_LINES = 6  # a table's caption, headings and note
-_CHARACTERS_PER_LINE = 90
+_LOW_FIGURE = 2.1  # inches, to which the figure is lowered to make room for the table
 
 
 def title_page(analysis: Analysis, *, kind: str) -> TitlePage:
@@ -68,34 +67,45 @@ def summary(analysis: Analysis) -> Iterator[Block]:
     run, figure = analysis.run, main_check(analysis)
     if run is None:
         raise SettingsError("The summary needs a run.", remedy="Give one, or use the vpc template.")
-    yield from mismatches(run)
     opening = sentences(
         overview(run, endpoint_summary(analysis.checks.discrete)), engine_doubt(run)
     )
-    yield Paragraph(opening)
+    above, below = [*mismatches(run), Paragraph(opening)], _findings(run)
+    estimates: list[Block] = [_link_to_section("estimates", "parameters")] if run.fit.step else []
+    check: Block = _link_to_section("visual predictive checks", "vpc")
+    if not (analysis.checks.vpcs or analysis.checks.discrete):
+        check = Paragraph(["No visual predictive check was performed (", Ref("sec-vpc"), ")."])
+    elif figure and height([*above, *estimates, figure, *below]) <= PAGE:
+        check = figure
+    if run.fit.step:
+        room = PAGE - height([*above, *below])
+        table = _longest_table(run, room - height([check]))
+        if not table and check is figure and (lower := main_check(analysis, _LOW_FIGURE)):
+            table = _longest_table(run, room - height([lower]))
+            check = lower if table else check
+        estimates = table or estimates
+    yield from (*above, *estimates, check, *below)
+
+
+def _longest_table(run: Run, room: float) -> list[Block]:
+    """As many of the main estimates as fit in `room` points; nothing if the fewest do not."""
+    most = int(room // ROW)
+    while (excess := height(table := main_parameters(run, most=most)) - room) > 0:
+        if most <= 0:
+            return []
+        most = max(most - math.ceil(excess / ROW), 0)
+    return table
+
+
+def _findings(run: Run) -> list[Block]:
     raised = [
         finding_of(each) for each in flags(run, engine=verify(run)) if each not in run.mismatches
     ]
-    texts = [opening, *raised, *run.mismatches, *run.mismatches[:1]]
-    free_lines = _PAGE_LINES - sum(len(text) // _CHARACTERS_PER_LINE + 1 for text in texts)
-    drawn = figure and free_lines >= _FIGURE_LINES + 2  # 2 for the link to the estimates
-    free_lines -= _TABLE_FRAME_LINES + (_FIGURE_LINES if drawn else 2)
-    if run.fit.step:
-        yield from (
-            main_parameters(run, most=free_lines)
-            if free_lines >= 2
-            else [_link_to_section("estimates", "parameters")]
-        )
-    if not (analysis.checks.vpcs or analysis.checks.discrete):
-        yield Paragraph(["No visual predictive check was performed (", Ref("sec-vpc"), ")."])
-    else:
-        yield figure if figure and drawn else _link_to_section("visual predictive checks", "vpc")
     if raised:
-        yield Paragraph([Strong("Findings flagged for review"), " (", Ref("tbl-flags"), "):"])
-        yield Bullets(raised)
-    else:
-        other = "other " if run.mismatches else ""
-        yield Paragraph([f"No {other}diagnostic criterion was flagged (", Ref("tbl-flags"), ")."])
+        lead = Paragraph([Strong("Findings flagged for review"), " (", Ref("tbl-flags"), "):"])
+        return [lead, Bullets(raised)]
+    other = "other " if run.mismatches else ""
+    return [Paragraph([f"No {other}diagnostic criterion was flagged (", Ref("tbl-flags"), ")."])]
 
 
 def _link_to_section(what: str, name: str) -> Paragraph:

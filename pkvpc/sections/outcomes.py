@@ -95,7 +95,7 @@ def figures(results: Sequence[OutcomeCheck], *, headed: bool) -> list[Block]:
     return blocks
 
 
-def main_figure(result: OutcomeCheck) -> Figure | None:
+def main_figure(result: OutcomeCheck, height: float = SUMMARY_HEIGHT) -> Figure | None:
     """A small figure of one check for the summary page; None if it has too many panels."""
     n_panels = result.drawn_bands.groupby(["stratum", "stat"]).ngroups
     if n_panels > (3 if result.curves else 4):
@@ -105,7 +105,7 @@ def main_figure(result: OutcomeCheck) -> Figure | None:
         f"{result.replicates}.",
         *simulation_notes(result.origin, result.n_replicates),
     )
-    drawn = without_footnote(plot(result, height=SUMMARY_HEIGHT))
+    drawn = without_footnote(plot(result, height=height))
     return Figure("vpc-summary", drawn, result.caption(), note)
 
 

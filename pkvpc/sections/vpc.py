@@ -49,10 +49,10 @@ def tables(results: Sequence[Vpc]) -> list[Block]:
     return [table(result) for result in results]
 
 
-def main_figure(result: Vpc) -> Figure:
+def main_figure(result: Vpc, height: float = SUMMARY_HEIGHT) -> Figure:
     """A small figure of one VPC, for a summary or a synopsis."""
     log_y = result.prefers_log_axis
-    drawn = plot(result, log_y=log_y, style="ci", height=SUMMARY_HEIGHT, footnote=False)
+    drawn = plot(result, log_y=log_y, style="ci", height=height, footnote=False)
     note = sentences(
         f"Dashed lines: observed {listed(result.percentile_names)} percentiles. Solid lines and "
         f"shaded areas: median and {plain(result.ci)}% prediction interval of each in "
